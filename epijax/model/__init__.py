@@ -1,0 +1,1 @@
+"""The diffusion model. It computes with arrays and touches no files, tables or plots."""

@@ -1,0 +1,118 @@
+"""Who hears whom, indexed so that no parameter of a person or group enters the matrix.
+
+Credibility depends only on the speaker and on the groups that speaker and listener share. Each
+such pair that occurs is a *channel*: one column of the matrix, whose rows are the listeners.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+from epijax.errors import InputError, warn
+from epijax.model import sparse
+
+
+class Network(NamedTuple):
+    """The ties in the order given, and their index."""
+
+    speakers: jax.Array  # (ties,)
+    listeners: jax.Array  # (ties,)
+    component: jax.Array  # (people,): the strongly connected component
+
+
+class Channels(NamedTuple):
+    """The columns of the matrix for one assignment of people to groups."""
+
+    speaker: jax.Array  # (channels,)
+    shared: jax.Array  # (groups, channels): whether the listeners are in the speaker's group too
+    pattern: sparse.Pattern  # people by channels, with an entry per tie
+
+
+def build_network(speakers: np.ndarray, listeners: np.ndarray, people: int) -> Network:
+    """Store ties that `distinct_ties` has cleaned."""
+    parts = speakers, listeners, components(speakers, listeners, people, "strong")
+    return Network(*(jnp.asarray(part.astype(np.int32)) for part in parts))
+
+
+def components(
+    speakers: np.ndarray, listeners: np.ndarray, people: int, connection: str
+) -> np.ndarray:
+    """Number each person's "weak" or "strong" connected component."""
+    ties = coo_array((np.ones(len(speakers), bool), (speakers, listeners)), shape=(people, people))
+    return csgraph.connected_components(ties, connection=connection)[1]
+
+
+def build_channels(speakers: np.ndarray, listeners: np.ndarray, membership: np.ndarray) -> Channels:
+    """Find the channels for a (groups, people) membership table."""
+    people = membership.shape[1]
+    key = speakers.astype(np.int64)
+    for members in membership:
+        if key.max(initial=0) >= 2**62:
+            key = np.unique(key, return_inverse=True)[1]
+        key = 2 * key + (members[speakers] & members[listeners])
+    _, example, channel = np.unique(key, return_index=True, return_inverse=True)
+
+    capacity = _capacity(np.bincount(speakers, minlength=people), membership.sum(axis=0))
+    padding = (0, capacity - len(example))
+    shared = membership[:, speakers[example]] & membership[:, listeners[example]]
+    return Channels(
+        speaker=jnp.asarray(np.pad(speakers[example], padding).astype(np.int32)),
+        shared=jnp.asarray(np.pad(shared, ((0, 0), padding))),
+        pattern=sparse.pattern(listeners, channel, (people, capacity)),
+    )
+
+
+def _capacity(audience: np.ndarray, group_count: np.ndarray) -> int:
+    """The most channels under any shuffle of the group labels, so that none changes a shape.
+
+    A speaker in k groups has at most 2**k channels, and at most one per listener.
+    """
+    subsets = 2 ** np.minimum(np.sort(group_count), 40).astype(np.int64)
+    return max(int(np.minimum(np.sort(audience), subsets).sum()), 1)
+
+
+def distinct_ties(
+    speakers: np.ndarray,
+    listeners: np.ndarray,
+    values: dict[str, jax.Array],
+    *,
+    directed: bool,
+    describe: Callable[[int], str],
+) -> np.ndarray:
+    """The positions of the ties to keep: no self-loops, and the first of any repeats.
+
+    Warns about what it leaves out, and refuses repeats that disagree in one of `values`.
+    """
+    loops = np.flatnonzero(speakers == listeners)
+    if loops.size:
+        warn(
+            f"Dropped {loops.size:,} self-loop(s), as nobody persuades themselves; "
+            f"the first is {describe(loops[0])}."
+        )
+    kept = np.flatnonzero(speakers != listeners)
+    ends = speakers[kept].astype(np.int64), listeners[kept].astype(np.int64)
+    first, second = ends if directed else (np.minimum(*ends), np.maximum(*ends))
+    _, earliest, inverse = np.unique(first << 32 | second, return_index=True, return_inverse=True)
+    original = kept[earliest][inverse]
+    repeats, originals = kept[original != kept], original[original != kept]
+    if repeats.size == 0:
+        return kept
+    for name, value in values.items():
+        if isinstance(value, jax.core.Tracer):
+            raise InputError(
+                f"{name} is traced, and {describe(repeats[0])} repeats an earlier tie. "
+                "List each tie once."
+            )
+        clashes = np.flatnonzero(np.asarray(value)[repeats] != np.asarray(value)[originals])
+        if clashes.size:
+            raise InputError(
+                f"The tie {describe(repeats[clashes[0]])} repeats "
+                f"{describe(originals[clashes[0]])} with another {name}. List each tie once"
+                + ("." if directed else ", or make the network directed.")
+            )
+    warn(f"Counted {repeats.size:,} repeated tie(s) once; the first is {describe(repeats[0])}.")
+    return kept[original == kept]

@@ -1,0 +1,214 @@
+"""Parameter paths: one way to name any number in a scenario, policy or rule."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from epijax.errors import InputError, suggest
+from epijax.model.bias import Bias, in_group_order
+from epijax.model.domains import DOMAINS, NON_NEGATIVE, Domain, numbers
+from epijax.model.policies import Policy
+from epijax.model.rules import Rule
+from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario
+from epijax.model.setup import Setup, make_setup
+
+
+class Path(NamedTuple):
+    """A checked path, such as `policy.input_weight[women]`."""
+
+    field: str
+    group: str | None
+
+    @property
+    def is_multiplier(self) -> bool:
+        return self.group is not None and not self.field.startswith("bias.")
+
+    @property
+    def domain(self) -> Domain:
+        return NON_NEGATIVE if self.is_multiplier else DOMAINS.get(self.field, Domain())
+
+    def __str__(self) -> str:
+        return self.field if self.group is None else f"{self.field}[{self.group}]"
+
+
+def get_parameter(
+    scenario: Scenario, path: str, *, policy: Policy | None = None, rule: Rule | None = None
+) -> jax.Array:
+    """The value at a parameter path; `set_parameters` describes the paths.
+
+    A multiplier is 1, as it is relative to the present values. `"bias.factor"` has shape
+    (groups,) if the groups have factors of their own.
+
+    >>> import epijax as ej
+    >>> float(ej.get_parameter(ej.datasets.electric_cars(), "bias.factor[women]"))
+    0.5
+    """
+    setup = make_setup(scenario, policy, rule)
+    return read(setup, parse(setup, path))
+
+
+def set_parameters(
+    scenario: Scenario,
+    values: Mapping[str, Any],
+    *,
+    policy: Policy | None = None,
+    rule: Rule | None = None,
+) -> tuple[Scenario, Any, Any]:
+    """Copies of (scenario, policy, rule) with new values, which may be tracers.
+
+    | Path | Names |
+    |---|---|
+    | `resistivity`, `reliability`, `responsiveness`, `seeds` | a number, or one per person |
+    | `weight`, `credibility` | a number, or one per tie |
+    | `bias.factor`, `bias.solidarity` | that of all groups |
+    | `bias.factor[women]` | that of one group |
+    | `policy.input_weight`, `rule.temperature`, ... | a field of the policy or rule |
+    | `resistivity[women]`, `policy.input_weight[rest]`, ... | a multiplier for a group's members |
+
+    Paths with a group apply after those without, and overlapping groups multiply.
+
+    >>> import epijax as ej
+    >>> cars = ej.datasets.electric_cars()
+    >>> _, policy, _ = ej.set_parameters(cars, {"policy.input_weight[women]": 0.5}, policy=ej.LQR())
+    >>> sorted(set(policy.input_weight.tolist()))
+    [0.5, 1.0]
+    """
+    setup = make_setup(scenario, policy, rule)
+    changed = write(setup, {parse(setup, path): value for path, value in values.items()})
+    return changed.scenario, changed.policy, changed.rule
+
+
+def split_group(text: str) -> tuple[str, str | None]:
+    """Split `name[group]` into its parts; the group is None without brackets."""
+    name, bracket, rest = text.partition("[")
+    return (name, rest[:-1]) if bracket and rest.endswith("]") else (text, None)
+
+
+def parse(setup: Setup, text: str) -> Path:
+    """Check that a path names something in this setup."""
+    if not isinstance(text, str):
+        raise InputError(f"A parameter path is text, such as 'bias.factor', not {text!r}.")
+    path, scenario = Path(*split_group(text)), setup.scenario
+    if path.field not in (fields := _fields(setup)):
+        raise InputError(f"There is no parameter {path.field!r}. {_remedy(setup, path, fields)}")
+    if path.field.startswith("bias."):
+        scenario.replace(bias=scenario.bias)  # refused if credibility is given per tie
+        if path.group is not None and path.group not in scenario.groups:
+            raise InputError(
+                f"{text} needs one of the named groups. {suggest(path.group, scenario.groups)}"
+            )
+    elif path.group is not None:
+        scenario.members(path.group)
+        shape = read(setup, Path(path.field, None)).shape
+        if path.field in PER_TIE or shape[-1:] not in ((), (scenario.people,)):
+            raise InputError(f"{path.field} is not given per person. Leave out [{path.group}].")
+    return path
+
+
+def parse_all(setup: Setup, texts: str | Sequence[str]) -> tuple[Path, ...]:
+    """Parse one path or several, each once."""
+    return tuple(dict.fromkeys(parse(setup, t) for t in ([texts] if isinstance(texts, str) else texts)))
+
+
+def _fields(setup: Setup) -> list[str]:
+    fields = ["seeds", *PER_PERSON, "weight", "bias.factor", "bias.solidarity"]
+    if setup.scenario.credibility is not None:
+        fields.append("credibility")
+    for owner in "policy", "rule":
+        for keys, _ in jax.tree.leaves_with_path(getattr(setup, owner)):
+            if len(keys) == 1 and isinstance(keys[0], jax.tree_util.GetAttrKey):
+                fields.append(f"{owner}.{keys[0].name}")
+    return fields
+
+
+def _remedy(setup: Setup, path: Path, fields: list[str]) -> str:
+    owner, _, name = path.field.partition(".")
+    if owner == "policy" and setup.policy is None:
+        return "Give a policy, such as LQR."
+    if owner in ("policy", "rule") and hasattr(getattr(setup, owner), name):
+        return (
+            f"It is not a leaf of the {owner}'s pytree, so it is fixed at compilation. Loop over "
+            f"its values, or make your own {owner} a NamedTuple."
+        )
+    return suggest(path.field, fields)
+
+
+def read(setup: Setup, path: Path) -> jax.Array:
+    """The value at a checked path."""
+    scenario = setup.scenario
+    if path.is_multiplier:
+        return jnp.ones((), jnp.result_type(float))
+    owner, _, name = path.field.rpartition(".")
+    holder = {"": scenario, "bias": scenario.bias, "policy": setup.policy, "rule": setup.rule}
+    value = getattr(holder[owner], name)
+    if isinstance(value, dict) and path.group is not None:
+        value = value[path.group]
+    elif isinstance(value, dict):
+        value = in_group_order(value, scenario.groups)
+    return jnp.asarray(value).astype(jnp.result_type(float))
+
+
+def shape_in_full(setup: Setup, path: Path) -> tuple[int, ...]:
+    """The shape that a value at this path has, unless it is one shared number."""
+    if path.group is not None:
+        return ()
+    if path.field.startswith("bias."):
+        return (len(setup.scenario.groups),)
+    return read(setup, path).shape or (setup.scenario.people,)
+
+
+def write(setup: Setup, values: Mapping[Path, Any]) -> Setup:
+    """Set checked paths; concrete values are validated."""
+    fields: dict[str, Any] = {}
+    for path in sorted(values, key=lambda path: path.group is not None):
+        present = fields.get(path.field, read(setup, Path(path.field, None)))
+        fields[path.field] = _combined(setup, path, present, values[path])
+    return write_fields(setup, fields)
+
+
+def _combined(setup: Setup, path: Path, present: jax.Array, given: Any) -> jax.Array:
+    """The whole field, after setting one path."""
+    scenario = setup.scenario
+    if path.field in PER_PERSON and hasattr(given, "items"):
+        given = getattr(scenario.replace(**{path.field: given}), path.field)
+    value, full = numbers(str(path), given, path.domain), shape_in_full(setup, path)
+    if value.shape not in ((), full):
+        wanted = f"one number, or an array of shape {full}" if full else "one number"
+        raise InputError(f"{path} has shape {value.shape}. Give {wanted}.")
+    if path.group is None:
+        keeps_shape = path.field == "seeds" or present.ndim > 1
+        return jnp.broadcast_to(value, full) if keeps_shape else value
+    if path.is_multiplier:
+        multiplier = jnp.where(scenario.members(path.group), value, 1)
+        return present * jnp.broadcast_to(multiplier, present.shape or multiplier.shape)
+    per_group = jnp.broadcast_to(present, (len(scenario.groups),))
+    return per_group.at[scenario.groups.index(path.group)].set(value)
+
+
+def write_fields(setup: Setup, fields: Mapping[str, jax.Array]) -> Setup:
+    """Replace whole fields, named by their paths."""
+    changes: dict[str, dict[str, Any]] = {"": {}, "bias": {}, "policy": {}, "rule": {}}
+    for field, value in fields.items():
+        owner, _, name = field.rpartition(".")
+        by_group = owner == "bias" and value.ndim == 1
+        changes[owner][name] = (
+            dict(zip(setup.scenario.groups, value, strict=True)) if by_group else value
+        )
+    if changes["bias"]:
+        changes[""]["bias"] = Bias(**vars(setup.scenario.bias) | changes["bias"])
+    return Setup(
+        setup.scenario.replace(**changes[""]),
+        _replaced(setup.policy, changes["policy"]),
+        _replaced(setup.rule, changes["rule"]),
+    )
+
+
+def _replaced(part: Any, changes: dict[str, Any]) -> Any:
+    if not changes:
+        return part
+    if dataclasses.is_dataclass(part) and not isinstance(part, type):
+        return dataclasses.replace(part, **changes)
+    return jax.tree.map_with_path(lambda keys, leaf: changes.get(keys[0].name, leaf), part)

@@ -1,0 +1,161 @@
+"""Turn the ways in which users name people, or give each a value, into arrays in node order."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.errors import InputError, listing
+from epijax.model.domains import UNIT, check_per_person, numbers
+from epijax.model.pytree import is_traced
+
+REST = "rest"
+
+
+class People:
+    """Reads per-person arguments.
+
+    `labels` is None for a scenario that has passed through JAX. `attribute(argument, name)` gives
+    a node attribute in node order, where there is a graph to read it from.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        labels: Sequence[Hashable] | None,
+        attribute: Callable[[str, str], list[Any]] | None = None,
+    ) -> None:
+        self.count = count
+        self.labels = labels
+        self.attribute = attribute
+
+    def values(self, name: str, given: Any) -> jax.Array:
+        """A number, attribute name, label -> value mapping or array, as (people,) floats."""
+        if isinstance(given, str):
+            given = self._attribute(name, given)
+        elif hasattr(given, "items"):
+            given = self._in_node_order(name, given)
+        values = numbers(name, given, locate=self._locate)
+        check_per_person(name, values, self.count)
+        return jnp.broadcast_to(values, (self.count,))
+
+    def selection(self, name: str, given: Any) -> Any:
+        """Labels, an attribute name, or a boolean or float mask, as (people,) floats in [0, 1]."""
+        if isinstance(given, str):
+            given = self._attribute(name, given)
+        elif isinstance(given, Mapping) or (hasattr(given, "items") and _is_mask(given)):
+            given = self._in_node_order(name, given)
+        elif not isinstance(given, jax.core.Tracer | Iterable):
+            raise InputError(f"{name} is {given!r}. Give a list of people, such as [{given!r}].")
+        elif not isinstance(given, jax.Array | np.ndarray):
+            given = list(given)
+            if not self._is_mask(given):
+                return self._named(name, given)
+        elif not self._is_mask(given):
+            return self._named(name, np.atleast_1d(given).tolist())
+        with jax.ensure_compile_time_eval():
+            mask = numbers(name, given, UNIT, self._locate)
+        if mask.shape != (self.count,):
+            raise InputError(
+                f"{name} has shape {mask.shape}. Give a list of labels, or a mask with a value "
+                f"for each of the {self.count:,} people."
+            )
+        return mask
+
+    def members(self, name: str, given: Any) -> np.ndarray:
+        """Like `selection`, for sets to which people belong wholly or not at all."""
+        mask = self.selection(name, given)
+        if is_traced(mask):
+            raise InputError(f"{name} is traced. Set the groups outside jit, vmap and grad.")
+        mask = np.asarray(mask)
+        partial = np.flatnonzero((mask != 0) & (mask != 1))
+        if partial.size:
+            first = int(partial[0])
+            raise InputError(f"{name} is {mask[first]:g} {self._locate(first)}. Give 0 or 1.")
+        return mask == 1
+
+    def groups(self, given: Any) -> tuple[tuple[str, ...], np.ndarray]:
+        """The groups' names, and their (groups, people) membership."""
+        if given is None:
+            given = {}
+        elif not isinstance(given, Mapping):
+            given = {name: name for name in ([given] if isinstance(given, str) else given)}
+        for name in given:
+            if not isinstance(name, str) or not name.strip():
+                raise InputError(f"groups has the name {name!r}. Name each group with some text.")
+            if name == REST:
+                raise InputError(f"The name {REST!r} means those in no group. Rename that group.")
+        rows = [self.members(f"groups[{name!r}]", members) for name, members in given.items()]
+        return tuple(given), np.array(rows, dtype=bool).reshape(len(rows), self.count)
+
+    def _is_mask(self, given: Any) -> bool:
+        if is_traced(given):
+            return True
+        if not _is_mask(given):
+            return False
+        # Floats can be labels too, so they are a mask only if there is one for each person.
+        return len(np.atleast_1d(given)) == self.count or np.asarray(given).dtype == bool
+
+    def _named(self, name: str, labels: list[Any]) -> np.ndarray:
+        positions = [self._position(name, label) for label in labels]
+        if len(set(positions)) < len(labels) == self.count:
+            raise InputError(
+                f"{name} repeats labels and has one entry per person. If it is a 0/1 mask, give "
+                "it as booleans; if it is a list of labels, name each person once."
+            )
+        mask = np.zeros(self.count)
+        mask[positions] = 1
+        return mask
+
+    def _in_node_order(self, name: str, mapping: Any) -> list[Any]:
+        pairs = [(self._position(name, label), value) for label, value in mapping.items()]
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            raise InputError(f"{name} names someone twice. Give each person one value.")
+        if len(found) < self.count:
+            missing = (label for label, at in self._positions.items() if at not in found)
+            raise InputError(f"{name} leaves out {listing(missing, 5)}. Give everyone a value.")
+        return [found[position] for position in range(self.count)]
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {label: position for position, label in enumerate(self.labels or ())}
+
+    def _position(self, name: str, label: Any) -> int:
+        if self.labels is None:
+            raise InputError(
+                f"{name} names people by label, but a scenario loses its labels when it passes "
+                "through jit, vmap or grad. Give a float or boolean array in node order."
+            )
+        if not isinstance(label, Hashable) or label not in self._positions:
+            raise InputError(
+                f"{name} names {label!r}, who is not in the network. Use its labels, which "
+                f"begin {listing(self.labels[:3])}."
+            )
+        return self._positions[label]
+
+    def _attribute(self, name: str, attribute: str) -> list[Any]:
+        if self.attribute is None:
+            raise InputError(
+                f"{name} is the text {attribute!r}, but only from_networkx reads attributes. "
+                "Give the values, or a list of labels."
+            )
+        return self.attribute(name, attribute)
+
+    def _locate(self, position: int) -> str:
+        if self.labels is None or position >= self.count:
+            return f"at position {position}"
+        return f"for person {self.labels[position]!r}"
+
+
+def _is_mask(given: Any) -> bool:
+    """Whether these are booleans or floats, which integer and text labels are not."""
+    if hasattr(given, "dtype"):
+        return given.dtype.kind in "bf"
+    kinds = (bool, float, np.bool_, np.floating)
+    return any(isinstance(item, kinds) for item in given) and all(
+        isinstance(item, (*kinds, int)) for item in given
+    )

@@ -1,0 +1,159 @@
+"""Policies that offer people inputs, which lower their resistivity."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.errors import InputError, warn
+from epijax.model.domains import check_per_person, numbers, whole_number
+from epijax.model.pytree import STATIC, assign, is_traced, pytree
+from epijax.model.scenario import Scenario
+
+
+class PolicyView(NamedTuple):
+    """What a policy sees at step t, after the rule. All but `step` have shape (people,)."""
+
+    step: jax.Array
+    adoption: jax.Array
+    resistivity: jax.Array
+    share: jax.Array
+    next_adoption: jax.Array
+    next_share: jax.Array
+
+
+class Policy(Protocol):
+    """Offers inputs for one scenario. Its state is any pytree."""
+
+    def init(self, scenario: Scenario, /) -> Any:
+        """The state at step 0."""
+
+    def step(self, state: Any, view: PolicyView, /) -> tuple[jax.Array, Any]:
+        """The (people,) inputs on offer, of which adopters get none, and the next state."""
+
+
+class Feedback(NamedTuple):
+    """The state of `LQR`, fixed at step 0."""
+
+    gain: jax.Array
+    target: jax.Array
+
+
+@pytree
+@dataclass(frozen=True, eq=False, init=False)
+class LQR:
+    """The receding-horizon controller of Villa et al. (2025).
+
+        u(x, t) = max(gain(x) * (resistivity(x, t) - target(x)), 0)
+        target(x) = max(share(x, 0) - margin, 0)
+
+    Args:
+        tracking_weight: q > 0, the price of resistivity above the target.
+        input_weight: w > 0, the price of inputs. A lower weight pays faster.
+        horizon: The number of steps over which the gain is optimal.
+        margin: How far below the share to aim. At 0, resistivity never quite arrives.
+        allow_negative: Leave out the floor at 0, and so tax those who are about to adopt.
+
+    The weights and the margin are numbers, or (people,) arrays.
+
+    >>> round(float(LQR().gain(-1.0)), 6)
+    0.618034
+    """
+
+    tracking_weight: jax.Array
+    input_weight: jax.Array
+    margin: jax.Array
+    horizon: int = field(metadata=STATIC)
+    allow_negative: bool = field(metadata=STATIC)
+
+    def __init__(
+        self,
+        *,
+        tracking_weight: Any = 1.0,
+        input_weight: Any = 1.0,
+        horizon: int = 10,
+        margin: Any = 0.005,
+        allow_negative: bool = False,
+    ) -> None:
+        assign(
+            self,
+            tracking_weight=numbers("policy.tracking_weight", tracking_weight),
+            input_weight=numbers("policy.input_weight", input_weight),
+            margin=numbers("policy.margin", margin),
+            horizon=whole_number("policy.horizon", horizon, 1),
+            allow_negative=bool(allow_negative),
+        )
+        if not is_traced(margin) and not np.all(margin):
+            warn(
+                "With margin=0, resistivity nears the share and never reaches it, so rounding "
+                "decides when people adopt. Give a small margin, such as 0.005."
+            )
+
+    def gain(self, responsiveness: Any) -> jax.Array:
+        """The first gain of the Riccati recursion, for responsiveness b.
+
+        From p = q, repeat `horizon` times: k = -b p / (w + p b^2), p = q + p w / (w + p b^2).
+        """
+        b, q, w = jnp.asarray(responsiveness), self.tracking_weight, self.input_weight
+
+        def earlier(_: int, cost_to_go: jax.Array) -> jax.Array:
+            return q + cost_to_go * (w / (w + cost_to_go * b * b))
+
+        final = q + jnp.zeros_like(b * w)
+        cost_to_go = jax.lax.fori_loop(0, self.horizon - 1, earlier, final)
+        return -b * cost_to_go / (w + cost_to_go * b * b)
+
+    def init(self, scenario: Scenario) -> Feedback:
+        for name in "tracking_weight", "input_weight", "margin":
+            check_per_person(f"policy.{name}", getattr(self, name), scenario.people)
+        gain = self.gain(scenario.responsiveness)
+        # The true gain never closes the whole distance; rounding must not either.
+        largest = (1 - 8 * jnp.finfo(gain.dtype).eps) / -scenario.responsiveness
+        aim = scenario.share(scenario.seeds) - self.margin
+        return Feedback(jnp.where(gain < largest, gain, largest), jnp.where(aim >= 0, aim, 0))
+
+    def step(self, state: Feedback, view: PolicyView) -> tuple[jax.Array, Feedback]:
+        excess = view.resistivity - state.target
+        # Stop short of underflow, which would take the unreachable to 0 and make them adopt.
+        least = jnp.finfo(excess.dtype).tiny ** 0.5
+        distance = jnp.abs(excess) if self.allow_negative else excess
+        return jnp.where(distance > least, state.gain * excess, 0), state
+
+
+@pytree
+@dataclass(frozen=True, eq=False, init=False)
+class Schedule:
+    """Offers fixed in advance: `inputs[t, x]`, of shape (steps, people), goes to x at step t.
+
+    Nothing is offered after the last row. An input at step t shows in adoption at step t + 2.
+
+    >>> import epijax as ej
+    >>> alone = ej.Scenario.from_edges([], [], people=1, seeds=[], resistivity=0.5)
+    >>> ej.simulate(alone, policy=ej.Schedule([[0.5]]), steps=2).adoption.tolist()
+    [[0.0], [0.0], [1.0]]
+    """
+
+    inputs: jax.Array
+
+    def __init__(self, inputs: Any) -> None:
+        def locate(position: int) -> str:
+            step, person = divmod(position, np.shape(inputs)[-1])
+            return f"at step {step} for the person at position {person}"
+
+        assign(self, inputs=numbers("policy.inputs", inputs, locate=locate))
+        if self.inputs.ndim != 2 or self.inputs.size == 0:
+            raise InputError(
+                f"policy.inputs has shape {self.inputs.shape}. Give a (steps, people) array."
+            )
+
+    def init(self, scenario: Scenario) -> None:
+        if self.inputs.shape[1] != scenario.people:
+            raise InputError(
+                f"policy.inputs has shape {self.inputs.shape}. Give a column for each of the "
+                f"{scenario.people:,} people."
+            )
+
+    def step(self, state: None, view: PolicyView) -> tuple[jax.Array, None]:
+        return self.inputs.at[view.step].get(mode="fill", fill_value=0), state

@@ -1,0 +1,60 @@
+"""Frozen dataclasses as pytrees whose unflattening skips `__init__`.
+
+Validation lives in `__init__`, and JAX unflattens gradients and placeholders that would fail it.
+A field is a child unless its metadata is `STATIC` (part of the compiled program) or `HOST_ONLY`
+(invisible to JAX, and None after a transformation).
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+T = TypeVar("T")
+
+STATIC = {"role": "static"}
+HOST_ONLY = {"role": "host"}
+
+
+def assign(instance: T, **fields: Any) -> T:
+    """Set fields of a frozen instance that is still being built."""
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def pytree(cls: type[T]) -> type[T]:
+    """Register a frozen dataclass with JAX."""
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    children, static, host_only = (
+        [field.name for field in fields if field.metadata.get("role") == role]
+        for role in (None, "static", "host")
+    )
+
+    def flatten(instance: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+        keyed = [(jax.tree_util.GetAttrKey(name), getattr(instance, name)) for name in children]
+        return keyed, tuple(getattr(instance, name) for name in static)
+
+    def unflatten(constants: tuple[Any, ...], values: Iterable[Any]) -> T:
+        named = zip([*children, *static], [*values, *constants], strict=True)
+        return assign(object.__new__(cls), **dict(named), **dict.fromkeys(host_only))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    return cls
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any leaf is a tracer, whose value cannot be inspected."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def in_current_precision(tree: T) -> T:
+    """Cast float leaves to JAX's current default, whichever one they were built under."""
+
+    def cast(leaf: Any) -> Any:
+        is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return jnp.asarray(leaf, jnp.result_type(float)) if is_float else leaf
+
+    return jax.tree.map(cast, tree)

@@ -1,0 +1,298 @@
+"""A population: its ties, thresholds, first adopters, groups and prejudice."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.errors import InputError, suggest
+from epijax.model import graphs
+from epijax.model.bias import Bias, check_bias
+from epijax.model.credibility import attention, tie_credibility
+from epijax.model.domains import whole_number
+from epijax.model.network import Channels, Network, build_channels, build_network
+from epijax.model.people import REST, People
+from epijax.model.pytree import HOST_ONLY, STATIC, assign, in_current_precision, is_traced, pytree
+
+PER_PERSON = ("resistivity", "reliability", "responsiveness")
+PER_TIE = ("weight", "credibility")
+_REPLACEABLE = ("seeds", *PER_PERSON, *PER_TIE, "bias", "groups", "unknown")
+
+
+@pytree
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Scenario:
+    """An immutable pytree of people and ties. Build one with `from_networkx` or `from_edges`.
+
+    Attributes:
+        seeds: (people,) adoption at step 0, in [0, 1].
+        resistivity: (people,) the share of adopters that persuades each person.
+        reliability: (people,) how much each person deserves to be believed.
+        responsiveness: (people,) the change in resistivity per unit of input.
+        weight: (ties,) tie strengths, in the order of `speakers` and `listeners`.
+        credibility: (ties,) credibility given per tie, or None if `bias` determines it.
+        bias: The prejudice.
+        groups: The groups' names.
+        labels: The people's labels in node order. JAX never sees them, so they cause no
+            compilation, and are None in a scenario that has passed through a transformation.
+
+    >>> import networkx as nx
+    >>> scenario = Scenario.from_networkx(
+    ...     nx.karate_club_graph(), seeds=[0, 33], resistivity=0.6, groups={"officer": [9, 14]}
+    ... )
+    >>> scenario
+    Scenario(34 people, 156 directed ties, groups=('officer',))
+    """
+
+    seeds: jax.Array
+    resistivity: jax.Array
+    reliability: jax.Array
+    responsiveness: jax.Array
+    weight: jax.Array
+    credibility: jax.Array | None
+    bias: Bias
+    membership: jax.Array
+    unknown: jax.Array
+    network: Network
+    channels: Channels
+    groups: tuple[str, ...] = field(metadata=STATIC)
+    labels: Sequence[Hashable] | None = field(metadata=HOST_ONLY)
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("Use Scenario.from_networkx, Scenario.from_edges or scenario.replace.")
+
+    @classmethod
+    def from_networkx(
+        cls,
+        graph: Any,
+        *,
+        seeds: Any,
+        resistivity: Any,
+        reliability: Any = 1.0,
+        responsiveness: Any = -1.0,
+        groups: Any = None,
+        unknown: Any = (),
+        bias: Bias | None = None,
+        weight: str | None = None,
+        credibility: str | None = None,
+    ) -> "Scenario":
+        """Build a scenario from a Graph, or a DiGraph in which y -> x means that x hears y.
+
+        Args:
+            graph: Self-loops are dropped and repeated ties count once, each with a warning.
+            seeds: Node labels, the name of a 0/1 attribute, or a boolean or float mask.
+            resistivity: In [0, 1]: a number, an attribute name, a label -> value mapping (or
+                pandas Series), or an array in node order.
+            reliability: In [0, 1], given likewise.
+            responsiveness: In [-1, 0), given likewise.
+            groups: A mapping from names to members (given like `seeds`), or a list of 0/1
+                attribute names. Groups may overlap.
+            unknown: People whose group is not known, given like `seeds`. They are left out of
+                the figures for `rest`, the people in no group.
+            bias: By default `Bias(factor=0.5, solidarity=1.0)`.
+            weight: The edge attribute that holds tie strengths. Unused unless named.
+            credibility: The edge attribute that holds credibility, in place of `bias`.
+        """
+        if not hasattr(graph, "is_directed"):
+            raise InputError(
+                f"graph is a {type(graph).__name__}. Give a NetworkX graph, or use from_edges."
+            )
+        labels = tuple(graph)
+        if not labels:
+            raise InputError("graph has no nodes. Give a graph with at least one person.")
+        position = {label: index for index, label in enumerate(labels)}
+        ends = np.array([(position[y], position[x]) for y, x in graph.edges()], np.int32)
+        ends = ends.reshape(-1, 2)
+        given = {
+            "weight": graphs.edge_attribute(graph, "weight", weight),
+            "credibility": graphs.edge_attribute(graph, "credibility", credibility),
+        }
+        return _build(
+            People(len(labels), labels, partial(graphs.node_attribute, graph)),
+            graphs.clean_ties(
+                ends[:, 0], ends[:, 1], given, labels=labels, directed=graph.is_directed()
+            ),
+            {"seeds": seeds, "groups": groups, "unknown": unknown, "bias": bias}
+            | dict(zip(PER_PERSON, (resistivity, reliability, responsiveness), strict=True)),
+        )
+
+    @classmethod
+    def from_edges(
+        cls,
+        speakers: Any,
+        listeners: Any,
+        *,
+        people: int,
+        seeds: Any,
+        resistivity: Any,
+        reliability: Any = 1.0,
+        responsiveness: Any = -1.0,
+        groups: Any = None,
+        unknown: Any = (),
+        bias: Bias | None = None,
+        weight: Any = None,
+        credibility: Any = None,
+        directed: bool = True,
+        labels: Sequence[Hashable] | None = None,
+    ) -> "Scenario":
+        """Build a scenario from index arrays: `listeners[i]` hears `speakers[i]`.
+
+        Args:
+            speakers: (ties,) integers from 0 to `people - 1`; so are `listeners`.
+            people: The number of people, those without ties included.
+            weight: A number or a (ties,) array; so is `credibility`.
+            directed: If False, each tie also runs the other way.
+            labels: Names by which the other arguments refer to people; by default their indices.
+
+        The other arguments are those of `from_networkx`, without attribute names.
+
+        >>> Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[0], resistivity=0.5)
+        Scenario(3 people, 2 directed ties, groups=())
+        """
+        people = whole_number("people", people, 1)
+        if labels is None:
+            labels = range(people)
+        elif not len(labels := tuple(labels)) == len(set(labels)) == people:
+            raise InputError(f"labels must name each of the {people:,} people exactly once.")
+        return _build(
+            People(people, labels),
+            graphs.clean_ties(
+                graphs.indices("speakers", speakers, people),
+                graphs.indices("listeners", listeners, people),
+                {"weight": weight, "credibility": credibility},
+                labels=labels,
+                directed=directed,
+            ),
+            {"seeds": seeds, "groups": groups, "unknown": unknown, "bias": bias}
+            | dict(zip(PER_PERSON, (resistivity, reliability, responsiveness), strict=True)),
+        )
+
+    def replace(self, **changes: Any) -> "Scenario":
+        """A copy with other values, given as to `from_edges`.
+
+        It takes `seeds`, `resistivity`, `reliability`, `responsiveness`, `bias`, `weight`,
+        `credibility`, `groups` and `unknown`. All but the last two may be tracers.
+        """
+        for name in changes:
+            if name not in _REPLACEABLE:
+                raise InputError(f"Cannot replace {name!r}. {suggest(name, _REPLACEABLE)}")
+        return _update(copy.copy(self), People(self.people, self.labels), changes)
+
+    def fair(self) -> "Scenario":
+        """The same people without bias: everyone is believed as much as they are reliable."""
+        bias = assign(copy.copy(self.bias), factor=jax.tree.map(jnp.ones_like, self.bias.factor))
+        return assign(copy.copy(self), bias=bias, credibility=None)
+
+    @property
+    def people(self) -> int:
+        """The number of people."""
+        return self.unknown.shape[-1]
+
+    @property
+    def ties(self) -> int:
+        """The number of directed ties; an undirected tie counts twice."""
+        return self.speakers.shape[-1]
+
+    @property
+    def speakers(self) -> jax.Array:
+        """(ties,) the index of the person who speaks in each tie."""
+        return self.network.speakers
+
+    @property
+    def listeners(self) -> jax.Array:
+        """(ties,) the index of the person who listens in each tie."""
+        return self.network.listeners
+
+    def members(self, group: str) -> jax.Array:
+        """(people,) whether each person is in a named group, or in "rest"."""
+        if group == REST:
+            return ~(self.membership.any(axis=0) | self.unknown)
+        if group not in self.groups:
+            raise InputError(f"There is no group {group!r}. {suggest(group, [*self.groups, REST])}")
+        return self.membership[self.groups.index(group)]
+
+    def share(self, adoption: Any) -> jax.Array:
+        """(people,) the share of each listener's attention that goes to these adopters.
+
+        share(x) = sum(weight * gamma(y->x) * adoption(y)) / sum(weight * gamma(y->x)), over the
+        speakers y whom x hears, and 0 if there are none. `adoption` has shape (people,).
+        """
+        adoption = jnp.asarray(adoption).astype(jnp.result_type(float))
+        if adoption.shape != (self.people,):
+            raise InputError(
+                f"adoption has shape {adoption.shape}. Give a value for each of the "
+                f"{self.people:,} people."
+            )
+        return _share(self, adoption)
+
+    def tie_credibility(self) -> jax.Array:
+        """(ties,) gamma: how much each listener believes their speaker, before tie strength."""
+        return tie_credibility(in_current_precision(self))
+
+    def __repr__(self) -> str:
+        if not hasattr(self.unknown, "shape"):
+            return f"Scenario(groups={self.groups})"
+        return f"Scenario({self.people:,} people, {self.ties:,} directed ties, groups={self.groups})"
+
+
+@jax.jit
+def _share(scenario: Scenario, adoption: jax.Array) -> jax.Array:
+    return attention(in_current_precision(scenario)).share(adoption)
+
+
+def _build(people: People, ties: graphs.Ties, given: dict[str, Any]) -> Scenario:
+    credibility = ties.values.get("credibility")
+    # Concrete even inside jit, as the channels are found on the host.
+    with jax.ensure_compile_time_eval():
+        network = build_network(ties.speakers, ties.listeners, people.count)
+    scenario = assign(
+        object.__new__(Scenario),
+        network=network,
+        labels=people.labels,
+        weight=ties.values["weight"],
+        credibility=credibility,
+        bias=Bias() if credibility is None else Bias(factor=1.0),
+    )
+    if given["bias"] is None:
+        del given["bias"]
+    return _update(scenario, people, given)
+
+
+def _update(scenario: Scenario, people: People, changes: dict[str, Any]) -> Scenario:
+    """Check `changes` and write them into a scenario that nobody else holds yet."""
+    fields: dict[str, Any] = {}
+    for name, given in changes.items():
+        if name in PER_PERSON:
+            fields[name] = people.values(name, given)
+        elif name == "seeds":
+            fields[name] = people.values(name, people.selection(name, given))
+        elif name == "unknown":
+            fields[name] = jnp.asarray(people.members(name, given))
+        elif name == "groups":
+            fields |= _regrouped(scenario.network, people, given)
+        elif name == "bias" or (name == "credibility" and given is None):
+            fields[name] = given
+        else:
+            fields[name] = graphs.per_tie(name, given, scenario.ties, "tie {}".format)
+    assign(scenario, **fields)
+    if "bias" in changes and scenario.credibility is not None:
+        raise InputError(
+            "This scenario's credibility is given per tie, so its bias cannot be set or varied. "
+            "Vary credibility instead, or leave it out."
+        )
+    check_bias(scenario.bias, scenario.groups)
+    return scenario
+
+
+def _regrouped(network: Network, people: People, given: Any) -> dict[str, Any]:
+    if is_traced(network):
+        raise InputError("The ties are traced. Set the groups outside jit, vmap and grad.")
+    names, membership = people.groups(given)
+    speakers, listeners = np.asarray(network.speakers), np.asarray(network.listeners)
+    channels = build_channels(speakers, listeners, membership)
+    return {"groups": names, "membership": jnp.asarray(membership), "channels": channels}

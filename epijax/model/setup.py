@@ -1,0 +1,51 @@
+"""A scenario with the policy and rule that act on it."""
+
+from typing import Any, NamedTuple
+
+import jax
+
+from epijax.errors import InputError
+from epijax.model.policies import Policy
+from epijax.model.rules import Exact, Rule
+from epijax.model.scenario import Scenario
+
+
+class Setup(NamedTuple):
+    """Everything that a run depends on, but its length."""
+
+    scenario: Scenario
+    policy: Policy | None
+    rule: Rule
+
+
+def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
+    """Check the three arguments, and default to no policy and the exact rule."""
+    if not isinstance(scenario, Scenario):
+        raise InputError(
+            f"scenario is a {type(scenario).__name__}. Build one with Scenario.from_networkx."
+        )
+    return Setup(
+        scenario,
+        None if policy is None else _pluggable("policy", policy, "LQR()"),
+        Exact() if rule is None else _pluggable("rule", rule, "Exact()"),
+    )
+
+
+def _pluggable(name: str, part: Any, example: str) -> Any:
+    if isinstance(part, type) or not (hasattr(part, "init") and hasattr(part, "step")):
+        raise InputError(
+            f"{name} is {part!r}. Give an object with `init` and `step` methods, such as "
+            f"epijax.{example}."
+        )
+    return _Opaque(part) if jax.tree_util.all_leaves([part]) else part
+
+
+@jax.tree_util.register_static
+class _Opaque:
+    """Carries a plain object through jit. It may have changed, so each call compiles anew."""
+
+    def __init__(self, part: Any) -> None:
+        self._part = part
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_part"), name)

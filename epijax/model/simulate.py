@@ -1,0 +1,166 @@
+"""The one simulation loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from epijax.errors import InputError
+from epijax.model.credibility import Attention, attention
+from epijax.model.domains import whole_number
+from epijax.model.policies import Policy, PolicyView
+from epijax.model.pytree import in_current_precision, pytree
+from epijax.model.rules import Rule, RuleView
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup, make_setup
+
+
+@pytree
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What happened in a simulation, with people in node order.
+
+    Attributes:
+        adoption: (steps + 1, people), 0 or 1 under the exact rule.
+        resistivity: (steps + 1, people).
+        inputs: (steps, people), what was paid.
+        final_adoption: (people,) the last row of `adoption`.
+        spend: (people,) the sum of `inputs` over the steps.
+        waiting: (people,) the sum of 1 - adoption over all steps but the last. For an adopter
+            under the exact rule, that is the step at which they adopted.
+        policy: The policy that ran, or None.
+
+    A metric that reads only the last four lets the compiler drop the histories.
+    """
+
+    adoption: jax.Array
+    resistivity: jax.Array
+    inputs: jax.Array
+    final_adoption: jax.Array
+    spend: jax.Array
+    waiting: jax.Array
+    policy: Policy | None
+
+
+class State(NamedTuple):
+    """What one step hands to the next."""
+
+    adoption: jax.Array
+    resistivity: jax.Array
+    share: jax.Array
+    spend: jax.Array
+    waiting: jax.Array
+    rule: Any
+    policy: Any
+
+
+class Record(NamedTuple):
+    """One row of the histories."""
+
+    adoption: jax.Array
+    resistivity: jax.Array
+    inputs: jax.Array
+
+
+def simulate(
+    scenario: Scenario, *, policy: Policy | None = None, rule: Rule | None = None, steps: int = 20
+) -> Run:
+    """Run the model. It works under `jit`, `vmap`, `grad`, `jacfwd` and `hessian`.
+
+    At each step the rule decides who adopts next, and then the policy offers inputs u:
+
+        resistivity(x, t+1) = clip(resistivity(x, t) + responsiveness(x) * u(x, t), 0, 1)
+
+    Adopters get no input. Under a smooth rule, the spend counted is (1 - adoption) * u.
+
+    Args:
+        scenario: The people.
+        policy: `LQR`, `Schedule` or your own; by default none.
+        rule: `Exact` (the default), `Sigmoid` or your own.
+        steps: The number of steps after step 0.
+
+    >>> import networkx as nx
+    >>> path = Scenario.from_networkx(nx.path_graph(4), seeds=[0], resistivity=0.5)
+    >>> simulate(path, steps=3).adoption.sum(axis=1).tolist()
+    [1.0, 2.0, 3.0, 4.0]
+    """
+    return _simulate(make_setup(scenario, policy, rule), whole_number("steps", steps, 0))
+
+
+@partial(jax.jit, static_argnums=1)
+def _simulate(setup: Setup, steps: int) -> Run:
+    setup = in_current_precision(setup)
+    network = attention(setup.scenario)
+    state, records = loop(partial(advance, setup, network), start(setup, network), steps)
+    return finish(setup, state, records)
+
+
+def start(setup: Setup, network: Attention) -> State:
+    """The state at step 0."""
+    scenario, policy, rule = setup
+    return State(
+        adoption=scenario.seeds,
+        resistivity=scenario.resistivity,
+        share=network.share(scenario.seeds),
+        spend=jnp.zeros_like(scenario.seeds),
+        waiting=jnp.zeros_like(scenario.seeds),
+        rule=rule.init(scenario),
+        policy=None if policy is None else policy.init(scenario),
+    )
+
+
+def advance(setup: Setup, network: Attention, now: State, step: jax.Array) -> tuple[State, Record]:
+    """One step of one scenario."""
+    seen = step, now.adoption, now.resistivity, now.share
+    view = RuleView(*seen, network.exposure(now.adoption))
+    adoption, rule_state = _ask("rule", setup.rule, now.rule, view)
+    share = network.share(adoption)
+
+    resistivity, paid, policy_state = now.resistivity, jnp.zeros_like(share), None
+    if setup.policy is not None:
+        outlook = PolicyView(*seen, adoption, share)
+        offer, policy_state = _ask("policy", setup.policy, now.policy, outlook)
+        paid = (1 - now.adoption) * offer
+        moved = resistivity + setup.scenario.responsiveness * jnp.where(now.adoption < 1, offer, 0)
+        # `where`, as `clip` halves the gradient at a bound.
+        resistivity = jnp.where(moved < 0, 0, jnp.where(moved > 1, 1, moved))
+
+    spend, waiting = now.spend + paid, now.waiting + (1 - now.adoption)
+    later = State(adoption, resistivity, share, spend, waiting, rule_state, policy_state)
+    return later, Record(now.adoption, now.resistivity, paid)
+
+
+def _ask(name: str, part: Any, state: Any, view: RuleView | PolicyView) -> tuple[jax.Array, Any]:
+    answer = part.step(state, view)
+    if not isinstance(answer, tuple) or len(answer) != 2:
+        raise InputError(f"The {name}'s step must return a pair: (value, state).")
+    value = jnp.asarray(answer[0]).astype(view.share.dtype)
+    if value.shape not in ((), view.share.shape):
+        raise InputError(
+            f"The {name}'s step returned shape {value.shape}. Return a value for each of the "
+            f"{view.share.size:,} people."
+        )
+    return jnp.broadcast_to(value, view.share.shape), answer[1]
+
+
+def loop(
+    step: Callable[[State, jax.Array], tuple[State, Record]], first: State, steps: int
+) -> tuple[State, Record]:
+    """Repeat a step, of one scenario or of a batch. A gradient stores only the states."""
+    return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), first, jnp.arange(steps))
+
+
+def finish(setup: Setup, last: State, records: Record) -> Run:
+    """Join the last state to the histories."""
+    return Run(
+        adoption=jnp.concatenate([records.adoption, last.adoption[None]]),
+        resistivity=jnp.concatenate([records.resistivity, last.resistivity[None]]),
+        inputs=records.inputs,
+        final_adoption=last.adoption,
+        spend=last.spend,
+        waiting=last.waiting,
+        policy=setup.policy,
+    )

@@ -1,0 +1,140 @@
+"""The one sparse product behind every simulation.
+
+It is a JAX primitive, so that it keeps its speed under every transformation: `vmap` folds the
+scenarios into the last axis of one product, and the backward pass is a product with the stored
+transpose. Whatever varies per entry (its derivative, or a batch of matrices) takes the portable
+form, as does every device but the CPU.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.sparse import BCSR
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+# With fewer scenarios than this, a segment sum beats the native kernel.
+_NATIVE_WIDTH = 8
+
+
+class Layout(NamedTuple):
+    """The entries of a matrix in row order; `order` gives each one's original position."""
+
+    order: jax.Array
+    rows: jax.Array
+    columns: jax.Array
+    row_starts: jax.Array
+
+
+class Pattern(NamedTuple):
+    """Where a matrix and its transpose have entries."""
+
+    forward: Layout
+    backward: Layout
+
+
+class Rows(NamedTuple):
+    """A matrix in compressed sparse row form."""
+
+    values: jax.Array
+    rows: jax.Array
+    columns: jax.Array
+    row_starts: jax.Array
+
+
+class Matrix(NamedTuple):
+    """A sparse matrix with its transpose."""
+
+    forward: Rows
+    backward: Rows
+
+
+def pattern(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Pattern:
+    """Index the entries (rows[i], columns[i]) of a matrix."""
+    return Pattern(_layout(rows, columns, shape[0]), _layout(columns, rows, shape[1]))
+
+
+def _layout(rows: np.ndarray, columns: np.ndarray, height: int) -> Layout:
+    order = np.argsort(rows, kind="stable")
+    starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=height))])
+    parts = order, rows[order], columns[order], starts
+    return Layout(*(jnp.asarray(part.astype(np.int32)) for part in parts))
+
+
+def matrix(entries: Pattern, values: jax.Array) -> Matrix:
+    """Fill a pattern with values, given in the entries' original order."""
+    return Matrix(*(Rows(values[side.order], *side[1:]) for side in entries))
+
+
+def product(left: Matrix, right: jax.Array) -> jax.Array:
+    """`left @ right`, for `right` of shape (columns, ...)."""
+    return _product_p.bind(right.astype(left.forward.values.dtype), *left.forward, *left.backward)
+
+
+def portable_product(left: Rows, right: jax.Array) -> jax.Array:
+    """The same product in plain JAX operations."""
+    terms = left.values.reshape(-1, *[1] * (right.ndim - 1)) * right[left.columns]
+    height = left.row_starts.shape[0] - 1
+    return jax.ops.segment_sum(terms, left.rows, height, indices_are_sorted=True)
+
+
+def _unpack(parts: Sequence[Any]) -> Matrix:
+    return Matrix(Rows(*parts[:4]), Rows(*parts[4:]))
+
+
+def _portable(right: jax.Array, *parts: jax.Array) -> jax.Array:
+    return portable_product(_unpack(parts).forward, right)
+
+
+def _on_cpu(right: jax.Array, *parts: jax.Array) -> jax.Array:
+    left = _unpack(parts).forward
+    height, width = left.row_starts.shape[0] - 1, right.shape[0]
+    if left.values.size == 0 or right.size < _NATIVE_WIDTH * width:
+        return portable_product(left, right)
+    native = BCSR((left.values, left.columns, left.row_starts), shape=(height, width))
+    return (native @ right.reshape(width, -1)).reshape(height, *right.shape[1:])
+
+
+def _abstract(right: Any, *parts: Any) -> Any:
+    height = _unpack(parts).forward.row_starts.shape[0] - 1
+    return jax.core.ShapedArray((height, *right.shape[1:]), right.dtype)
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[jax.Array, Any]:
+    right, left = primals[0], _unpack(primals[1:])
+    right_change, value_change = tangents[:2]
+    result = product(left, right)
+    change = jnp.zeros_like(result)
+    if not isinstance(right_change, ad.Zero):
+        change = product(left, right_change)
+    if not isinstance(value_change, ad.Zero):
+        entries = portable_product(left.forward._replace(values=value_change), right)
+        change = entries if isinstance(right_change, ad.Zero) else change + entries
+    return result, change
+
+
+def _transpose(cotangent: Any, right: Any, *parts: jax.Array) -> list[Any]:
+    left = _unpack(parts)
+    if isinstance(cotangent, ad.Zero):
+        return [None] * (1 + len(parts))
+    return [product(Matrix(left.backward, left.forward), cotangent), *[None] * len(parts)]
+
+
+def _batch(arguments: Sequence[jax.Array], axes: Sequence[Any]) -> tuple[jax.Array, int]:
+    if any(axis is not None for axis in axes[1:]):
+        return jax.vmap(_portable, in_axes=tuple(axes))(*arguments), 0
+    right = jnp.moveaxis(arguments[0], axes[0], -1)
+    return _product_p.bind(right, *arguments[1:]), right.ndim - 1
+
+
+_product_p = Primitive("epijax_sparse_product")
+_product_p.def_impl(_portable)
+_product_p.def_abstract_eval(_abstract)
+mlir.register_lowering(_product_p, mlir.lower_fun(_portable, multiple_results=False))
+mlir.register_lowering(_product_p, mlir.lower_fun(_on_cpu, multiple_results=False), platform="cpu")
+ad.primitive_jvps[_product_p] = _jvp
+ad.primitive_transposes[_product_p] = _transpose
+batching.primitive_batchers[_product_p] = _batch

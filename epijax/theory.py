@@ -1,0 +1,95 @@
+"""The results of Villa et al. (2025), sections 5 and 6, as functions of a scenario.
+
+Sets of people go in as labels or masks, and come out as (people,) boolean masks in node order.
+They concern the exact rule without a policy, and treat ties as it does.
+
+>>> import epijax as ej, networkx as nx
+>>> path = ej.Scenario.from_networkx(nx.path_graph(4), seeds=[0], resistivity=[1, 0.5, 0.6, 0.5])
+>>> final_adopters(path).tolist()
+[True, True, False, False]
+>>> bool(is_cohesive(path, [2, 3])), bool(is_fixed_point(path, [0]))
+(True, False)
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from epijax.model.credibility import attention
+from epijax.model.people import People
+from epijax.model.pytree import in_current_precision
+from epijax.model.reach import reachable
+from epijax.model.rules import TIE_TOLERANCE, persuades
+from epijax.model.scenario import Scenario
+
+__all__ = [
+    "bias_balance",
+    "blocked",
+    "final_adopters",
+    "is_cohesive",
+    "is_fixed_point",
+    "largest_cohesive_set",
+    "reachable",
+]
+
+
+def is_cohesive(scenario: Scenario, people: Any) -> jax.Array:
+    """Whether each of these people gives outsiders a share below their resistivity (Def. 5.1)."""
+    inside = _mask(scenario, "people", people)
+    return ~jnp.any(inside & persuades(scenario.share(~inside), scenario.resistivity))
+
+
+def is_fixed_point(scenario: Scenario, adopters: Any) -> jax.Array:
+    """Whether nobody would join these adopters: whether the others are cohesive (Lemma 5.5)."""
+    return is_cohesive(scenario, ~_mask(scenario, "adopters", adopters))
+
+
+@jax.jit
+def largest_cohesive_set(scenario: Scenario) -> jax.Array:
+    """The union of all cohesive sets without a seed, found by removing whoever breaks cohesion."""
+    scenario = in_current_precision(scenario)
+    network = attention(scenario)
+
+    def peel(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        inside = state[0]
+        outside_share = network.share((~inside).astype(float))
+        leaving = inside & persuades(outside_share, scenario.resistivity)
+        return inside & ~leaving, leaving.any()
+
+    return jax.lax.while_loop(lambda state: state[1], peel, (scenario.seeds < 1, jnp.array(True)))[0]
+
+
+def final_adopters(scenario: Scenario) -> jax.Array:
+    """Who adopts in the end: all outside the largest cohesive set (Theorem 5.6, Cor. 5.7)."""
+    return ~largest_cohesive_set(scenario)
+
+
+def blocked(scenario: Scenario) -> jax.Array:
+    """Who is reachable, but never adopts without a policy."""
+    return reachable(scenario) & largest_cohesive_set(scenario)
+
+
+def bias_balance(scenario: Scenario, *, adopters: Any = None) -> jax.Array:
+    """(people,) r_a D_b - r_b D_a, whose sign is that of the biased share minus the fair share.
+
+    r is reliability and D the credibility deficit, times tie strength, summed over the adopting
+    (a) and the other (b) speakers. Where it is positive, bias helps the next step (Prop. 5.8).
+    Over the seeds, which `adopters` defaults to, that means an LQR input no higher than the fair
+    one (Lemma 6.1). A balance within rounding of 0 is 0.
+    """
+    scenario = in_current_precision(scenario)
+    adopting = (
+        scenario.seeds if adopters is None else _mask(scenario, "adopters", adopters).astype(float)
+    )
+    biased, fair = attention(scenario), attention(scenario.fair())
+    # With D = r - gamma, the balance is r_b gamma_a - r_a gamma_b.
+    helping = fair.heard(1 - adopting) * biased.heard(adopting)
+    hindering = fair.heard(adopting) * biased.heard(1 - adopting)
+    balance = helping - hindering
+    rounding = jnp.where(jnp.abs(balance) <= TIE_TOLERANCE * helping, balance, 0)
+    return balance - jax.lax.stop_gradient(rounding)
+
+
+def _mask(scenario: Scenario, name: str, given: Any) -> jax.Array:
+    return jnp.asarray(People(scenario.people, scenario.labels).selection(name, given)) >= 1
