@@ -57,7 +57,9 @@ def largest_cohesive_set(scenario: Scenario) -> jax.Array:
         leaving = inside & persuades(outside_share, scenario.resistivity)
         return inside & ~leaving, leaving.any()
 
-    return jax.lax.while_loop(lambda state: state[1], peel, (scenario.seeds < 1, jnp.array(True)))[0]
+    return jax.lax.while_loop(lambda state: state[1], peel, (scenario.seeds < 1, jnp.array(True)))[
+        0
+    ]
 
 
 def final_adopters(scenario: Scenario) -> jax.Array:

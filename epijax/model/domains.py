@@ -76,13 +76,14 @@ def numbers(
     """
     precision = jnp.result_type(float)
     if not isinstance(value, list | tuple | jax.Array) or not is_traced(value):
-        value = _checked(name, value, domain or DOMAINS[name], locate).astype(precision)
+        value = checked(name, value, domain or DOMAINS[name], locate).astype(precision)
     return jnp.asarray(value).astype(precision)
 
 
-def _checked(
-    name: str, value: Any, domain: Domain, locate: Callable[[int], str] | None
+def checked(
+    name: str, value: Any, domain: Domain, locate: Callable[[int], str] | None = None
 ) -> np.ndarray:
+    """A concrete `value` as a float64 array, if it lies in the domain."""
     try:
         values = np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -96,7 +97,9 @@ def _checked(
     first = int(outside[0])
     place = "" if values.ndim == 0 else f" {locate(first) if locate else f'at position {first}'}"
     fault = "too extreme for float32" if domain.contains(values.flat[first]) else "out of range"
-    raise InputError(f"{name} is {values.flat[first]:.9g}{place}, which is {fault}. {domain.remedy}")
+    raise InputError(
+        f"{name} is {values.flat[first]:.9g}{place}, which is {fault}. {domain.remedy}"
+    )
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,8 @@ from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario
 from epijax.model.setup import Setup, make_setup
 
 
-class Path(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Path:
     """A checked path, such as `policy.input_weight[women]`."""
 
     field: str
@@ -32,6 +33,9 @@ class Path(NamedTuple):
 
     def __str__(self) -> str:
         return self.field if self.group is None else f"{self.field}[{self.group}]"
+
+    def __lt__(self, other: "Path") -> bool:  # JAX sorts the keys of a mapping
+        return str(self) < str(other)
 
 
 def get_parameter(
@@ -110,7 +114,9 @@ def parse(setup: Setup, text: str) -> Path:
 
 def parse_all(setup: Setup, texts: str | Sequence[str]) -> tuple[Path, ...]:
     """Parse one path or several, each once."""
-    return tuple(dict.fromkeys(parse(setup, t) for t in ([texts] if isinstance(texts, str) else texts)))
+    return tuple(
+        dict.fromkeys(parse(setup, t) for t in ([texts] if isinstance(texts, str) else texts))
+    )
 
 
 def _fields(setup: Setup) -> list[str]:
@@ -162,11 +168,16 @@ def shape_in_full(setup: Setup, path: Path) -> tuple[int, ...]:
 
 def write(setup: Setup, values: Mapping[Path, Any]) -> Setup:
     """Set checked paths; concrete values are validated."""
+    return write_fields(setup, whole_fields(setup, values))
+
+
+def whole_fields(setup: Setup, values: Mapping[Path, Any]) -> dict[str, jax.Array]:
+    """What the fields that these paths touch would become."""
     fields: dict[str, Any] = {}
     for path in sorted(values, key=lambda path: path.group is not None):
         present = fields.get(path.field, read(setup, Path(path.field, None)))
         fields[path.field] = _combined(setup, path, present, values[path])
-    return write_fields(setup, fields)
+    return fields
 
 
 def _combined(setup: Setup, path: Path, present: jax.Array, given: Any) -> jax.Array:

@@ -21,7 +21,9 @@ def reachable(scenario: Scenario) -> jax.Array:
     component, people = scenario.network.component, scenario.people
     # A positive factor silences nobody, so a sweep over the bias computes this only once.
     audible = tie_values(scenario) > 0
-    speaks = jnp.ones(people, bool) if scenario.credibility is not None else scenario.reliability > 0
+    speaks = (
+        jnp.ones(people, bool) if scenario.credibility is not None else scenario.reliability > 0
+    )
     ties = sparse.matrix(scenario.channels.pattern, audible.astype(float))
 
     # A strong component without a silent tie is reached as a whole. That saves one pass over

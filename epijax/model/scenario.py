@@ -237,7 +237,9 @@ class Scenario:
     def __repr__(self) -> str:
         if not hasattr(self.unknown, "shape"):
             return f"Scenario(groups={self.groups})"
-        return f"Scenario({self.people:,} people, {self.ties:,} directed ties, groups={self.groups})"
+        return (
+            f"Scenario({self.people:,} people, {self.ties:,} directed ties, groups={self.groups})"
+        )
 
 
 @jax.jit

@@ -1,0 +1,30 @@
+"""`epijax run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from epijax.cli import common
+from epijax.io.study import load_study
+
+
+def run(
+    study_file: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Read the tables from here, not beside the study file."),
+    ] = None,
+    assignments: common.Set = None,
+    out: common.Out = None,
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Report who adopts, what the policy spends, and what prejudice changes."""
+    with common.plain_messages():
+        common.check_out(out, overwrite)
+        study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
+        notes = [study.settings.get("title", study_file.name)]
+        if study.left_out:
+            notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
+        common.report(study, notes, out=out, as_json=as_json)

@@ -1,0 +1,1 @@
+"""Reading study files and tables, and saving results."""

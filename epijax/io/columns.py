@@ -1,0 +1,175 @@
+"""Apply a study file's selections and per-person values to the table of people."""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from epijax.errors import InputError, suggest, warn
+from epijax.io.settings import Columns, Draw, Selector
+from epijax.io.tables import Table, as_numbers, is_missing
+from epijax.model.domains import Domain, checked
+
+_TRUE, _FALSE = {"true", "yes"}, {"false", "no"}
+
+
+class Selected(NamedTuple):
+    """Who is selected, and for whom a missing value leaves that unknown."""
+
+    members: np.ndarray
+    unknown: np.ndarray
+
+
+class Population:
+    """The people studied. `everyone` also holds those whom `where` leaves out."""
+
+    def __init__(self, ids: np.ndarray, table: Table | None, everyone: Table | None) -> None:
+        self.ids = ids
+        self._table = table
+        self._everyone = everyone
+
+    def subset(self, kept: np.ndarray) -> "Population":
+        """Some of the people."""
+        table = None if self._table is None else self._table.subset(kept)
+        return Population(self.ids[kept], table, self._everyone)
+
+    def select(self, key: str, given: Any) -> Selected:
+        """A 0/1 column, a list of ids, or selectors that must all hold."""
+        if isinstance(given, str):
+            given = Selector(column=given)
+        if isinstance(given, Selector):
+            given = [given]
+        if not any(isinstance(item, Selector) for item in given):
+            return Selected(self._listed(key, given), np.zeros(len(self.ids), bool))
+        parts = [self._apply(key, selector) for selector in given]
+        members = np.all([part.members for part in parts], axis=0)
+        possible = np.all([part.members | part.unknown for part in parts], axis=0)
+        return Selected(members, possible & ~members)
+
+    def values(self, key: str, given: Any, domain: Domain) -> np.ndarray:
+        """A number, a column, a rescaled weighted sum of columns, or a seeded distribution."""
+        if isinstance(given, str):
+            given = Columns(column=given)
+        if isinstance(given, Columns | Draw) and given.range is not None:
+            checked(f"{key}.range", _inner(given), domain, lambda _: "at one end")
+        if isinstance(given, Draw):
+            given = _draw(key, given, len(self.ids))
+        if not isinstance(given, Columns):
+            return checked(key, given, domain)
+        table = self._nodes(key)
+        weights = given.columns or {str(given.column): 1.0}
+        total = np.zeros(len(table))
+        for column, weight in weights.items():
+            total += weight * _filled(table, column, key, given.missing)
+        if given.range is not None:
+            if np.ptp(total) == 0:
+                raise InputError(
+                    f"{key} is the same for everyone, so it has no range. Give a number."
+                )
+            total = np.interp(total, [total.min(), total.max()], given.range)
+        return checked(key, total, domain, lambda at: f"in {table.place(at, ' + '.join(weights))}")
+
+    def _nodes(self, key: str) -> Table:
+        if self._table is None:
+            raise InputError(f"{key} reads a column of people. Name their file in network.nodes.")
+        return self._table
+
+    def _listed(self, key: str, given: list[Any]) -> np.ndarray:
+        known, named = set(self.ids), [str(one) for one in given]
+        for one in named:
+            if one not in known:
+                raise InputError(
+                    f"{key} names {one!r}, who is not among the people studied. Use ids as the "
+                    f"files write them, such as {self.ids[0]!r}."
+                )
+        chosen = set(named)
+        return np.array([one in chosen for one in self.ids], bool)
+
+    def _apply(self, key: str, selector: Selector) -> Selected:
+        table = self._nodes(key)
+        cells = table.column(selector.column, key)
+        if selector.values is not None:
+            self._check_values(key, selector.column, selector.values)
+            members = np.any([_matches(cells, value) for value in selector.values], axis=0)
+        elif (selector.min, selector.max) == (None, None):
+            members = _flags(table, selector.column, key)
+        else:
+            values = table.numbers(selector.column, key)
+            low = -np.inf if selector.min is None else selector.min
+            high = np.inf if selector.max is None else selector.max
+            members = (values >= low) & (values <= high)
+        missing = is_missing(cells) & ~members
+        if selector.missing is None and missing.any():
+            raise InputError(
+                f"{table.place(int(missing.argmax()), selector.column)} is blank or missing "
+                f"({missing.sum():,} such row(s)). Fill it in, or give {key} the option "
+                'missing = "outside" (not selected) or missing = "unknown" (not selected, and '
+                f'left out of the group figures), as in {{ column = "{selector.column}", '
+                'missing = "outside", ... }.'
+            )
+        return Selected(members, missing & (selector.missing == "unknown"))
+
+    def _check_values(self, key: str, column: str, values: list[Any]) -> None:
+        """A misspelling, in the study or in the table, would silently shrink a group."""
+        table = self._everyone or self._nodes(key)
+        present = np.unique(table.column(column, key))
+        absent = [value for value in values if not _matches(present, value).any()]
+        for value in absent:
+            message = (
+                f"{key} lists {value!r}, which {table.name} never has in column {column!r}. "
+                f"{suggest(value, filter(None, present))}"
+            )
+            if len(absent) == len(values):
+                raise InputError(message)
+            warn(message)
+        folded = {value.casefold() for value in values if isinstance(value, str)}
+        for cell in present:
+            if cell.casefold() in folded and cell not in values:
+                warn(f"{key} leaves out {cell!r} in column {column!r}. List it too, if it belongs.")
+
+
+def _matches(cells: np.ndarray, value: str | float | bool) -> np.ndarray:
+    if isinstance(value, str):
+        return cells == value
+    words = (_TRUE if value else _FALSE) if isinstance(value, bool) else set()
+    return (as_numbers(cells) == value) | np.array([cell.lower() in words for cell in cells], bool)
+
+
+def _flags(table: Table, column: str, key: str) -> np.ndarray:
+    cells = table.column(column, key)
+    flags = _matches(cells, True)
+    if (faults := np.flatnonzero(~(flags | _matches(cells, False) | is_missing(cells)))).size:
+        raise InputError(
+            f"{table.place(faults[0], column)} holds {cells[faults[0]]!r}, but {key} needs 0 or 1. "
+            f'To select by value, write {{ column = "{column}", values = [...] }}.'
+        )
+    return flags
+
+
+def _filled(table: Table, column: str, key: str, filler: float | None) -> np.ndarray:
+    values = table.numbers(column, key)
+    if filler is None and np.isnan(values).any():
+        raise InputError(
+            f"{table.place(int(np.isnan(values).argmax()), column)} is blank or missing. Fill it "
+            f'in, or give {key} a value to use, as in {{ column = "{column}", missing = 0.5 }}.'
+        )
+    return np.where(np.isnan(values), filler or 0.0, values)
+
+
+def _inner(given: Columns | Draw) -> np.ndarray:
+    """The extremes that can occur: a draw never lands on the end of its range."""
+    ends = np.array(given.range)
+    return ends if isinstance(given, Columns) else np.where(ends == 0, ends.mean() / 1e6, ends)
+
+
+def _draw(key: str, draw: Draw, count: int) -> np.ndarray:
+    # The key enters the seed, or two quantities with one seed would be perfectly correlated.
+    quantiles = np.random.default_rng([draw.random_seed, zlib.crc32(key.encode())]).random(count)
+    low, high = draw.range
+    if draw.mean is not None and draw.sd is not None:
+        ends = (low - draw.mean) / draw.sd, (high - draw.mean) / draw.sd
+        return stats.truncnorm.ppf(quantiles, *ends, draw.mean, draw.sd)
+    if draw.distribution == "beta":
+        quantiles = stats.beta.ppf(quantiles, draw.a, draw.b)
+    return low + (high - low) * quantiles

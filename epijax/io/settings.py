@@ -1,0 +1,255 @@
+"""The keys of a study file, and one clear message for the first that is wrong."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    model_validator,
+)
+
+from epijax.errors import InputError, suggest
+from epijax.io.tables import read_text
+from epijax.model.scenario import PER_PERSON
+
+FORMAT_VERSION = 1
+
+T = TypeVar("T", bound="Section")
+
+
+class Section(BaseModel):
+    """A table of the study file."""
+
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError(f"{given!r} is not a table. Write it as [name] with keys below.")
+        for key in given:
+            if key not in cls.model_fields:
+                raise ValueError(f"There is no key {key!r}. {suggest(key, cls.model_fields)}")
+        return given
+
+
+def _form(given: Any) -> str:
+    """Which of a key's forms is meant, so that the error concerns that form alone."""
+    if isinstance(given, BaseModel):
+        given = given.model_dump(exclude_none=True)
+    if isinstance(given, dict):
+        return "<draw>" if "distribution" in given else "<table>"
+    if isinstance(given, list):
+        return "<tables>" if any(isinstance(one, dict | BaseModel) for one in given) else "<list>"
+    return "<text>" if isinstance(given, str) else "<number>"
+
+
+def _one_of(forms: str) -> Discriminator:
+    return Discriminator(_form, custom_error_type="form", custom_error_message=f"Give {forms}")
+
+
+Range = Annotated[list[float], Field(min_length=2, max_length=2)]
+Cell = Annotated[
+    Annotated[str, Tag("<text>")] | Annotated[int | float | bool, Tag("<number>")],
+    _one_of("text or a number"),
+]
+
+
+class Selector(Section):
+    """The people whose cell in a column is one of `values`, or lies between `min` and `max`."""
+
+    column: str
+    values: Annotated[list[Cell], Field(min_length=1)] | None = None
+    min: float | None = None
+    max: float | None = None
+    missing: Literal["outside", "unknown"] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.values is not None and (self.min, self.max) != (None, None):
+            raise ValueError("Give either values, or min and max.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max. Swap them.")
+        return self
+
+
+class Columns(Section):
+    """A column, or a weighted sum of columns, rescaled to `range` if that is given."""
+
+    column: str | None = None
+    columns: Annotated[dict[str, float], Field(min_length=1)] | None = None
+    range: Range | None = None
+    missing: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.column is None) == (self.columns is None):
+            raise ValueError("Give one of column, columns and distribution.")
+        return self
+
+
+class Draw(Section):
+    """Values drawn at random within `range`."""
+
+    distribution: Literal["uniform", "normal", "beta"]
+    range: Range = Field(default_factory=lambda: [0.0, 1.0])
+    mean: float | None = None
+    sd: Annotated[float, Field(gt=0)] | None = None
+    a: Annotated[float, Field(gt=0)] | None = None
+    b: Annotated[float, Field(gt=0)] | None = None
+    random_seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        needed = {"uniform": [], "normal": ["mean", "sd"], "beta": ["a", "b"]}[self.distribution]
+        if [key for key in ("mean", "sd", "a", "b") if getattr(self, key) is not None] != needed:
+            keys = ", ".join([*needed, "range"])
+            raise ValueError(f"A {self.distribution} distribution takes {keys} and random_seed.")
+        if self.range[0] >= self.range[1]:
+            raise ValueError("range must rise. Give [low, high].")
+        return self
+
+
+Selection = Annotated[
+    Annotated[str, Tag("<text>")]
+    | Annotated[list[Cell], Tag("<list>")]
+    | Annotated[Selector, Tag("<table>")]
+    | Annotated[list[Selector], Tag("<tables>")],
+    _one_of("a 0/1 column's name, a list of ids, or a selector such as {column='age', min=65}"),
+]
+PerPerson = Annotated[
+    Annotated[float, Tag("<number>")]
+    | Annotated[str, Tag("<text>")]
+    | Annotated[Columns, Tag("<table>")]
+    | Annotated[Draw, Tag("<draw>")],
+    _one_of("a number, a column's name, or a table with column, columns or distribution"),
+]
+PerGroup = Annotated[
+    Annotated[float, Tag("<number>")] | Annotated[dict[str, float], Tag("<table>")],
+    _one_of("a number, or a table with a number for each group"),
+]
+
+
+class NetworkSection(Section):
+    """The files, and what their columns mean."""
+
+    edges: str
+    direction: Literal["undirected", "speaker-listener", "listener-speaker"]
+    nodes: str | None = None
+    id: str = "id"
+    source: str = "source"
+    target: str = "target"
+    weight: str | None = None
+    credibility: str | None = None
+
+
+class PeopleSection(Section):
+    """Who is studied, who adopts first, and each person's numbers."""
+
+    seeds: Selection
+    resistivity: PerPerson
+    reliability: PerPerson = 1.0
+    responsiveness: PerPerson = -1.0
+    where: Selection | None = None
+
+
+class BiasSection(Section):
+    """The arguments of `Bias`."""
+
+    factor: PerGroup = 0.5
+    solidarity: PerGroup = 1.0
+
+
+class PolicySection(Section):
+    """The kind of policy, and the arguments of `LQR`."""
+
+    kind: Literal["lqr", "none"]
+    tracking_weight: PerPerson = 1.0
+    input_weight: PerPerson = 1.0
+    horizon: int = 10
+    margin: float = 0.005
+    allow_negative: bool = False
+
+
+class RunSettings(Section):
+    """The keys that do not depend on files."""
+
+    title: str | None = None
+    steps: Annotated[int, Field(ge=1)] = 20
+    shuffles: Annotated[int, Field(ge=0)] = 200
+    random_seed: Annotated[int, Field(ge=0)] = 0
+    parameters: dict[str, float] = Field(default_factory=dict)
+
+
+class Settings(RunSettings):
+    """A whole study file."""
+
+    version: Literal[1] = 1
+    network: NetworkSection
+    people: PeopleSection
+    groups: dict[str, Selection] = Field(default_factory=dict)
+    bias: BiasSection | None = None
+    policy: PolicySection = PolicySection(kind="none")
+
+
+def read_settings(path: Path, overrides: Mapping[str, Any]) -> Settings:
+    """Read a study file, and override some of its dotted keys or parameter paths."""
+    try:
+        given = tomllib.loads(read_text(path, "Give the path of a study file."))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    version = given.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} has version {version}, which is newer than epijax. Upgrade it.")
+    for key, value in overrides.items():
+        _override(given, key, value)
+    return validate(Settings, given, f"{path} with --set" if overrides else str(path))
+
+
+def _override(given: dict[str, Any], key: str, value: Any) -> None:
+    if "[" in key:
+        parts = ["parameters", key]
+    else:
+        parts = ["people", key] if key in ("seeds", *PER_PERSON) else key.split(".")
+        # That table applies last, and would undo the override.
+        if isinstance(later := given.get("parameters"), dict):
+            later.pop(key.removeprefix("people."), None)
+    table = given
+    for part in parts[:-1]:
+        table = table.setdefault(part, {})
+        if not isinstance(table, dict):
+            raise InputError(f"Cannot set {key}, as {part} is not a table. Set all of {part}.")
+    table[parts[-1]] = value
+
+
+def validate(model: type[T], given: dict[str, Any], source: str) -> T:
+    """Check the keys and their types. `source` names where they came from."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    key = ".".join(str(part) for part in fault["loc"] if not str(part).startswith("<"))
+    if fault["type"] == "missing":
+        raise InputError(f"{source}: {key} is missing. {_HINTS.get(key, 'Add it.')}")
+    if fault["type"] == "value_error":
+        raise InputError(f"{source}: {f'in {key}: ' if key else ''}{fault['ctx']['error']}")
+    raise InputError(f"{source}: {key} is {fault['input']!r}. {fault['msg']}.")
+
+
+_HINTS = {
+    "network": "Add a [network] table with edges and direction.",
+    "network.edges": 'Name the file of ties, as in edges = "edges.csv".',
+    "network.direction": 'Give "undirected", "speaker-listener" if the target hears the source, '
+    'or "listener-speaker" if the source named the target as an adviser.',
+    "people": "Add a [people] table with seeds and resistivity.",
+    "people.seeds": "Name the first adopters by a 0/1 column or a list of ids.",
+    "people.resistivity": "Give a number in [0, 1], or a column's name.",
+    "policy.kind": 'Give "lqr" or "none".',
+}

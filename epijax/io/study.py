@@ -1,0 +1,182 @@
+"""From a study file and its tables to a scenario and a policy."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from epijax.errors import InputError, warn
+from epijax.io.columns import Population
+from epijax.io.settings import NetworkSection, Settings, read_settings
+from epijax.io.tables import Table, read_table
+from epijax.model.bias import Bias
+from epijax.model.domains import DOMAINS, checked
+from epijax.model.network import distinct_ties
+from epijax.model.paths import set_parameters
+from epijax.model.policies import LQR
+from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What a study file describes.
+
+    Attributes:
+        scenario: The people, labelled by their ids as text.
+        policy: The controller, or None.
+        steps: The number of steps.
+        settings: Every key of the file, with defaults and overrides filled in.
+        left_out: How many people `people.where` excluded.
+    """
+
+    scenario: Scenario
+    policy: LQR | None
+    steps: int
+    settings: dict[str, Any]
+    left_out: int = 0
+
+
+def load_study(
+    path: str | os.PathLike[str],
+    *,
+    data: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Study:
+    """Read a study file as `epijax run` does.
+
+    Args:
+        path: The TOML file.
+        data: The folder that its file names are relative to; by default its own.
+        overrides: Values for dotted keys or parameter paths, such as `{"bias.factor": 0.3}`.
+    """
+    path = Path(path)
+    settings = read_settings(path, overrides or {})
+    try:
+        return _build(settings, path.parent if data is None else Path(data))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _build(settings: Settings, folder: Path) -> Study:
+    network = settings.network
+    edges = read_table(folder / network.edges, "network.edges")
+    everyone = _everyone(network, folder, edges)
+    kept = np.ones(len(everyone.ids), bool)
+    if settings.people.where is not None:
+        kept = everyone.select("people.where", settings.people.where).members
+    if not kept.any():
+        raise InputError("There is nobody to study. Check the files, and people.where.")
+    people = everyone.subset(kept)
+
+    groups = {key: people.select(f"groups.{key}", given) for key, given in settings.groups.items()}
+    seeds = people.select("people.seeds", settings.people.seeds).members
+    scenario = Scenario.from_edges(
+        **_ties(network, edges, everyone.ids, kept),
+        people=len(people.ids),
+        labels=people.ids.tolist(),
+        seeds=seeds,
+        groups={name: group.members for name, group in groups.items()},
+        unknown=np.any([np.zeros_like(seeds), *(group.unknown for group in groups.values())], 0),
+        bias=None if settings.bias is None else Bias(**settings.bias.model_dump()),
+        **{
+            name: people.values(f"people.{name}", getattr(settings.people, name), DOMAINS[name])
+            for name in PER_PERSON
+        },
+    )
+    scenario, policy, _ = set_parameters(
+        scenario, _applicable(settings), policy=_policy(settings, people)
+    )
+    if not seeds.any():
+        warn("people.seeds selects nobody, so there is no first adopter.")
+    for name in (name for name, group in groups.items() if not group.members.any()):
+        warn(f"groups.{name} selects nobody, and is left out of the figures.")
+    record = settings.model_dump(exclude_none=True)
+    return Study(scenario, policy, settings.steps, record, int((~kept).sum()))
+
+
+def _applicable(settings: Settings) -> dict[str, float]:
+    """The parameter paths, less those of a policy that has been switched off."""
+    unused = [
+        path
+        for path in settings.parameters
+        if path.startswith("policy.") and settings.policy.kind == "none"
+    ]
+    if unused:
+        warn(f'{unused[0]} has no effect, as policy.kind is "none".')
+    return {path: value for path, value in settings.parameters.items() if path not in unused}
+
+
+def _everyone(network: NetworkSection, folder: Path, edges: Table) -> Population:
+    """The people in the order of their table, or else of their first tie."""
+    if network.nodes is None:
+        return Population(pd.unique(_ends(network, edges).ravel()), None, None)
+    nodes = read_table(folder / network.nodes, "network.nodes")
+    ids = nodes.ids(network.id, "network.id")
+    if (repeats := np.flatnonzero(pd.Index(ids).duplicated())).size:
+        first = nodes.rows[(ids == ids[repeats[0]]).argmax()]
+        raise InputError(
+            f"{nodes.place(repeats[0], network.id)} repeats the id {ids[repeats[0]]!r} of row "
+            f"{first}. Give each person one row."
+        )
+    return Population(ids, nodes, nodes)
+
+
+def _ends(network: NetworkSection, edges: Table) -> np.ndarray:
+    """(rows, 2) the ids of each source and target."""
+    return np.column_stack(
+        [edges.ids(network.source, "network.source"), edges.ids(network.target, "network.target")]
+    )
+
+
+def _ties(
+    network: NetworkSection, edges: Table, ids: np.ndarray, kept: np.ndarray
+) -> dict[str, Any]:
+    """The arguments of `Scenario.from_edges` for the ties among the people kept."""
+    named = _ends(network, edges)
+    ends = pd.Index(ids).get_indexer(named.ravel()).reshape(-1, 2)
+    if (strangers := np.argwhere(ends < 0)).size:
+        row, side = strangers[0]
+        raise InputError(
+            f"{edges.place(row, (network.source, network.target)[side])} names "
+            f"{named[row, side]!r}, who is not in {network.nodes} ({len(strangers):,} such "
+            "cell(s)). Add that person there, or delete the tie."
+        )
+    among = kept[ends].all(axis=1)
+    edges, named, ends = edges.subset(among), named[among], (np.cumsum(kept) - 1)[ends[among]]
+    speakers, listeners = ends.T[::-1] if network.direction == "listener-speaker" else ends.T
+    directed = network.direction != "undirected"
+    values = {
+        name: _tie_values(edges, name, column)
+        for name in PER_TIE
+        if (column := getattr(network, name)) is not None
+    }
+
+    def describe(tie: int) -> str:
+        return f"{tuple(named[tie])!r} in {edges.name}, row {edges.rows[tie]}"
+
+    distinct = distinct_ties(speakers, listeners, values, directed=directed, describe=describe)
+    columns = {"speakers": speakers, "listeners": listeners, **values}
+    return {name: column[distinct] for name, column in columns.items()} | {"directed": directed}
+
+
+def _tie_values(edges: Table, name: str, column: str) -> np.ndarray:
+    key = f"network.{name}"
+    values = edges.numbers(column, key)
+    return checked(key, values, DOMAINS[name], lambda tie: f"in {edges.place(tie, column)}")
+
+
+def _policy(settings: Settings, people: Population) -> LQR | None:
+    given = settings.policy
+    if given.kind == "none":
+        return None
+    weights = {
+        name: people.values(f"policy.{name}", getattr(given, name), DOMAINS[f"policy.{name}"])
+        for name in ("tracking_weight", "input_weight")
+    }
+    return LQR(
+        horizon=given.horizon, margin=given.margin, allow_negative=given.allow_negative, **weights
+    )

@@ -1,0 +1,139 @@
+"""What prejudice changes: a metric minus its value in the fair network."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from epijax.model.domains import whole_number
+from epijax.model.network import components
+from epijax.model.paths import Path, read, write
+from epijax.model.policies import Policy
+from epijax.model.randomness import numpy_generator
+from epijax.model.rules import Sigmoid
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup, make_setup
+from epijax.studies.measures import Metric, Metrics, find_metric, find_metrics, measure
+from epijax.studies.progress import progress_bar
+
+_FACTOR = Path("bias.factor", None)
+
+
+def effect_of_bias(
+    scenario: Scenario,
+    metrics: Metrics = ("adoption", "cost"),
+    *,
+    policy: Policy | None = None,
+    steps: int = 20,
+    shuffles: int = 200,
+    random_seed: Any = 0,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Biased beside fair, on the exact model, with a yardstick for chance.
+
+    The yardstick is the middle 95% of the effects when group labels are shuffled within each
+    connected component and seed status. Shuffling also removes segregation, so an effect outside
+    that range says that it matters who is doubted in this model. It is no test for prejudice.
+
+    Returns:
+        A row per metric, with the columns `biased`, `fair`, `effect` (their difference),
+        `shuffled_low` and `shuffled_high`. The last two are NaN without shuffles, without groups,
+        or if credibility is given per tie.
+
+    >>> import epijax as ej
+    >>> table = ej.effect_of_bias(ej.datasets.electric_cars(), "cost", policy=ej.LQR(), shuffles=0)
+    >>> bool(table.loc["cost", "effect"] > 0)
+    True
+    """
+    setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 0)
+    named, generator = find_metrics(scenario, metrics), numpy_generator(random_seed)
+    shuffles = whole_number("shuffles", shuffles, 0) if has_prejudice_model(scenario) else 0
+
+    def compare(people: Scenario) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        biased, fair = (
+            np.asarray(measure(setup._replace(scenario=one), tuple(named.values()), steps), float)
+            for one in (people, people.fair())
+        )
+        with np.errstate(invalid="ignore"):  # neither run completes: infinity minus infinity
+            return biased, fair, biased - fair
+
+    table = pd.DataFrame(dict(zip(("biased", "fair", "effect"), compare(scenario), strict=True)))
+    chance = np.empty((shuffles, len(named)))
+    with progress_bar(shuffles, "shuffles", progress) as bar:
+        for row, shuffled in zip(chance, shuffled_groups(scenario, generator), strict=False):
+            row[:] = compare(shuffled)[2]
+            bar.update()
+    table[["shuffled_low", "shuffled_high"]] = [_middle(effects) for effects in chance.T]
+    return table.set_axis(pd.Index(named, name="metric"))
+
+
+def has_prejudice_model(scenario: Scenario) -> bool:
+    """Whether group labels and the bias factor act on credibility at all."""
+    return bool(scenario.groups) and scenario.credibility is None
+
+
+def shuffled_groups(scenario: Scenario, generator: np.random.Generator) -> Iterator[Scenario]:
+    """Endless copies in which people of one component and seed status swap all their labels."""
+    ends = np.asarray(scenario.speakers), np.asarray(scenario.listeners)
+    stratum = 2 * components(*ends, scenario.people, "weak") + (np.asarray(scenario.seeds) > 0)
+    membership, unknown = np.asarray(scenario.membership), np.asarray(scenario.unknown)
+    places = np.argsort(stratum, kind="stable")
+    while True:
+        donors = np.empty_like(places)
+        donors[places] = np.lexsort((generator.random(scenario.people), stratum))
+        groups = dict(zip(scenario.groups, membership[:, donors], strict=True))
+        yield scenario.replace(groups=groups, unknown=unknown[donors])
+
+
+def _middle(effects: np.ndarray) -> list[float]:
+    defined = effects[~np.isnan(effects)]
+    if defined.size == 0:
+        return [np.nan, np.nan]
+    return np.quantile(defined, [0.025, 0.975], method="nearest").tolist()
+
+
+class Slope(NamedTuple):
+    """How a metric moves with the bias factor, by two methods."""
+
+    metric: str
+    smooth: float  # the derivative under `Sigmoid()`
+    exact: float  # the exact model's central difference
+    half_width: float
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the two lie within a quarter of the larger one."""
+        larger = max(abs(self.smooth), abs(self.exact))
+        return abs(self.smooth - self.exact) <= max(0.25 * larger, 1e-4)
+
+
+def factor_slope(scenario: Scenario, metric: str, policy: Policy | None, steps: int) -> Slope:
+    """Move the factors by ±0.1, or by half the smallest if that is less.
+
+    Groups with a factor of 1 are only reported on, so they stay put, unless all have it.
+    """
+    setup, functions = make_setup(scenario, policy), (find_metric(scenario, metric),)
+    factor = np.asarray(read(setup, _FACTOR), float)
+    moving = (factor != 1) | (factor == 1).all()
+    width = round(min(0.1, factor.min() / 2), 7) or factor.min() / 2
+    low, high = (
+        float(measure(write(setup, {_FACTOR: factor + shift * moving}), functions, steps)[0])
+        for shift in (-width, width)
+    )
+    smooth = _derivative(setup._replace(rule=Sigmoid()), functions, steps, jnp.asarray(moving))
+    return Slope(metric, float(smooth), float((high - low) / (2 * width)), float(width))
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _derivative(
+    setup: Setup, functions: tuple[Metric, ...], steps: int, moving: jax.Array
+) -> jax.Array:
+    def at(factor: jax.Array) -> jax.Array:
+        return measure(write(setup, {_FACTOR: factor}), functions, steps)[0]
+
+    factor = read(setup, _FACTOR)
+    return jax.jvp(at, (factor,), (moving.astype(factor.dtype),))[1]

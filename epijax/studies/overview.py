@@ -1,0 +1,79 @@
+"""Everything that `epijax run` reports about one scenario."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from epijax import theory
+from epijax.model.people import REST
+from epijax.model.policies import Policy
+from epijax.model.scenario import Scenario
+from epijax.model.simulate import Run, simulate
+from epijax.studies.effect import Slope, effect_of_bias, factor_slope, has_prejudice_model
+
+OVERALL = ("adoption", "cost", "wasted_cost", "completion_time", "waiting_time", "waiting_gap")
+PER_GROUP = ("adoption", "waiting_time", "mean_cost", "voice")
+NO_POLICY, WITH_POLICY = "no_policy", "with_policy"
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """Exact results for each arm (`NO_POLICY`, then `WITH_POLICY` if there is one)."""
+
+    scenario: Scenario
+    steps: int
+    shuffles: int
+    groups: dict[str, np.ndarray]  # the members of the groups that are not empty
+    unreachable: np.ndarray
+    blocked: np.ndarray
+    blocked_if_fair: np.ndarray
+    effects: dict[str, pd.DataFrame]  # per arm, from `effect_of_bias`
+    runs: dict[str, tuple[Run, Run]]  # per arm, biased and fair
+    slope: Slope | None
+
+    @property
+    def as_written(self) -> pd.DataFrame:
+        """The effects in the arm that the study asks for."""
+        return self.effects.get(WITH_POLICY, self.effects[NO_POLICY])
+
+
+def overview(
+    scenario: Scenario,
+    policy: Policy | None,
+    *,
+    steps: int,
+    shuffles: int,
+    random_seed: Any,
+    progress: bool,
+) -> Overview:
+    """Run the scenario and its fair twin, without and with the policy."""
+    members = {name: np.asarray(scenario.members(name)) for name in (*scenario.groups, REST)}
+    groups = {name: mask for name, mask in members.items() if mask.any()}
+    metrics = [*OVERALL, *(f"{metric}[{name}]" for name in groups for metric in PER_GROUP)]
+    arms = {NO_POLICY: None} | ({} if policy is None else {WITH_POLICY: policy})
+    twins = scenario, scenario.fair()
+    varies = has_prejudice_model(scenario)
+    options = {"steps": steps, "shuffles": shuffles, "random_seed": random_seed}
+
+    def both(arm: Policy | None) -> tuple[Run, Run]:
+        biased, fair = (simulate(twin, policy=arm, steps=steps) for twin in twins)
+        return biased, fair
+
+    headline = "adoption" if policy is None else "cost"
+    return Overview(
+        scenario=scenario,
+        steps=steps,
+        shuffles=shuffles if varies else 0,
+        groups=groups,
+        unreachable=~np.asarray(theory.reachable(scenario)),
+        blocked=np.asarray(theory.blocked(twins[0])),
+        blocked_if_fair=np.asarray(theory.blocked(twins[1])),
+        effects={
+            name: effect_of_bias(scenario, metrics, policy=arm, progress=progress, **options)
+            for name, arm in arms.items()
+        },
+        runs={name: both(arm) for name, arm in arms.items()},
+        slope=factor_slope(scenario, headline, policy, steps) if varies else None,
+    )
