@@ -32,7 +32,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier re
 Json = Annotated[bool, typer.Option("--json", help="Print only the summary, as JSON.")]
 
 _FILES = ("people.csv", "summary.json", "adoption.png")
-_PIPE_WIDTH = 120
+_PIPE_WIDTH = 110
 
 
 @contextmanager

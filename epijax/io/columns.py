@@ -4,7 +4,7 @@ import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import betaincinv
 
 from epijax.errors import InputError, suggest, warn
 from epijax.io.settings import Columns, Draw, Selector
@@ -168,8 +168,10 @@ def _draw(key: str, draw: Draw, count: int) -> np.ndarray:
     quantiles = np.random.default_rng([draw.random_seed, zlib.crc32(key.encode())]).random(count)
     low, high = draw.range
     if draw.mean is not None and draw.sd is not None:
+        from scipy.stats import truncnorm  # a second to import
+
         ends = (low - draw.mean) / draw.sd, (high - draw.mean) / draw.sd
-        return stats.truncnorm.ppf(quantiles, *ends, draw.mean, draw.sd)
+        return truncnorm.ppf(quantiles, *ends, draw.mean, draw.sd)
     if draw.distribution == "beta":
-        quantiles = stats.beta.ppf(quantiles, draw.a, draw.b)
+        quantiles = betaincinv(draw.a, draw.b, quantiles)
     return low + (high - low) * quantiles

@@ -12,6 +12,22 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Literal
 
+# An operation missing here is still right, but may transpose.
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_ELEMENTWISE = {
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "pow",
+    "max",
+    "min",
+    "and",
+    "or",
+    "select_n",
+    *_COMPARISONS,
+}
+
 
 class Batched(NamedTuple):
     """Marks an array whose last axis runs over the batch."""
@@ -92,10 +108,3 @@ def _apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
     axes = tuple(-1 if _is_batched(operand) else None for operand in operands)
     values = [operand.array if _is_batched(operand) else operand for operand in operands]
     return [Batched(result) for result in jax.vmap(bind, axes, -1)(*values)]
-
-
-# An operation missing here is still right, but may transpose.
-_ELEMENTWISE = frozenset(
-    ["add", "sub", "mul", "div", "pow", "max", "min", "and", "or", "select_n"]
-    + ["eq", "ne", "lt", "le", "gt", "ge"]
-)

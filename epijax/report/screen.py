@@ -20,8 +20,8 @@ _ARMS = {NO_POLICY: "No policy", WITH_POLICY: "With LQR"}
 _OVERALL = {
     "adoption": "adoption %",
     "cost": "cost",
-    "wasted_cost": "  on unreachable",
-    "completion_time": "completion step",
+    "wasted_cost": "wasted cost",
+    "completion_time": "complete at",
     "waiting_gap": "waiting gap",
 }
 _PER_GROUP = {
@@ -95,8 +95,8 @@ def _table(found: Overview, arms: list[str]) -> Table:
     table.add_column(overflow="fold", max_width=16)
     table.add_column(no_wrap=True)
     for arm in arms:
-        table.add_column(f"  {_ARMS[arm]}\nbiased", justify="right", no_wrap=True)
-        for heading in " fair", " effect ", *(["shuffled"] if found.shuffles else []):
+        table.add_column(f"{_ARMS[arm]}\nbiased", justify="right", no_wrap=True)
+        for heading in "fair", "effect ", *(["shuffled"] if found.shuffles else []):
             table.add_column(heading, justify="right", no_wrap=True)
 
     sections = [("all", {metric: (metric, label) for metric, label in _OVERALL.items()})]
@@ -124,15 +124,15 @@ def _cells(found: Overview, arm: str, name: str, metric: str) -> list[str]:
     )
     return [
         _number(metric, row["biased"]),
-        " " + _number(metric, row["fair"]),
-        " " + effect + ("*" if is_outside else " "),
+        _number(metric, row["fair"]),
+        effect + ("*" if is_outside else " "),
         "-" if "-" in (lowest, highest) else f"{lowest} to {highest}",
     ][:count]
 
 
 def _number(metric: str, value: float, sign: str = "") -> str:
     if math.isinf(value) and not sign:
-        return "not reached"
+        return "not\nreached"
     if not math.isfinite(value):
         return "-"
     scale, decimals = _FORMATS.get(metric, (1, 2))
@@ -142,20 +142,20 @@ def _number(metric: str, value: float, sign: str = "") -> str:
 
 def _key(found: Overview) -> str:
     shuffled = (
-        f"Shuffled: the middle 95% of effects over {found.shuffles:,} shuffles of the group labels; "
-        "* marks an effect outside it. "
+        f"Shuffled: the middle 95% of effects over {found.shuffles:,} shuffles of the group "
+        "labels; * is outside it. "
     )
     return (
         f"Exact model. Effect: biased minus fair. {shuffled if found.shuffles else ''}"
-        "Waiting: steps until adoption. Voice: share of attention received."
+        "Wasted: paid to the unreachable. Waiting: in steps. Voice: share of attention."
     )
 
 
 def _slope(slope: Slope) -> str:
     verdict = "They agree." if slope.agrees else "They disagree: do not trust the smooth figure."
     return (
-        f"Change in {slope.metric} per unit of bias factor: {slope.smooth:+.4g} (smooth derivative), "
-        f"{slope.exact:+.4g} (exact, over ±{slope.half_width:g}). {verdict}"
+        f"Change in {slope.metric} per unit of bias factor: {slope.smooth:+.4g} (smooth "
+        f"derivative), {slope.exact:+.4g} (exact, over ±{slope.half_width:g}). {verdict}"
     )
 
 

@@ -1,7 +1,8 @@
 """What prejudice changes: a metric minus its value in the fair network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -12,12 +13,13 @@ import pandas as pd
 from epijax.model.domains import whole_number
 from epijax.model.network import components
 from epijax.model.paths import Path, read, write
-from epijax.model.policies import Policy
+from epijax.model.policies import LQR, Policy, Schedule
 from epijax.model.randomness import numpy_generator
 from epijax.model.rules import Sigmoid
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
-from epijax.studies.measures import Metric, Metrics, find_metric, find_metrics, measure
+from epijax.model.simulate import Run, simulate
+from epijax.studies.measures import Metric, Metrics, evaluate, find_metric, find_metrics, measure
 from epijax.studies.progress import progress_bar
 
 _FACTOR = Path("bias.factor", None)
@@ -49,26 +51,70 @@ def effect_of_bias(
     >>> bool(table.loc["cost", "effect"] > 0)
     True
     """
-    setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 0)
+    twins = run_twins(scenario, policy, steps)
+    return compare_twins(scenario, [twins], metrics, shuffles, random_seed, progress)[0]
+
+
+class Twins(NamedTuple):
+    """The exact runs of a scenario and of its fair network, under one policy."""
+
+    biased: Run
+    fair: Run
+
+
+def run_twins(scenario: Scenario, policy: Policy | None, steps: int) -> Twins:
+    """Run a scenario and its fair network."""
+    return Twins(
+        *(simulate(one, policy=policy, steps=steps) for one in (scenario, scenario.fair()))
+    )
+
+
+def compare_twins(
+    scenario: Scenario,
+    arms: Sequence[Twins],
+    metrics: Metrics,
+    shuffles: int,
+    random_seed: Any,
+    progress: bool,
+) -> list[pd.DataFrame]:
+    """The table of `effect_of_bias` for each arm. All see the same shuffles."""
     named, generator = find_metrics(scenario, metrics), numpy_generator(random_seed)
     shuffles = whole_number("shuffles", shuffles, 0) if has_prejudice_model(scenario) else 0
+    functions = tuple(named.values())
 
-    def compare(people: Scenario) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        biased, fair = (
-            np.asarray(measure(setup._replace(scenario=one), tuple(named.values()), steps), float)
-            for one in (people, people.fair())
-        )
-        with np.errstate(invalid="ignore"):  # neither run completes: infinity minus infinity
-            return biased, fair, biased - fair
+    def both(people: Scenario, twins: Twins) -> list[jax.Array]:
+        pairs = zip((people, people.fair()), twins, strict=True)
+        return [_evaluate(functions, one, run) for one, run in pairs]
 
-    table = pd.DataFrame(dict(zip(("biased", "fair", "effect"), compare(scenario), strict=True)))
-    chance = np.empty((shuffles, len(named)))
+    def relabelled(people: Scenario, twins: Twins) -> Twins:
+        # Labels do not act in the fair network, unless the policy reads them.
+        policy, steps = twins.biased.policy, len(twins.biased.inputs)
+        if policy is None or isinstance(policy, LQR | Schedule):
+            return twins._replace(biased=simulate(people, policy=policy, steps=steps))
+        return run_twins(people, policy, steps)
+
+    found = [[both(scenario, twins) for twins in arms]]
     with progress_bar(shuffles, "shuffles", progress) as bar:
-        for row, shuffled in zip(chance, shuffled_groups(scenario, generator), strict=False):
-            row[:] = compare(shuffled)[2]
+        for people in islice(shuffled_groups(scenario, generator), shuffles):
+            # Waiting only now lets the next shuffle be indexed while the last one runs.
+            jax.block_until_ready(found[-1])
+            found.append([both(people, relabelled(people, twins)) for twins in arms])
             bar.update()
-    table[["shuffled_low", "shuffled_high"]] = [_middle(effects) for effects in chance.T]
-    return table.set_axis(pd.Index(named, name="metric"))
+    return [_table(named, *arm) for arm in np.array(found, float).transpose(1, 2, 0, 3)]
+
+
+_evaluate = jax.jit(evaluate, static_argnums=0)
+
+
+def _table(names: Iterable[str], biased: np.ndarray, fair: np.ndarray) -> pd.DataFrame:
+    """From (1 + shuffles, metrics) values, with the true labels first."""
+    with np.errstate(invalid="ignore"):  # neither run completes: infinity minus infinity
+        effects = biased - fair
+    low, high = np.transpose([_middle(shuffled) for shuffled in effects[1:].T])
+    columns = {"biased": biased[0], "fair": fair[0], "effect": effects[0]}
+    return pd.DataFrame(
+        columns | {"shuffled_low": low, "shuffled_high": high}, pd.Index(names, name="metric")
+    )
 
 
 def has_prejudice_model(scenario: Scenario) -> bool:

@@ -10,8 +10,14 @@ from epijax import theory
 from epijax.model.people import REST
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
-from epijax.model.simulate import Run, simulate
-from epijax.studies.effect import Slope, effect_of_bias, factor_slope, has_prejudice_model
+from epijax.studies.effect import (
+    Slope,
+    Twins,
+    compare_twins,
+    factor_slope,
+    has_prejudice_model,
+    run_twins,
+)
 
 OVERALL = ("adoption", "cost", "wasted_cost", "completion_time", "waiting_time", "waiting_gap")
 PER_GROUP = ("adoption", "waiting_time", "mean_cost", "voice")
@@ -30,7 +36,7 @@ class Overview:
     blocked: np.ndarray
     blocked_if_fair: np.ndarray
     effects: dict[str, pd.DataFrame]  # per arm, from `effect_of_bias`
-    runs: dict[str, tuple[Run, Run]]  # per arm, biased and fair
+    runs: dict[str, Twins]
     slope: Slope | None
 
     @property
@@ -53,14 +59,9 @@ def overview(
     groups = {name: mask for name, mask in members.items() if mask.any()}
     metrics = [*OVERALL, *(f"{metric}[{name}]" for name in groups for metric in PER_GROUP)]
     arms = {NO_POLICY: None} | ({} if policy is None else {WITH_POLICY: policy})
-    twins = scenario, scenario.fair()
+    runs = {name: run_twins(scenario, arm, steps) for name, arm in arms.items()}
+    tables = compare_twins(scenario, list(runs.values()), metrics, shuffles, random_seed, progress)
     varies = has_prejudice_model(scenario)
-    options = {"steps": steps, "shuffles": shuffles, "random_seed": random_seed}
-
-    def both(arm: Policy | None) -> tuple[Run, Run]:
-        biased, fair = (simulate(twin, policy=arm, steps=steps) for twin in twins)
-        return biased, fair
-
     headline = "adoption" if policy is None else "cost"
     return Overview(
         scenario=scenario,
@@ -68,12 +69,9 @@ def overview(
         shuffles=shuffles if varies else 0,
         groups=groups,
         unreachable=~np.asarray(theory.reachable(scenario)),
-        blocked=np.asarray(theory.blocked(twins[0])),
-        blocked_if_fair=np.asarray(theory.blocked(twins[1])),
-        effects={
-            name: effect_of_bias(scenario, metrics, policy=arm, progress=progress, **options)
-            for name, arm in arms.items()
-        },
-        runs={name: both(arm) for name, arm in arms.items()},
+        blocked=np.asarray(theory.blocked(scenario)),
+        blocked_if_fair=np.asarray(theory.blocked(scenario.fair())),
+        effects=dict(zip(runs, tables, strict=True)),
+        runs=runs,
         slope=factor_slope(scenario, headline, policy, steps) if varies else None,
     )
