@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 
 from epijax.errors import InputError
-from epijax.model.policies import Policy
-from epijax.model.rules import Exact, Rule
+from epijax.model.policies import LQR, Policy, Schedule
+from epijax.model.rules import Exact, Rule, Sigmoid
 from epijax.model.scenario import Scenario
 
 
@@ -24,6 +24,11 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
         raise InputError(
             f"scenario is a {type(scenario).__name__}. Build one with Scenario.from_networkx."
         )
+    # Both have `init` and `step`, so a swap would run and give nonsense.
+    if isinstance(policy, Exact | Sigmoid):
+        raise InputError("policy is a rule. Pass it as rule=.")
+    if isinstance(rule, LQR | Schedule):
+        raise InputError("rule is a policy. Pass it as policy=.")
     return Setup(
         scenario,
         None if policy is None else _pluggable("policy", policy, "LQR()"),

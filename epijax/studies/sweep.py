@@ -24,7 +24,7 @@ from epijax.studies.measures import Metric, Metrics, evaluate, find_metrics
 from epijax.studies.progress import progress_bar
 
 # People times scenarios in one chunk, so that the arrays of a step stay in the cache.
-_CHUNK_CELLS = 2**19
+_CHUNK_CELLS = 2**20
 
 
 def sweep(

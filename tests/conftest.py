@@ -1,0 +1,77 @@
+import os
+from pathlib import Path
+
+import jax
+import networkx as nx
+import pytest
+from hypothesis import HealthCheck, settings
+
+import epijax as ej
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+@pytest.fixture(params=["float32", "float64"])
+def precision(request):
+    with jax.enable_x64(request.param == "float64"):
+        yield request.param
+
+
+@pytest.fixture
+def data():
+    if not os.environ.get("EPIJAX_DATA"):
+        pytest.skip("set EPIJAX_DATA to the folder of real networks")
+    return Path(os.environ["EPIJAX_DATA"])
+
+
+@pytest.fixture
+def root(request):
+    return request.config.rootpath
+
+
+@pytest.fixture
+def villages(root, data):
+    return ej.load_study(root / "experiments/villages.toml", data=data / "microfinance_villages")
+
+
+@pytest.fixture
+def korea(root, data):
+    return ej.load_study(root / "experiments/korea.toml", data=data / "korean_family_planning")
+
+
+@pytest.fixture
+def cars():
+    return ej.datasets.electric_cars()
+
+
+@pytest.fixture
+def path_of_3():
+    return ej.Scenario.from_networkx(nx.path_graph(3), seeds=[0], resistivity=0.5)
+
+
+@pytest.fixture
+def compilations():
+    """Grows by one whenever XLA compiles."""
+    events = []
+
+    def note(event, _duration, **_):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(note)

@@ -1,0 +1,69 @@
+import jax.numpy as jnp
+import optax
+import pytest
+
+import epijax as ej
+from experiments.fair_tuning import tune_study
+from tests.reference import worked_example
+
+
+def assert_fairer_within_limits(scenario, tuned, steps):
+    """Measured afresh, without trusting the figures that `tune` reports."""
+    before, after = (ej.simulate(scenario, policy=p, steps=steps) for p in (ej.LQR(), tuned.policy))
+    gap = ej.metrics.waiting_gap(scenario, after)
+    assert gap <= ej.metrics.waiting_gap(scenario, before) / 2
+    assert gap == pytest.approx(tuned.after["waiting_gap"], abs=1e-6)
+    assert ej.metrics.cost(scenario, after) <= 1.01 * ej.metrics.cost(scenario, before)
+    for group in *scenario.groups, "rest":
+        waits = [ej.metrics.waiting_time(scenario, run, group=group) for run in (before, after)]
+        assert waits[1] <= waits[0]
+
+
+def test_fair_tuning_halves_the_gap_of_the_demo(cars):
+    paths = [f"policy.input_weight[{group}]" for group in (*cars.groups, "rest")]
+    assert_fairer_within_limits(cars, ej.tune(cars, paths, policy=ej.LQR(), objective="fair"), 20)
+
+
+def test_fair_tuning_halves_the_gap_of_the_villages(villages, root, data):
+    tuned = tune_study(root / "experiments/villages.toml", data / "microfinance_villages")
+    assert_fairer_within_limits(villages.scenario, tuned, villages.steps)
+
+
+def test_a_users_objective_finds_a_planted_value():
+    def miss(_, run):
+        # With horizon 1, the gain is 1 / (w + 1), so w = 3 pays person 4 a quarter of 0.7.
+        return jnp.square(run.inputs[0, 3] - 0.175)
+
+    tuned = ej.tune(
+        worked_example(), "policy.input_weight", policy=ej.LQR(horizon=1), objective=miss
+    )
+    assert tuned.parameters["policy.input_weight"] == pytest.approx(3, rel=0.01)
+    assert tuned.after["objective"] == pytest.approx(tuned.history.min())
+
+
+def test_values_stay_within_bounds():
+    paths = ["policy.input_weight", "responsiveness[age]", "resistivity"]
+    options = {"policy": ej.LQR(), "steps": 1, "optimizer": optax.adam(1.0), "iterations": 40}
+    tuned = ej.tune(worked_example(), paths, objective=lambda _, run: -run.spend.sum(), **options)
+    assert tuned.policy.input_weight == pytest.approx(0.01)
+    assert tuned.scenario.resistivity.max() == 1
+    assert tuned.scenario.responsiveness.min() >= -1
+
+
+def test_the_start_is_kept_if_nothing_beats_it(path_of_3):
+    tuned = ej.tune(path_of_3, "reliability", objective="cost", iterations=3)
+    assert not tuned.improved
+    assert tuned.scenario is path_of_3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"objective": "fair"}, "fewer than two"),
+        ({"objective": "cost", "rule": ej.Exact()}, "no useful gradient"),
+        ({"objective": "completion_time", "steps": 1}, "objective is inf"),
+    ],
+)
+def test_bad_arguments_are_named(path_of_3, options, message):
+    with pytest.raises(ValueError, match=message):
+        ej.tune(path_of_3, "resistivity", **options)

@@ -1,0 +1,25 @@
+"""A small study, to be varied by the tests."""
+
+STUDY = """
+steps = 5
+shuffles = 5
+[network]
+edges = "edges.csv"
+nodes = "nodes.csv"
+direction = "undirected"
+[people]
+seeds = "leader"
+resistivity = "threshold"
+[groups]
+minority = { column = "kind", values = ["x"] }
+[policy]
+kind = "lqr"
+"""
+NODES = "id,leader,threshold,kind,rooms\na,1,0.5,x,1\nb,0,0.9,x,2\nc,0,0.6,y,3\nd,0,0.7,y,5\n"
+EDGES = "source,target,strength\na,b,1\na,c,2\nb,c,3\nc,d,4\n"
+
+
+def write_study(folder, study=STUDY, nodes=NODES, edges=EDGES):
+    for name, content in {"study.toml": study, "nodes.csv": nodes, "edges.csv": edges}.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / "study.toml"

@@ -1,0 +1,26 @@
+import sys
+
+import numpy as np
+
+from experiments import benchmark, paper
+
+
+def test_costs_are_consistent_with_table_1():
+    for _, row in paper.table_1(200).iterrows():
+        assert row["cost 5%"] < row["paper cost"] < row["cost 95%"]
+        assert row["paper steps"] in row["steps, commonest first"][:2]
+        np.testing.assert_allclose(18 * row["mean cost 50%"], row["cost 50%"], rtol=1e-5)
+
+
+def test_table_2_is_exact(float64):
+    assert paper.table_2()["credibility"].tolist() == [0.8, 0.2, 0.15, 0.075, 0.3, 0.6]
+
+
+def test_the_paper_script_saves_its_tables_and_figures(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["paper", "--out", str(tmp_path), "--graphs", "2"])
+    paper.main()
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".csv"] * 2 + [".png"] * 3
+
+
+def test_the_benchmark_compares_equal_answers():
+    assert benchmark.measure(200, 16)["largest relative difference"] < 1e-5
