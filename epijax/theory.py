@@ -80,10 +80,13 @@ def bias_balance(scenario: Scenario, *, adopters: Any = None) -> jax.Array:
     Over the seeds, which `adopters` defaults to, that means an LQR input no higher than the fair
     one (Lemma 6.1). A balance within rounding of 0 is 0.
     """
-    scenario = in_current_precision(scenario)
-    adopting = (
-        scenario.seeds if adopters is None else _mask(scenario, "adopters", adopters).astype(float)
-    )
+    adopting = scenario.seeds if adopters is None else _mask(scenario, "adopters", adopters)
+    return _balance(scenario, adopting)
+
+
+@jax.jit
+def _balance(scenario: Scenario, adopting: jax.Array) -> jax.Array:
+    scenario, adopting = in_current_precision(scenario), adopting.astype(float)
     biased, fair = attention(scenario), attention(scenario.fair())
     # With D = r - gamma, the balance is r_b gamma_a - r_a gamma_b.
     helping = fair.heard(1 - adopting) * biased.heard(adopting)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
@@ -42,7 +43,7 @@ def test_a_fixed_point_is_where_the_simulation_stays(society, adopters):
 def test_the_balance_says_whether_bias_helps_the_next_step(society, adopters):
     scenario = society.scenario().replace(seeds=adopters)
     balance = np.asarray(ej.theory.bias_balance(society.scenario(), adopters=adopters))
-    fair = replace(society, factor=dict.fromkeys(society.groups, 1))
+    fair = replace(society, factor=dict.fromkeys(society.groups, Fraction(1)))
     shift = [society.share(x, adopters) - fair.share(x, adopters) for x in range(PEOPLE)]
     assert np.sign(balance).tolist() == [(one > 0) - (one < 0) for one in shift]
 

@@ -74,6 +74,10 @@ def _build(settings: Settings, folder: Path) -> Study:
 
     groups = {key: people.select(f"groups.{key}", given) for key, given in settings.groups.items()}
     seeds = people.select("people.seeds", settings.people.seeds).members
+    numbers: dict[str, Any] = {
+        name: people.values(f"people.{name}", getattr(settings.people, name), DOMAINS[name])
+        for name in PER_PERSON
+    }
     scenario = Scenario.from_edges(
         **_ties(network, edges, everyone.ids, kept),
         people=len(people.ids),
@@ -82,10 +86,7 @@ def _build(settings: Settings, folder: Path) -> Study:
         groups={name: group.members for name, group in groups.items()},
         unknown=np.any([np.zeros_like(seeds), *(group.unknown for group in groups.values())], 0),
         bias=None if settings.bias is None else Bias(**settings.bias.model_dump()),
-        **{
-            name: people.values(f"people.{name}", getattr(settings.people, name), DOMAINS[name])
-            for name in PER_PERSON
-        },
+        **numbers,
     )
     scenario, policy, _ = set_parameters(
         scenario, _applicable(settings), policy=_policy(settings, people)

@@ -24,7 +24,7 @@ class Domain:
     open_high: bool = False
     reason: str = ""
 
-    def contains(self, values: np.ndarray) -> np.ndarray:
+    def contains(self, values: np.ndarray | np.floating) -> np.ndarray:
         above = values > self.low if self.open_low else values >= self.low
         below = values < self.high if self.open_high else values <= self.high
         return np.isfinite(values) & above & below
@@ -98,7 +98,7 @@ def checked(
     place = "" if values.ndim == 0 else f" {locate(first) if locate else f'at position {first}'}"
     fault = "too extreme for float32" if domain.contains(values.flat[first]) else "out of range"
     raise InputError(
-        f"{name} is {values.flat[first]:.9g}{place}, which is {fault}. {domain.remedy}"
+        f"{name} is {values.flat[first]:.7g}{place}, which is {fault}. {domain.remedy}"
     )
 
 

@@ -4,7 +4,7 @@ Credibility depends only on the speaker and on the groups that speaker and liste
 such pair that occurs is a *channel*: one column of the matrix, whose rows are the listeners.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import jax
@@ -78,7 +78,7 @@ def _capacity(audience: np.ndarray, group_count: np.ndarray) -> int:
 def distinct_ties(
     speakers: np.ndarray,
     listeners: np.ndarray,
-    values: dict[str, jax.Array],
+    values: Mapping[str, jax.Array | np.ndarray],
     *,
     directed: bool,
     describe: Callable[[int], str],

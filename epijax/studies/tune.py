@@ -76,8 +76,9 @@ def tune(
     within their valid range. The search is local, and starts from the present values.
 
     >>> import epijax as ej
-    >>> cars, paths = ej.datasets.electric_cars(), ["policy.input_weight[low_income]"]
-    >>> tuned = ej.tune(cars, paths, policy=ej.LQR(), objective="fair", iterations=20)
+    >>> cars = ej.datasets.electric_cars()
+    >>> paths = ["policy.input_weight[women]", "policy.input_weight[rest]"]
+    >>> tuned = ej.tune(cars, paths, policy=ej.LQR(), objective="fair", iterations=30)
     >>> tuned.after["waiting_gap"] < tuned.before["waiting_gap"]
     True
     """

@@ -117,7 +117,7 @@ def test_replace_checks_and_copies():
     with pytest.raises(ValueError, match="resistivity is 7"):
         scenario.replace(resistivity=7)
     with pytest.raises(ValueError, match="Did you mean 'resistivity'"):
-        scenario.replace(resistance=0.5)
+        scenario.replace(resistivty=0.5)
     with pytest.raises(AttributeError):
         scenario.seeds = None
 

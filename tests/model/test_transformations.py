@@ -122,7 +122,7 @@ def test_a_scenario_can_be_built_inside_jit():
         )
 
     traced = jax.jit(lambda *numbers: smooth_cost(build(*numbers)))(0.7, 2.0)
-    assert traced == pytest.approx(smooth_cost(build(0.7)), rel=1e-6)
+    assert traced == pytest.approx(float(smooth_cost(build(0.7))), rel=1e-6)
 
 
 def test_speakers_of_reliability_zero_give_share_zero_and_finite_gradients():
@@ -164,13 +164,15 @@ def test_new_numbers_labels_and_shuffles_compile_nothing(compilations):
         )
         return ej.simulate(scenario, policy=ej.LQR(), rule=ej.Sigmoid(temperature), steps=7)
 
+    weakly_typed, on_device = jnp.asarray(0.7), jnp.full(34, 0.9)
+    compilations.clear()
     call(0, 0.5, 0.02, 0.5)
     assert compilations
     compilations.clear()
     call(1, 1, 1, 1)
-    call(2, np.float64(0.3), np.float32(0.1), jnp.asarray(0.7))
+    call(2, np.float64(0.3), np.float32(0.1), weakly_typed)
     call(3, np.full(34, 0.2), 0.05, 2)
-    call(4, jnp.full(34, 0.9), 0.01, np.int64(1))
+    call(4, on_device, 0.01, np.int64(1))
     assert not compilations
 
 

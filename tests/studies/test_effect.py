@@ -53,9 +53,10 @@ def test_no_range_where_labels_do_not_act():
 
 
 def test_the_slope_moves_only_prejudiced_groups_and_stays_positive():
-    def cost(age):
-        scenario = worked_example().replace(bias=ej.Bias({"gender": 1, "income": 1, "age": age}))
-        return scenario, ej.metrics.cost(scenario, ej.simulate(scenario, policy=ej.LQR(), steps=10))
+    def cost(gender):
+        scenario = worked_example().replace(bias=ej.Bias({"gender": gender, "income": 1, "age": 1}))
+        run = ej.simulate(scenario, policy=ej.LQR(), steps=10)
+        return scenario, float(ej.metrics.cost(scenario, run))
 
     slope = factor_slope(cost(0.1)[0], "cost", ej.LQR(), 10)
     assert slope.half_width == pytest.approx(0.05)

@@ -62,7 +62,7 @@ def test_gradients_match_finite_differences(float64):
             for name in "cost", "adoption":
                 high, low = (measured(name, base, path, value + d * along) for d in (1e-6, -1e-6))
                 slope = (found[f"d_{name}_d_{path}"].values[index] * along).sum()
-                assert slope == pytest.approx((high - low) / 2e-6, abs=1e-7)
+                assert slope == pytest.approx(float(high - low) / 2e-6, abs=1e-7)
 
 
 def test_exact_values_stand_beside_smooth_gradients(tmp_path):
