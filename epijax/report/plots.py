@@ -19,7 +19,7 @@ def adoption_by_group(found: Overview, title: str) -> Figure:
     groups = found.groups or {"everyone": np.ones(found.scenario.people, bool)}
     columns = min(len(groups), 4)
     rows = math.ceil(len(groups) / columns)
-    figure = Figure(figsize=(max(2.7 * columns, 7), 2.6 * rows + 1.1), layout="constrained")
+    figure = Figure(figsize=(max(2.7 * columns, 8), 2.6 * rows + 1.1), layout="constrained")
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, (name, members) in zip(panels.flat, groups.items(), strict=False):
         for arm, runs in found.runs.items():

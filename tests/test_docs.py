@@ -1,0 +1,46 @@
+"""The examples of the manual run, and do what its text says."""
+
+import json
+import re
+
+import matplotlib
+import pytest
+
+import epijax as ej
+from tests.studies_on_disk import write_study
+
+
+def blocks(path, language):
+    return re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def execute(sources):
+    names = {"__name__": "example"}
+    exec("\n".join(sources), names)
+    return names
+
+
+def test_the_readme_example(root):
+    cost = execute(blocks(root / "README.md", "python"))["grid"]["cost"]
+    assert cost[0] > cost[1] > cost[2]
+
+
+def test_the_python_page(root):
+    names = execute(blocks(root / "docs/python.md", "python"))
+    swept = names["grid"]["d_cost_d_bias.factor"][4, 1].item()
+    assert names["slope"] == pytest.approx(swept, rel=1e-3)
+    assert names["tuned"].improved
+
+
+def test_the_notebook(root):
+    matplotlib.use("agg")
+    cells = json.loads((root / "notebooks/first_study.ipynb").read_text())["cells"]
+    names = execute("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    assert names["tuned"].improved
+
+
+def test_the_study_file_example(root, tmp_path):
+    (study,) = blocks(root / "docs/study-file.md", "toml")
+    nodes = "id,leader,rooms,caste\na,1,1,scheduled_caste\nb,0,2,obc\nc,0,3,\nd,0,1,obc\n"
+    scenario = ej.load_study(write_study(tmp_path, study, nodes)).scenario
+    assert scenario.members("rest").tolist() == [False, True, False, True]
