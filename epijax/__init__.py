@@ -4,12 +4,18 @@ from epijax import datasets, metrics, theory
 from epijax._version import __version__
 from epijax.io.study import load_study
 from epijax.model.bias import Bias
+from epijax.model.messages import MessagePassing
 from epijax.model.paths import get_parameter, set_parameters
 from epijax.model.policies import LQR, Schedule
 from epijax.model.rules import Exact, Sigmoid
 from epijax.model.scenario import Scenario
 from epijax.model.simulate import Run, simulate
+from epijax.report.sensitivity_plots import plot
 from epijax.studies.effect import effect_of_bias
+from epijax.studies.sensitivity.attribution import attribute
+from epijax.studies.sensitivity.local import sensitivity
+from epijax.studies.sensitivity.ranges import global_sensitivity
+from epijax.studies.sensitivity.tipping import tipping_points
 from epijax.studies.sweep import sweep
 from epijax.studies.tune import tune
 
@@ -17,19 +23,25 @@ __all__ = [
     "LQR",
     "Bias",
     "Exact",
+    "MessagePassing",
     "Run",
     "Scenario",
     "Schedule",
     "Sigmoid",
     "__version__",
+    "attribute",
     "datasets",
     "effect_of_bias",
     "get_parameter",
+    "global_sensitivity",
     "load_study",
     "metrics",
+    "plot",
+    "sensitivity",
     "set_parameters",
     "simulate",
     "sweep",
     "theory",
+    "tipping_points",
     "tune",
 ]

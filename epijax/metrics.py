@@ -43,7 +43,7 @@ def adoption(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.A
 
 def cost(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
     """The sum of all inputs paid from step 0 on, to all people or to a group."""
-    return jnp.where(_members(scenario, group), run.spend, 0).sum()
+    return _among(run.spend, _members(scenario, group)).sum()
 
 
 def mean_cost(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
@@ -53,7 +53,7 @@ def mean_cost(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.
 
 def wasted_cost(scenario: Scenario, run: Run) -> jax.Array:
     """The sum of the inputs paid to unreachable people."""
-    return jnp.where(reachable(scenario), 0, run.spend).sum()
+    return _among(run.spend, ~reachable(scenario)).sum()
 
 
 def completion_time(scenario: Scenario, run: Run) -> jax.Array:
@@ -62,8 +62,8 @@ def completion_time(scenario: Scenario, run: Run) -> jax.Array:
     Under a smooth rule it is the longest wait, once all those people are past one half.
     """
     counted = reachable(scenario)
-    complete = jnp.all(~counted | (run.final_adoption >= 0.5))
-    return jnp.where(complete, jnp.where(counted, run.waiting, 0).max(), jnp.inf)
+    complete = ~_among(run.final_adoption < 0.5, counted).any()
+    return jnp.where(complete, _among(run.waiting, counted).max(), jnp.inf)
 
 
 def waiting_time(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
@@ -87,7 +87,8 @@ def lqr_objective(scenario: Scenario, run: Run) -> jax.Array:
     error = run.resistivity - policy.init(scenario).target[None]
     tracking = ((1 - run.adoption) * error**2).sum(axis=0)
     effort = (run.inputs**2).sum(axis=0)
-    return (policy.tracking_weight * tracking + policy.input_weight * effort).sum()
+    loss = policy.tracking_weight * tracking + policy.input_weight * effort
+    return _among(loss, _members(scenario, None)).sum()
 
 
 def adoption_gap(scenario: Scenario, run: Run) -> jax.Array:
@@ -118,8 +119,18 @@ def _members(scenario: Scenario, group: str | None) -> jax.Array:
 def _mean(values: jax.Array, heads: jax.Array | float, among: jax.Array) -> jax.Array:
     """The sum of `values` per head, where each person counts as `heads`."""
     count = jnp.where(among, heads, jnp.zeros_like(values, shape=())).sum()
-    mean = jnp.where(among, values, 0).sum() / jnp.where(count > 0, count, 1)
+    mean = _among(values, among).sum() / jnp.where(count > 0, count, 1)
     return jnp.where(count > 0, mean, jnp.nan)
+
+
+def _among(values: jax.Array, members: jax.Array) -> jax.Array:
+    """The members' values, and 0 for others."""
+    if values.shape != members.shape:
+        raise InputError(
+            f"The run's totals have shape {values.shape}, but the scenario has {members.size:,} "
+            "people. Give one run of this scenario, or vmap the metric over a batch of runs."
+        )
+    return jnp.where(members, values, 0)
 
 
 def _spread(values: jax.Array) -> jax.Array:

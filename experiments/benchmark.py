@@ -10,7 +10,9 @@ import os
 import platform
 import statistics
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -86,6 +88,19 @@ def measure(people: int, scenarios: int) -> dict[str, float]:
     }
 
 
+def in_fresh_processes(task: Callable[[], dict], count: int) -> list[dict]:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        return [pool.submit(task).result() for _ in range(count)]
+
+
+def print_spread(repeats: list[dict[str, float]]) -> None:
+    print(f"{'':30}{'median':>10}{'least':>10}{'most':>10}")
+    for name in repeats[0]:
+        values = [repeat[name] for repeat in repeats]
+        print(f"{name:30}{statistics.median(values):10.3g}{min(values):10.3g}{max(values):10.3g}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=10_000)
@@ -93,21 +108,15 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=5)
     options = parser.parse_args()
 
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        repeats = [
-            pool.submit(measure, options.people, options.scenarios).result()
-            for _ in range(options.processes)
-        ]
+    repeats = in_fresh_processes(
+        partial(measure, options.people, options.scenarios), options.processes
+    )
     print(
         f"{options.people:,} people, {population(options.people).ties:,} ties, "
         f"{options.scenarios} scenarios; {jax.devices()[0].device_kind}, {platform.machine()}, "
         f"{os.cpu_count()} cores; jax {jax.__version__}"
     )
-    print(f"{'':30}{'median':>10}{'least':>10}{'most':>10}")
-    for name in repeats[0]:
-        values = [repeat[name] for repeat in repeats]
-        print(f"{name:30}{statistics.median(values):10.3g}{min(values):10.3g}{max(values):10.3g}")
+    print_spread(repeats)
 
 
 if __name__ == "__main__":

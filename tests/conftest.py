@@ -2,12 +2,14 @@ import os
 from pathlib import Path
 
 import jax
+import matplotlib
 import networkx as nx
 import pytest
 from hypothesis import HealthCheck, settings
 
 import epijax as ej
 
+matplotlib.use("agg")
 settings.register_profile(
     "quick",
     max_examples=60,

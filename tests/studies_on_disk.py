@@ -1,4 +1,8 @@
-"""A small study, to be varied by the tests."""
+"""A small study, to be varied by the tests, and the command line that runs it."""
+
+from typer.testing import CliRunner
+
+from epijax.cli import app
 
 STUDY = """
 steps = 5
@@ -23,3 +27,13 @@ def write_study(folder, study=STUDY, nodes=NODES, edges=EDGES):
     for name, content in {"study.toml": study, "nodes.csv": nodes, "edges.csv": edges}.items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder / "study.toml"
+
+
+def invoke(*arguments, exit_code=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == exit_code, result.stderr
+    return result
+
+
+def shape(value):
+    return {key: shape(item) for key, item in value.items()} if isinstance(value, dict) else None

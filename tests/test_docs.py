@@ -3,7 +3,6 @@
 import json
 import re
 
-import matplotlib
 import pytest
 
 import epijax as ej
@@ -33,7 +32,6 @@ def test_the_python_page(root):
 
 
 def test_the_notebook(root):
-    matplotlib.use("agg")
     cells = json.loads((root / "notebooks/first_study.ipynb").read_text())["cells"]
     names = execute("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     assert names["tuned"].improved

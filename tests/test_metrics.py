@@ -73,3 +73,10 @@ def test_known_figures_of_the_korean_survey(korea):
     np.testing.assert_allclose(table.loc["cost", ["biased", "fair"]], [513.7, 513.5], atol=0.06)
     np.testing.assert_allclose(table.loc[names[2], ["biased", "fair"]], [0.199, 0.25], atol=5e-4)
     assert table.loc["wasted_cost", "biased"] == pytest.approx(182 * 0.6, rel=1e-5)
+
+
+@pytest.mark.parametrize("metric", [metrics.adoption, metrics.cost, metrics.completion_time])
+def test_a_batch_of_runs_is_refused(path_of_3, metric):
+    runs = jax.vmap(lambda rho: ej.simulate(path_of_3.replace(resistivity=rho)))(np.ones(2))
+    with pytest.raises(ValueError, match="vmap the metric"):
+        metric(path_of_3, runs)

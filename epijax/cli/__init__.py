@@ -7,10 +7,12 @@ import typer
 from epijax._version import __version__
 from epijax.cli.demo import demo
 from epijax.cli.run import run
+from epijax.cli.sensitivity import sensitivity
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command()(run)
 app.command()(demo)
+app.command()(sensitivity)
 
 
 def _print_version(asked: bool) -> None:

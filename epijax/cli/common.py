@@ -3,7 +3,7 @@
 import sys
 import tomllib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,26 +12,25 @@ import typer
 from rich.console import Console
 
 from epijax.errors import InputError, InputWarning
-from epijax.io import results
-from epijax.io.study import Study
-from epijax.report import plots
-from epijax.report.screen import print_overview
+from epijax.io import output
 from epijax.report.text import printable
-from epijax.studies.overview import overview
-from epijax.studies.tune import Tuned
 
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Read the tables from here, not beside the study file."),
+]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a value, as in bias.factor=0.3."),
 ]
 Out = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Save people.csv, summary.json and adoption.png here."),
+    typer.Option(metavar="DIR", help="Save the summary, tables and plots here."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in --out.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only the summary, as JSON.")]
 
-_FILES = ("people.csv", "summary.json", "adoption.png")
 _PIPE_WIDTH = 110
 
 
@@ -65,10 +64,10 @@ def parse_overrides(assignments: Sequence[str] | None) -> dict[str, Any]:
     return overrides
 
 
-def check_out(out: Path | None, overwrite: bool) -> None:
+def check_out(out: Path | None, names: Sequence[str], overwrite: bool) -> None:
     """Refuse an unusable --out before the work starts."""
     if out is not None:
-        results.check_folder(out, _FILES, overwrite)
+        output.check_folder(out, names, overwrite)
 
 
 def shows_progress() -> bool:
@@ -76,31 +75,12 @@ def shows_progress() -> bool:
     return sys.stderr.isatty()
 
 
-def report(
-    study: Study,
-    notes: Sequence[str],
-    *,
-    out: Path | None,
-    as_json: bool,
-    tuned: Tuned | None = None,
-) -> None:
-    """Run the study, save its results if asked, and only then print."""
-    found = overview(
-        study.scenario,
-        study.policy,
-        steps=study.steps,
-        shuffles=study.settings["shuffles"],
-        random_seed=study.settings["random_seed"],
-        progress=shows_progress(),
-    )
-    summary = results.summary_json(study, found, tuned)
-    if out is not None:
-        picture = plots.png(plots.adoption_by_group(found, notes[0]))
-        contents = results.people_csv(found).encode(), summary.encode(), picture
-        results.save(out, dict(zip(_FILES, contents, strict=True)))
-        typer.echo(f"Saved {', '.join(_FILES)} in {printable(str(out))}", err=True)
-    if as_json:
-        typer.echo(summary, nl=False)
-        return
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
-    print_overview(console, found, notes, tuned)
+def console() -> Console:
+    """Standard output, as wide as the terminal."""
+    return Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+
+
+def save(out: Path, files: Mapping[str, bytes]) -> None:
+    """Save results, and say where."""
+    output.save(out, files)
+    typer.echo(f"Saved {', '.join(files)} in {printable(str(out))}", err=True)

@@ -1,6 +1,7 @@
 """`epijax demo`."""
 
 from epijax.cli import common
+from epijax.cli.overview import FILES, report
 from epijax.datasets import electric_cars
 from epijax.io.settings import RunSettings, validate
 from epijax.io.study import Study
@@ -21,7 +22,7 @@ def demo(
 ) -> None:
     """Run a study of synthetic people, and tune its policy for fairness. Needs no file."""
     with common.plain_messages():
-        common.check_out(out, overwrite)
+        common.check_out(out, FILES, overwrite)
         given = common.parse_overrides(assignments)
         keys = {key: given.pop(key) for key in list(given) if key in RunSettings.model_fields}
         settings = validate(RunSettings, {"title": _TITLE, "parameters": given} | keys, "--set")
@@ -37,4 +38,4 @@ def demo(
             progress=common.shows_progress(),
         )
         study = Study(scenario, policy, settings.steps, settings.model_dump())
-        common.report(study, [str(settings.title), _NOTE], out=out, as_json=as_json, tuned=tuned)
+        report(study, [str(settings.title), _NOTE], out=out, as_json=as_json, tuned=tuned)

@@ -1,20 +1,13 @@
 """`epijax run`."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
 from epijax.cli import common
+from epijax.cli.overview import FILES, report
 from epijax.io.study import load_study
 
 
 def run(
-    study_file: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")],
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Read the tables from here, not beside the study file."),
-    ] = None,
+    study_file: common.StudyFile,
+    data: common.Data = None,
     assignments: common.Set = None,
     out: common.Out = None,
     overwrite: common.Overwrite = False,
@@ -22,9 +15,9 @@ def run(
 ) -> None:
     """Report who adopts, what the policy spends, and what prejudice changes."""
     with common.plain_messages():
-        common.check_out(out, overwrite)
+        common.check_out(out, FILES, overwrite)
         study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
         notes = [study.settings.get("title", study_file.name)]
         if study.left_out:
             notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
-        common.report(study, notes, out=out, as_json=as_json)
+        report(study, notes, out=out, as_json=as_json)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epijax.errors import InputError, warn
+from epijax.errors import InputError, listing, warn
 from epijax.io.columns import Population
 from epijax.io.settings import NetworkSection, Settings, read_settings
 from epijax.io.tables import Table, read_table
@@ -101,13 +101,11 @@ def _build(settings: Settings, folder: Path) -> Study:
 
 def _applicable(settings: Settings) -> dict[str, float]:
     """The parameter paths, less those of a policy that has been switched off."""
-    unused = [
-        path
-        for path in settings.parameters
-        if path.startswith("policy.") and settings.policy.kind == "none"
-    ]
-    if unused:
-        warn(f'{unused[0]} has no effect, as policy.kind is "none".')
+    if settings.policy.kind != "none":
+        return settings.parameters
+    keys = [f"policy.{key}" for key in sorted(settings.policy.model_fields_set - {"kind"})]
+    if unused := keys + [path for path in settings.parameters if path.startswith("policy.")]:
+        warn(f'Ignored {listing(unused)}, as policy.kind is "none".')
     return {path: value for path, value in settings.parameters.items() if path not in unused}
 
 

@@ -21,8 +21,11 @@ def measure_batch(
     values: dict[Path, jax.Array],
     steps: int,
     measure: Callable[[Scenario, Run], T],
-) -> T:
-    """`measure` of a run for each position on the last axis of `values`, which it keeps last."""
+) -> tuple[T, Any]:
+    """`measure` of a run, and the rule's last state, at each place on the last axis of `values`.
+
+    That axis stays last in the results.
+    """
     setup = in_current_precision(setup)
     columns = [Batched(value) for value in values.values()]
     size = columns[0].array.shape[-1]
@@ -43,4 +46,4 @@ def measure_batch(
         return measure(one.scenario, finish(one, last, records))
 
     state, records = loop(step, batch_all(each(start, network), size), steps)
-    return arrays(batch_all(each(measured, state, records), size))
+    return arrays((batch_all(each(measured, state, records), size), state.rule))

@@ -102,6 +102,16 @@ def checked(
     )
 
 
+def unlabelled(name: str, value: Any) -> Any:
+    """Refuse a mapping or pandas object where its labels could only be ignored."""
+    if hasattr(value, "items"):
+        raise InputError(
+            f"{name} has labels, which cannot be matched here. Give a plain array in the "
+            "scenario's order; set_parameters also takes a value for each person by label."
+        )
+    return value
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
     """`value` as a Python integer of at least `least`."""
     remedy = f"Give a whole number of at least {least}."

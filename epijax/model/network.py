@@ -21,6 +21,7 @@ class Network(NamedTuple):
 
     speakers: jax.Array  # (ties,)
     listeners: jax.Array  # (ties,)
+    reverse: jax.Array  # (ties,): the tie that runs the other way, or -1
     component: jax.Array  # (people,): the strongly connected component
 
 
@@ -34,8 +35,18 @@ class Channels(NamedTuple):
 
 def build_network(speakers: np.ndarray, listeners: np.ndarray, people: int) -> Network:
     """Store ties that `distinct_ties` has cleaned."""
-    parts = speakers, listeners, components(speakers, listeners, people, "strong")
+    strong = components(speakers, listeners, people, "strong")
+    parts = speakers, listeners, _reverse(speakers, listeners), strong
     return Network(*(jnp.asarray(part.astype(np.int32)) for part in parts))
+
+
+def _reverse(speakers: np.ndarray, listeners: np.ndarray) -> np.ndarray:
+    pair = np.minimum(speakers, listeners).astype(np.int64) << 32 | np.maximum(speakers, listeners)
+    order = np.argsort(pair)
+    mutual = np.flatnonzero(pair[order[1:]] == pair[order[:-1]])
+    reverse = np.full(len(pair), -1)
+    reverse[order[mutual]], reverse[order[mutual + 1]] = order[mutual + 1], order[mutual]
+    return reverse
 
 
 def components(

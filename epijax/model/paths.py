@@ -1,15 +1,16 @@
 """Parameter paths: one way to name any number in a scenario, policy or rule."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from epijax.errors import InputError, suggest
-from epijax.model.bias import Bias, in_group_order
-from epijax.model.domains import DOMAINS, NON_NEGATIVE, Domain, numbers
+from epijax.model.bias import Bias, check_bias, in_group_order
+from epijax.model.domains import DOMAINS, NON_NEGATIVE, Domain, numbers, unlabelled
+from epijax.model.people import People
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario
@@ -171,10 +172,15 @@ def write(setup: Setup, values: Mapping[Path, Any]) -> Setup:
     return write_fields(setup, whole_fields(setup, values))
 
 
+def in_writing_order(paths: Iterable[Path]) -> list[Path]:
+    """Whole fields come before single groups."""
+    return sorted(paths, key=lambda path: path.group is not None)
+
+
 def whole_fields(setup: Setup, values: Mapping[Path, Any]) -> dict[str, jax.Array]:
     """What the fields that these paths touch would become."""
     fields: dict[str, Any] = {}
-    for path in sorted(values, key=lambda path: path.group is not None):
+    for path in in_writing_order(values):
         present = fields.get(path.field, read(setup, Path(path.field, None)))
         fields[path.field] = _combined(setup, path, present, values[path])
     return fields
@@ -182,10 +188,14 @@ def whole_fields(setup: Setup, values: Mapping[Path, Any]) -> dict[str, jax.Arra
 
 def _combined(setup: Setup, path: Path, present: jax.Array, given: Any) -> jax.Array:
     """The whole field, after setting one path."""
-    scenario = setup.scenario
-    if path.field in PER_PERSON and hasattr(given, "items"):
-        given = getattr(scenario.replace(**{path.field: given}), path.field)
-    value, full = numbers(str(path), given, path.domain), shape_in_full(setup, path)
+    scenario, name = setup.scenario, path.field.rpartition(".")[2]
+    full, people = shape_in_full(setup, path), People(scenario.people, scenario.labels)
+    if hasattr(given, "items") and path.field.startswith("bias.") and path.group is None:
+        bias = check_bias(Bias(**{name: dict(given)}), scenario.groups)
+        given = in_group_order(getattr(bias, name), scenario.groups)
+    elif hasattr(given, "items") and full == (people.count,) and path.field not in PER_TIE:
+        given = people.in_node_order(str(path), given)
+    value = numbers(str(path), unlabelled(str(path), given), path.domain)
     if value.shape not in ((), full):
         wanted = f"one number, or an array of shape {full}" if full else "one number"
         raise InputError(f"{path} has shape {value.shape}. Give {wanted}.")

@@ -37,7 +37,7 @@ class People:
         if isinstance(given, str):
             given = self._attribute(name, given)
         elif hasattr(given, "items"):
-            given = self._in_node_order(name, given)
+            given = self.in_node_order(name, given)
         values = numbers(name, given, locate=self._locate)
         check_per_person(name, values, self.count)
         return jnp.broadcast_to(values, (self.count,))
@@ -47,7 +47,7 @@ class People:
         if isinstance(given, str):
             given = self._attribute(name, given)
         elif isinstance(given, Mapping) or (hasattr(given, "items") and _is_mask(given)):
-            given = self._in_node_order(name, given)
+            given = self.in_node_order(name, given)
         elif not isinstance(given, jax.core.Tracer | Iterable):
             raise InputError(f"{name} is {given!r}. Give a list of people, such as [{given!r}].")
         elif not isinstance(given, jax.Array | np.ndarray):
@@ -101,16 +101,17 @@ class People:
 
     def _named(self, name: str, labels: list[Any]) -> np.ndarray:
         positions = [self._position(name, label) for label in labels]
-        if len(set(positions)) < len(labels) == self.count:
+        if len(set(positions)) < len(labels) and set(labels) <= {0, 1}:
             raise InputError(
-                f"{name} repeats labels and has one entry per person. If it is a 0/1 mask, give "
+                f"{name} repeats the labels 0 or 1. If it is a 0/1 mask, give "
                 "it as booleans; if it is a list of labels, name each person once."
             )
         mask = np.zeros(self.count)
         mask[positions] = 1
         return mask
 
-    def _in_node_order(self, name: str, mapping: Any) -> list[Any]:
+    def in_node_order(self, name: str, mapping: Any) -> list[Any]:
+        """The values of a mapping, or pandas Series, that names everyone."""
         pairs = [(self._position(name, label), value) for label, value in mapping.items()]
         found = dict(pairs)
         if len(found) < len(pairs):

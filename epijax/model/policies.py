@@ -8,9 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.errors import InputError, warn
-from epijax.model.domains import check_per_person, numbers, whole_number
+from epijax.model.domains import check_per_person, numbers, unlabelled, whole_number
 from epijax.model.pytree import STATIC, assign, is_traced, pytree
 from epijax.model.scenario import Scenario
+
+
+def residue(like: jax.Array) -> float:
+    """The part of a resistivity that rounding can leave when it is paid off in full."""
+    return 64 * float(jnp.finfo(like.dtype).eps)
 
 
 class PolicyView(NamedTuple):
@@ -79,9 +84,13 @@ class LQR:
     ) -> None:
         assign(
             self,
-            tracking_weight=numbers("policy.tracking_weight", tracking_weight),
-            input_weight=numbers("policy.input_weight", input_weight),
-            margin=numbers("policy.margin", margin),
+            tracking_weight=numbers(
+                "policy.tracking_weight", unlabelled("policy.tracking_weight", tracking_weight)
+            ),
+            input_weight=numbers(
+                "policy.input_weight", unlabelled("policy.input_weight", input_weight)
+            ),
+            margin=numbers("policy.margin", unlabelled("policy.margin", margin)),
             horizon=whole_number("policy.horizon", horizon, 1),
             allow_negative=bool(allow_negative),
         )
@@ -110,7 +119,7 @@ class LQR:
             check_per_person(f"policy.{name}", getattr(self, name), scenario.people)
         gain = self.gain(scenario.responsiveness)
         # The true gain never closes the whole distance; rounding must not either.
-        largest = (1 - 8 * jnp.finfo(gain.dtype).eps) / -scenario.responsiveness
+        largest = (1 - 2 * residue(gain)) / -scenario.responsiveness
         aim = scenario.share(scenario.seeds) - self.margin
         return Feedback(jnp.where(gain < largest, gain, largest), jnp.where(aim >= 0, aim, 0))
 
@@ -142,7 +151,10 @@ class Schedule:
             step, person = divmod(position, np.shape(inputs)[-1])
             return f"at step {step} for the person at position {person}"
 
-        assign(self, inputs=numbers("policy.inputs", inputs, locate=locate))
+        assign(
+            self,
+            inputs=numbers("policy.inputs", unlabelled("policy.inputs", inputs), locate=locate),
+        )
         if self.inputs.ndim != 2 or self.inputs.size == 0:
             raise InputError(
                 f"policy.inputs has shape {self.inputs.shape}. Give a (steps, people) array."

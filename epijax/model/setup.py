@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 
 from epijax.errors import InputError
+from epijax.model.messages import MessagePassing
 from epijax.model.policies import LQR, Policy, Schedule
 from epijax.model.rules import Exact, Rule, Sigmoid
 from epijax.model.scenario import Scenario
@@ -25,7 +26,7 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
             f"scenario is a {type(scenario).__name__}. Build one with Scenario.from_networkx."
         )
     # Both have `init` and `step`, so a swap would run and give nonsense.
-    if isinstance(policy, Exact | Sigmoid):
+    if isinstance(policy, Exact | Sigmoid | MessagePassing):
         raise InputError("policy is a rule. Pass it as rule=.")
     if isinstance(rule, LQR | Schedule):
         raise InputError("rule is a policy. Pass it as policy=.")
@@ -42,7 +43,15 @@ def _pluggable(name: str, part: Any, example: str) -> Any:
             f"{name} is {part!r}. Give an object with `init` and `step` methods, such as "
             f"epijax.{example}."
         )
-    return _Opaque(part) if jax.tree_util.all_leaves([part]) else part
+    if jax.tree_util.all_leaves([part]):
+        return _Opaque(part)
+    for keys, leaf in jax.tree.leaves_with_path(part):
+        if isinstance(leaf, str) or callable(leaf):
+            raise InputError(
+                f"{name}{jax.tree_util.keystr(keys)} is {leaf!r}, but the leaves of a pytree must "
+                "be numbers. Mark it static with jax.tree_util.register_dataclass."
+            )
+    return part
 
 
 @jax.tree_util.register_static

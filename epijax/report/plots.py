@@ -2,11 +2,13 @@
 
 import io
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from epijax.report.sensitivity_plots import plot
 from epijax.report.text import printable
 from epijax.studies.overview import NO_POLICY, WITH_POLICY, Overview
 
@@ -39,6 +41,13 @@ def adoption_by_group(found: Overview, title: str) -> Figure:
         axes.set_ylabel("adoption")
     figure.suptitle(printable(title), parse_math=False, fontsize=11, wrap=True)
     figure.legend(handles=panels[0, 0].lines[:], loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def figure_of(result: Any) -> Figure:
+    """A result of a sensitivity study, on a figure of its own."""
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    plot(result, ax=figure.subplots())
     return figure
 
 

@@ -4,3 +4,8 @@
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would otherwise obey."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def element_name(element: object) -> str:
+    """A person or group by name, and a tie as speaker -> listener."""
+    return " -> ".join(map(str, element)) if isinstance(element, tuple) else str(element)

@@ -18,6 +18,8 @@ from epijax.model.simulate import Run, simulate
 Metric = Callable[[Scenario, Run], jax.Array]
 Metrics = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
 
+_BUILT_IN = [getattr(metrics, name) for name in metrics.__all__]
+
 
 @dataclass(frozen=True)
 class _InGroup:
@@ -30,10 +32,21 @@ class _InGroup:
         return self.function(scenario, run, group=self.group)
 
 
+class _Fresh:
+    """A user's function may read variables that have changed, so each study compiles it anew."""
+
+    def __init__(self, function: Metric) -> None:
+        self._function = function
+        self.__name__ = _name(function)
+
+    def __call__(self, scenario: Scenario, run: Run) -> jax.Array:
+        return self._function(scenario, run)
+
+
 def find_metric(scenario: Scenario, metric: str | Metric) -> Metric:
     """The function that a name such as "cost" or "voice[women]" stands for."""
     if callable(metric):
-        return metric
+        return metric if any(metric is ours for ours in _BUILT_IN) else _Fresh(metric)
     name, group = split_group(str(metric))
     if name not in metrics.__all__:
         raise InputError(f"There is no metric {metric!r}. {suggest(name, metrics.__all__)}")
@@ -63,6 +76,13 @@ def find_metrics(scenario: Scenario, given: Metrics) -> dict[str, Metric]:
     if not given:
         raise InputError("metrics is empty. Name at least one, such as 'adoption'.")
     return {name: find_metric(scenario, metric) for name, metric in given.items()}
+
+
+def find_one_metric(scenario: Scenario, metric: str | Metric) -> tuple[str, Metric]:
+    """A metric's name and function."""
+    if not (isinstance(metric, str) or callable(metric)):
+        raise InputError(f"metric is {metric!r}. Give one name, such as 'adoption', or a function.")
+    return _name(metric), find_metric(scenario, metric)
 
 
 def _name(metric: str | Metric) -> str:

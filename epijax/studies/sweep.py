@@ -12,19 +12,15 @@ import xarray as xr
 
 from epijax._version import __version__
 from epijax.errors import InputError
-from epijax.model.batch import measure_batch
 from epijax.model.domains import DOMAINS, whole_number
-from epijax.model.paths import Path, parse_all, read
+from epijax.model.paths import Path, in_writing_order, parse_all, read
 from epijax.model.policies import Policy
 from epijax.model.rules import Exact, Rule, Sigmoid
 from epijax.model.scenario import PER_TIE, Scenario
 from epijax.model.setup import Setup, make_setup
+from epijax.studies.chunks import batch_metrics, fitting_chunk, in_chunks
 from epijax.studies.grid import Grid
-from epijax.studies.measures import Metric, Metrics, evaluate, find_metrics
-from epijax.studies.progress import progress_bar
-
-# People times scenarios in one chunk, so that the arrays of a step stay in the cache.
-_CHUNK_CELLS = 2**20
+from epijax.studies.measures import Metric, Metrics, find_metrics
 
 
 def sweep(
@@ -65,11 +61,14 @@ def sweep(
     points, named = Grid(setup, grid), find_metrics(scenario, metrics)
     if clashes := [name for name in named if name in grid]:
         raise InputError(f"{clashes[0]!r} names both a metric and a path. Rename the metric.")
-    size = _chunk_size(scenario, points.size, chunk_size)
+    size = (
+        fitting_chunk(scenario) if chunk_size is None else whole_number("chunk_size", chunk_size, 1)
+    )
     functions, dimensions = tuple(named.values()), [str(path) for path in points.axes]
 
     def over_grid(chunk: Callable[[dict[Path, np.ndarray]], Any]) -> Any:
-        return _in_chunks(chunk, points, size, progress)
+        found = in_chunks(lambda some: chunk(points.values(some)), points.size, size, progress)
+        return jax.tree.map(lambda flat: flat.reshape(*flat.shape[:-1], *points.shape), found)
 
     def variables(prefix: str, table: np.ndarray) -> dict[str, Any]:
         return {prefix + name: (dimensions, row) for name, row in zip(named, table, strict=True)}
@@ -79,7 +78,7 @@ def sweep(
     wrt = parse_all(smooth, dimensions if gradients is True else gradients or ())
     found: dict[str, Any] = {}
     if is_exact or not wrt:
-        found |= variables("", over_grid(partial(_values, setup, functions, steps)))
+        found |= variables("", over_grid(partial(batch_metrics, setup, functions, steps)))
     if wrt:
         values, slopes = over_grid(partial(_gradients, smooth, functions, steps, wrt))
         found |= variables("smooth_" if is_exact else "", values)
@@ -94,14 +93,6 @@ def sweep(
     return _label(dataset, scenario)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _values(
-    setup: Setup, functions: tuple[Metric, ...], steps: int, values: dict[Path, jax.Array]
-) -> jax.Array:
-    """(metrics, scenarios)."""
-    return measure_batch(setup, values, steps, partial(evaluate, functions))
-
-
 @partial(jax.jit, static_argnums=(1, 2, 3))
 def _gradients(
     setup: Setup,
@@ -113,49 +104,26 @@ def _gradients(
     """The values, and for each path the (metrics, ..., scenarios) derivatives."""
     size = next(iter(values.values())).shape[-1]
 
-    def present(path: Path) -> jax.Array:
-        if path in values:
-            return values[path]
-        if path.is_multiplier or (shared := Path(path.field, None)) not in values:
+    def present(path: Path, varied: dict[Path, jax.Array]) -> jax.Array:
+        if path in varied:
+            return varied[path]
+        if path.is_multiplier or (shared := Path(path.field, None)) not in varied:
             value = read(setup, path)
             return jnp.broadcast_to(value[..., None], (*value.shape, size))
-        # One group's bias starts from the swept bias of all groups.
-        swept = values[shared]
-        return swept if swept.ndim == 1 else swept[setup.scenario.groups.index(str(path.group))]
+        # One group's bias follows that of all groups, in its value and its derivative.
+        whole = varied[shared]
+        return whole if whole.ndim == 1 else whole[setup.scenario.groups.index(str(path.group))]
 
-    def measured(varied: list[jax.Array]) -> jax.Array:
-        return _values(setup, functions, steps, values | dict(zip(wrt, varied, strict=True)))
+    def measured(changes: list[jax.Array]) -> jax.Array:
+        varied, change = dict(values), dict(zip(wrt, changes, strict=True))
+        for path in in_writing_order(wrt):
+            varied[path] = present(path, varied) + change[path]
+        return batch_metrics(setup, functions, steps, varied)
 
     # Scenarios do not interact, so one backward pass gives each its own gradient.
-    table, pull_back = jax.vjp(measured, [present(path) for path in wrt])
+    table, pull_back = jax.vjp(measured, [jnp.zeros_like(present(path, values)) for path in wrt])
     selectors = jnp.broadcast_to(jnp.eye(len(table))[:, :, None], (len(table), *table.shape))
     return table, jax.lax.map(lambda selector: pull_back(selector)[0], selectors)
-
-
-def _chunk_size(scenario: Scenario, scenarios: int, given: int | None) -> int:
-    if given is not None:
-        return min(whole_number("chunk_size", given, 1), scenarios)
-    fitting = 2 ** max((_CHUNK_CELLS // scenario.people).bit_length() - 1, 3)
-    return min(fitting, 4096, scenarios)
-
-
-def _in_chunks(
-    chunk: Callable[[dict[Path, np.ndarray]], Any], points: Grid, size: int, progress: bool
-) -> Any:
-    """Join the chunks' results, and unfold their last axis into the grid's shape."""
-    parts = []
-    with progress_bar(points.size, "scenarios", progress) as bar:
-        for first in range(0, points.size, size):
-            # The last chunk repeats its last scenario, so that all share one compilation.
-            scenarios = np.minimum(np.arange(first, first + size), points.size - 1)
-            parts.append(jax.device_get(chunk(points.values(scenarios))))
-            bar.update(min(size, points.size - first))
-
-    def join(*pieces: np.ndarray) -> np.ndarray:
-        whole = np.concatenate(pieces, axis=-1)[..., : points.size]
-        return whole.reshape(*whole.shape[:-1], *points.shape)
-
-    return jax.tree.map(join, *parts)
 
 
 def _own_dimensions(path: Path, count: int) -> list[str]:

@@ -12,7 +12,7 @@ import optax
 
 from epijax.errors import InputError, warn
 from epijax.model.domains import whole_number
-from epijax.model.paths import Path, parse_all, read, whole_fields, write, write_fields
+from epijax.model.paths import Path, parse_all, read, whole_fields, write
 from epijax.model.policies import Policy
 from epijax.model.rules import Exact, Rule, Sigmoid
 from epijax.model.scenario import Scenario
@@ -117,7 +117,7 @@ def tune(
             bar.update()
 
     improved = best is not before
-    found = _apply(exact, best_values) if improved else exact
+    found = write(exact, best_values) if improved else exact
     return Tuned(
         parameters={str(path): np.asarray(best_values[path], float)[()] for path in tunable},
         scenario=found.scenario,
@@ -147,7 +147,7 @@ def _slope(
     if hasattr(setup.rule, "temperature") and jax.tree.leaves(setup.rule):
         setup = write(setup, {_TEMPERATURE: cooling * read(setup, _TEMPERATURE)})
     _, pull_back = jax.vjp(
-        lambda at: measure(_apply(setup, _from_search(at)), functions, steps), position
+        lambda at: measure(write(setup, _from_search(at)), functions, steps), position
     )
     return pull_back(jax.grad(loss)(now, before))[0]
 
@@ -159,15 +159,18 @@ def _move(
     """The next position within bounds, its values and their exact metrics."""
     values = _from_search(optax.apply_updates(position, updates))
     values = {path: _bounded(path, value) for path, value in values.items()}
-    return _to_search(values), values, measure(_apply(setup, values), functions, steps)
+    for path in [path for path in values if path.is_multiplier]:
+        values[path] *= _correction(setup, values, path)
+    return _to_search(values), values, measure(write(setup, values), functions, steps)
 
 
-def _apply(setup: Setup, values: Values) -> Setup:
-    """Set the values. Multipliers can take a field out of bounds, so bound it again."""
-    fields = whole_fields(setup, values)
-    multiplied = {path.field for path in values if path.is_multiplier}
-    fields |= {name: _bounded(Path(name, None), fields[name]) for name in multiplied}
-    return write_fields(setup, fields)
+def _correction(setup: Setup, values: Values, path: Path) -> jax.Array:
+    """What brings a multiplier's members back within their field's bounds, despite rounding."""
+    field = whole_fields(setup, values)[path.field]
+    counted = setup.scenario.members(str(path.group)) & (field != 0)
+    ratio = jnp.where(counted, _bounded(Path(path.field, None), field) / field, 1)
+    shrink, grow = ratio.min(), ratio.max()
+    return jnp.where(shrink < 1, shrink * (1 - 1e-6), grow)
 
 
 def _is_logarithmic(path: Path) -> bool:

@@ -4,21 +4,9 @@ from pathlib import Path
 import matplotlib.image
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import epijax as ej
-from epijax.cli import app
-from tests.studies_on_disk import EDGES, NODES, STUDY, write_study
-
-
-def invoke(*arguments, exit_code=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == exit_code, result.stderr
-    return result
-
-
-def shape(value):
-    return {key: shape(item) for key, item in value.items()} if isinstance(value, dict) else None
+from tests.studies_on_disk import EDGES, NODES, STUDY, invoke, shape, write_study
 
 
 def test_version_1_of_each_format_still_holds(root, tmp_path):

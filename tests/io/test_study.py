@@ -128,6 +128,7 @@ def test_overrides_reach_parameter_paths(tmp_path):
         ({"edges": EDGES + "b,a,1\n"}, r"1 repeated tie.*edges.csv, row 6"),
         ({"edges": EDGES + "b,b,1\n"}, r"1 self-loop.*edges.csv, row 6"),
         ({"nodes": NODES.replace("x,2", "X,2")}, "leaves out 'X'"),
+        ({"study": STUDY.replace('"lqr"', '"none"\nhorizon = 3')}, "Ignored 'policy.horizon'"),
         ({"study": STUDY.replace('["x"]', '["x", "z"]')}, "lists 'z'"),
     ],
 )

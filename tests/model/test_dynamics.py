@@ -158,6 +158,7 @@ def test_a_plain_object_is_a_rule_and_may_change_between_calls(path_of_3):
         ({"policy": ej.LQR(input_weight=[1, 2])}, "each of the 3 people"),
         ({"policy": ej.Schedule([[1, 2]])}, "each of the 3 people"),
         ({"policy": ej.Sigmoid()}, "policy is a rule"),
+        ({"policy": PayTheLack("all")}, "policy.extra is 'all'.*static"),
         ({"rule": ej.LQR()}, "rule is a policy"),
     ],
 )

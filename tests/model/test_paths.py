@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import epijax as ej
@@ -46,3 +47,21 @@ def test_bad_paths_are_named(path, value, message):
 def test_bias_cannot_vary_when_credibility_is_given():
     with pytest.raises(ValueError, match="given per tie"):
         ej.sweep(worked_example().replace(credibility=0.5), {"bias.factor": [0.5]})
+
+
+def test_labelled_values_are_matched_or_refused():
+    backwards = pd.Series([1.0, 0.5, 0.25, 0.125], [4, 3, 2, 1])
+    values = {"policy.input_weight": backwards, "seeds": backwards}
+    scenario, policy, _ = ej.set_parameters(worked_example(), values, policy=ej.LQR())
+    assert scenario.seeds.tolist() == policy.input_weight.tolist() == [0.125, 0.25, 0.5, 1]
+    scenario, *_ = ej.set_parameters(
+        scenario, {"bias.factor": {"age": 3, "income": 2, "gender": 1}}
+    )
+    assert ej.get_parameter(scenario, "bias.factor").tolist() == [1, 2, 3]
+    for misread in (
+        lambda: ej.LQR(input_weight=backwards),
+        lambda: ej.Schedule(backwards.to_frame().T),
+        lambda: ej.sweep(scenario, {"resistivity": backwards.to_frame().T}),
+    ):
+        with pytest.raises(ValueError, match="has labels"):
+            misread()

@@ -81,3 +81,14 @@ def test_a_scheduled_input_of_zero_has_its_whole_gradient(path_of_3, resistivity
 def test_bad_values_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize("payments", [1, 3, 10])
+def test_paying_a_threshold_off_exactly_converts(precision, payments):
+    thresholds = np.arange(1, 100) / 100
+    alone = ej.Scenario.from_edges(
+        [], [], people=99, seeds=[], resistivity=thresholds, responsiveness=-0.7
+    )
+    for part, adopters in (1, 99), (0.9999, 0):
+        schedule = ej.Schedule([part * thresholds / 0.7 / payments] * payments)
+        assert ej.simulate(alone, policy=schedule, steps=11).final_adoption.sum() == adopters

@@ -85,6 +85,7 @@ def test_bad_input_is_named(changes, message):
         ({"seeds": [3]}, "seeds names 3"),
         ({"seeds": [-1]}, "seeds names -1"),
         ({"seeds": np.array([1, 0, 0])}, "give it as booleans"),
+        ({"seeds": [1, 0, 0, 0]}, "give it as booleans"),
         ({"weight": [1, -2]}, "weight is -2 for 1 -> 2"),
         ({"labels": "aab"}, "exactly once"),
         ({"credibility": 0.5, "bias": ej.Bias()}, "given per tie"),

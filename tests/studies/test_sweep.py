@@ -110,3 +110,23 @@ def test_a_second_sweep_compiles_nothing(cars, compilations):
 def test_bad_arguments_are_named(cars, grid, options, message):
     with pytest.raises(ValueError, match=message):
         ej.sweep(cars, grid, **options)
+
+
+def test_a_groups_factor_does_not_hide_the_shared_one():
+    paths = [f"bias.factor[{group}]" for group in worked_example().groups]
+    options = {"policy": ej.LQR(), "steps": 10, "metrics": "cost"}
+    found = ej.sweep(
+        worked_example(), {"bias.factor": [0.5]}, gradients=["bias.factor", *paths], **options
+    )
+    assert found["d_cost_d_bias.factor"].item() == pytest.approx(-0.678474, abs=2e-6)
+    assert sum(found[f"d_cost_d_{path}"].item() for path in paths) == pytest.approx(
+        -0.678474, abs=2e-6
+    )
+
+
+def test_a_users_metric_sees_the_variables_of_each_call(path_of_3):
+    def scaled(scenario, run):
+        return scale * ej.metrics.adoption(scenario, run)
+
+    for scale in 1, 2:
+        assert ej.sweep(path_of_3, {"resistivity": [0.5]}, metrics=scaled)["scaled"] == scale

@@ -67,3 +67,20 @@ def test_the_start_is_kept_if_nothing_beats_it(path_of_3):
 def test_bad_arguments_are_named(path_of_3, options, message):
     with pytest.raises(ValueError, match=message):
         ej.tune(path_of_3, "resistivity", **options)
+
+
+@pytest.mark.parametrize("field", ["policy.input_weight", "resistivity"])
+def test_the_parameters_repeat_the_result_at_a_bound(field):
+    def thrift(_, run):
+        return -run.spend.sum()
+
+    options = {"policy": ej.LQR(), "steps": 1, "optimizer": optax.adam(1.0), "iterations": 20}
+    tuned = ej.tune(
+        worked_example(), [f"{field}[gender]", f"{field}[age]"], objective=thrift, **options
+    )
+    scenario, policy, _ = ej.set_parameters(worked_example(), tuned.parameters, policy=ej.LQR())
+    assert thrift(scenario, ej.simulate(scenario, policy=policy, steps=1)) == pytest.approx(
+        tuned.after["objective"]
+    )
+    assert tuned.improved
+    assert policy.input_weight.min() > 0.00999

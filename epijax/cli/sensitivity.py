@@ -1,0 +1,133 @@
+"""`epijax sensitivity`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from epijax.cli import common
+from epijax.errors import InputError
+from epijax.io import sensitivity_results
+from epijax.io.study import load_study
+from epijax.report import plots
+from epijax.report.sensitivity_screen import print_sensitivities
+from epijax.studies.effect import has_prejudice_model
+from epijax.studies.sensitivity import attribution, local, ranges, tipping
+
+_SPAN = "PATH=LOW:HIGH"
+_SUMMARY = "sensitivity.json"
+
+
+def _option(name: str, metavar: str, description: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=description)
+
+
+def sensitivity(
+    study_file: common.StudyFile,
+    metric: Annotated[
+        str | None, _option("--metric", "NAME", "By default cost, or adoption without a policy.")
+    ] = None,
+    wrt: Annotated[
+        list[str] | None,
+        _option("--wrt", "PATH", "Differentiate in this. By default bias.factor and resistivity."),
+    ] = None,
+    noise: Annotated[float, _option("--noise", "SCALE", "The noise on thresholds.")] = 0.05,
+    method: Annotated[str, _option("--method", "NAME", ", ".join(local.METHODS))] = "auto",
+    runs: Annotated[int | None, _option("--runs", "N", "The most runs per estimate.")] = None,
+    by: Annotated[
+        str | None,
+        _option("--attribute", "BY", "Split the effect of bias by group, intersection or speaker."),
+    ] = None,
+    spans: Annotated[
+        list[str] | None, _option("--range", _SPAN, "Vary this for global indices. Repeatable.")
+    ] = None,
+    morris: Annotated[bool, typer.Option("--morris", help="Use Morris, and not Sobol.")] = False,
+    samples: Annotated[int | None, _option("--samples", "N", "For global indices.")] = None,
+    line: Annotated[str | None, _option("--tipping", _SPAN, "Find tipping points here.")] = None,
+    data: common.Data = None,
+    assignments: common.Set = None,
+    out: common.Out = None,
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Report how a result moves with the parameters, and whether that can be trusted.
+
+    With --attribute, --range or --tipping, it takes derivatives only if you give --wrt.
+    """
+    with common.plain_messages():
+        others = {"attribution": bool(by), "global": bool(spans), "tipping": bool(line)}
+        asked = {"derivatives": bool(wrt) or not any(others.values())} | others
+        kinds = [kind for kind, given in asked.items() if given]
+        if "derivatives" not in kinds and (noise, method, runs) != (0.05, "auto", None):
+            raise InputError("--noise, --method and --runs concern derivatives. Add --wrt.")
+        if "global" not in kinds and (morris or samples is not None):
+            raise InputError("--morris and --samples concern global indices. Add --range.")
+        bounds, between = (
+            _spans("--range", spans or []),
+            _spans("--tipping", [line] if line else []),
+        )
+        names = [f"{kind}.{suffix}" for kind in kinds for suffix in ("csv", "png")]
+        common.check_out(out, [_SUMMARY, *names], overwrite)
+
+        study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
+        scenario, seed = study.scenario, study.settings["random_seed"]
+        metric = metric or ("adoption" if study.policy is None else "cost")
+        wrt = wrt or [*["bias.factor"] * has_prejudice_model(scenario), "resistivity"]
+        every_option: dict[str, dict[str, Any]] = {
+            "derivatives": {"wrt": wrt, "noise": noise, "method": method, "runs": runs},
+            "attribution": {"by": by},
+            "global": {
+                "ranges": bounds,
+                "method": "morris" if morris else "sobol",
+                "samples": samples,
+            },
+            "tipping": {
+                "path": next(iter(between), ""),
+                "between": next(iter(between.values()), ()),
+            },
+        }
+        options = {
+            kind: {"metric": metric, **every_option[kind]}
+            | ({} if kind == "tipping" else {"random_seed": seed})
+            for kind in kinds
+        }
+        shared = {"policy": study.policy, "steps": study.steps, "progress": common.shows_progress()}
+        found = {kind: _STUDIES[kind](scenario, **options[kind], **shared) for kind in kinds}
+
+        summary = sensitivity_results.summary_json(study, options, found)
+        if out is not None:
+            files = {_SUMMARY: summary.encode()}
+            for kind, result in found.items():
+                files[f"{kind}.csv"] = sensitivity_results.table_csv(result).encode()
+                files[f"{kind}.png"] = plots.png(plots.figure_of(result))
+            common.save(out, files)
+        if as_json:
+            typer.echo(summary, nl=False)
+        else:
+            print_sensitivities(
+                common.console(), study.settings.get("title", study_file.name), found
+            )
+
+
+_STUDIES: dict[str, Any] = {
+    "derivatives": local.sensitivity,
+    "attribution": attribution.attribute,
+    "global": ranges.global_sensitivity,
+    "tipping": tipping.tipping_points,
+}
+
+
+def _spans(flag: str, texts: Sequence[str]) -> dict[str, tuple[float, float]]:
+    spans = {}
+    for text in texts:
+        path, _, ends = text.rpartition("=")
+        try:
+            low, high = map(float, ends.split(":"))
+        except ValueError:
+            path = ""
+        if not path:
+            raise InputError(f"{flag} {text} is not {_SPAN}. Write it as bias.factor=0.2:1.")
+        if path in spans:
+            raise InputError(f"{flag} names {path} twice. Give it one range.")
+        spans[path] = low, high
+    return spans

@@ -1,0 +1,90 @@
+"""JSON, CSV and the folder that holds them, as every command writes them."""
+
+import json
+import math
+import platform
+import tempfile
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from epijax._version import __version__
+from epijax.errors import InputError
+from epijax.io.study import Study
+from epijax.io.tables import as_numbers
+
+
+def as_json(summary: dict[str, Any], study: Study) -> str:
+    """A summary with the study's settings and the versions. What is not finite is null."""
+    provenance = {
+        "settings": study.settings,
+        "precision": str(study.scenario.resistivity.dtype),
+        "device": jax.devices()[0].device_kind,
+        "versions": {
+            "epijax": __version__,
+            "python": platform.python_version(),
+            **{package: version(package) for package in ("jax", "jaxlib", "numpy", "scipy")},
+        },
+    }
+    return json.dumps(_plain(summary | provenance), indent=2, allow_nan=False) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """A table, with an apostrophe before any text that a spreadsheet would run as a formula."""
+
+    def as_text(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if is_formula and np.isnan(as_numbers(np.array([cell]))[0]) else cell
+
+    texts = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
+    return table.assign(**texts).to_csv(index=False, lineterminator="\n")
+
+
+def check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Refuse a folder that cannot take these files, before any work is done."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file. Give --out a folder.")
+    for name in names:
+        if (folder / name).is_dir():
+            raise InputError(f"{folder / name} is a folder. Give --out another place.")
+        if (folder / name).exists() and not overwrite:
+            raise InputError(
+                f"{folder / name} exists. Give --out another folder, or add --overwrite."
+            )
+
+
+def save(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write all the files aside first, so that a failure leaves none of them behind."""
+    is_new = not folder.exists()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent if is_new else folder) as scratch:
+            staged = Path(scratch, "staged")
+            staged.mkdir()
+            for name, content in files.items():
+                (staged / name).write_bytes(content)
+            if is_new:
+                staged.rename(folder)
+            else:
+                for name in files:
+                    (staged / name).replace(folder / name)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Give --out another folder."
+        ) from None

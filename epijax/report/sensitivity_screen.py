@@ -1,0 +1,103 @@
+"""What `epijax sensitivity` prints."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from epijax.report.text import element_name, printable
+from epijax.studies.sensitivity.attribution import Attribution
+from epijax.studies.sensitivity.local import Sensitivity
+from epijax.studies.sensitivity.ranges import GlobalSensitivity
+from epijax.studies.sensitivity.tipping import Tipping
+
+Section = tuple[str, pd.DataFrame, Iterable[str]]
+
+
+def print_sensitivities(console: Console, title: str, found: Mapping[str, Any]) -> None:
+    """A heading, a table and a verdict for each result."""
+    console.print(Text(printable(title), "bold"))
+    for kind, result in found.items():
+        heading, rows, notes = _SECTIONS[kind](result)
+        console.print()
+        console.print(Text(printable(heading), "bold"))
+        if len(rows):
+            console.print(_table(rows))
+        for note in filter(None, notes):
+            console.print(Text(printable(note)))
+
+
+def _table(rows: pd.DataFrame) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, column in rows.items():
+        is_number = pd.api.types.is_numeric_dtype(column)
+        table.add_column(
+            name.replace("_", " "), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in rows.itertuples(index=False):
+        table.add_row(*(Text(printable(_cell(value))) for value in row))
+    return table
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "-" if pd.isna(value) else f"{value:.4g}"
+    if isinstance(value, list):
+        return ", ".join(map(str, value[:4])) + (", ..." if len(value) > 4 else "")
+    return element_name(value)
+
+
+def _derivatives(found: Sensitivity) -> Section:
+    rows = found.largest(5)
+    heading = (
+        f"Derivatives of {found.metric}, whose mean under threshold noise is {found.value:.5g} "
+        f"({found.exact_value:.5g} without noise)"
+    )
+    notes = [
+        f"{path}: {'trusted' if check.trusted else 'NOT TRUSTED'}; {check.method}, agreement "
+        f"{check.agreement:.2f}. {check.remedy} {check.tipping}".strip()
+        for path, check in found.checks.iterrows()
+    ]
+    shown = " Of each array, the largest five are shown." if len(rows) < len(found.table) else ""
+    rows = rows.drop(columns="sampled") if found.method == "sampled" else rows
+    return heading, rows, [*notes, f"From {found.runs:,} exact runs.{shown}"]
+
+
+def _attribution(found: Attribution) -> Section:
+    rows = found.largest(8)
+    rows = rows if rows["standard_error"].any() else rows.drop(columns="standard_error")
+    source = "Shapley values on the exact model"
+    if found.method == "gradients":
+        source = f"Integrated gradients on the smooth model, whose effect is {found.effect:+.4g}"
+    heading = f"The effect of bias on {found.metric}, {found.exact_effect:+.4g}, by {found.by}"
+    return (
+        heading,
+        rows.reset_index(),
+        [f"{source}.", found.remedy and f"NOT TRUSTED. {found.remedy}"],
+    )
+
+
+def _indices(found: GlobalSensitivity) -> Section:
+    heading = f"{found.method.title()} indices of {found.metric}, from {found.runs:,} exact runs"
+    if found.constant:
+        return heading, pd.DataFrame(), ["It is constant over these ranges, and has none."]
+    return heading, found.table.reset_index(), ["Low and high bound a 95% interval."]
+
+
+def _tipping(found: Tipping) -> Section:
+    heading = f"{len(found.table):,} tipping point(s) along {found.path}"
+    shown = "The largest are shown. " if len(found.table) > 8 else ""
+    note = f"{shown}Before and after: {found.metric}. Gained and lost: who tips as the value rises."
+    return heading, found.largest(8), [note if len(found.table) else ""]
+
+
+_SECTIONS: dict[str, Any] = {
+    "derivatives": _derivatives,
+    "attribution": _attribution,
+    "global": _indices,
+    "tipping": _tipping,
+}

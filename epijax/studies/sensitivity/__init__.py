@@ -1,0 +1,1 @@
+"""How results move with the parameters, with evidence for each figure."""

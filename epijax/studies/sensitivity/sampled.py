@@ -1,0 +1,199 @@
+"""Derivatives of a metric's mean under threshold noise, from exact runs, with standard errors."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.errors import InputError
+from epijax.model.batch import measure_batch
+from epijax.model.network import components
+from epijax.model.noisy import Noisy, log_probability
+from epijax.model.paths import Path, read, write
+from epijax.model.policies import LQR, Schedule
+from epijax.model.pytree import assign
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup
+from epijax.model.simulate import Run, simulate
+from epijax.studies.chunks import fitting_chunk
+from epijax.studies.measures import Metric, evaluate
+from epijax.studies.progress import progress_bar
+
+_OFFSETS = Path("rule.offsets", None)
+_TOTALS = ("final_adoption", "spend", "waiting")
+# Standard errors come from the spread between chunks, which needs enough of them.
+_LEAST_CHUNKS = 32
+LEAST_RUNS = 8 * _LEAST_CHUNKS  # two draws a chunk, and up to four runs a draw
+
+
+class Estimate(NamedTuple):
+    """A mean over chunks of runs."""
+
+    mean: np.ndarray
+    error: np.ndarray
+
+    @property
+    def relative_error(self) -> float:
+        """The length of the standard errors over that of the mean; 0 if nothing varied."""
+        error = float(np.linalg.norm(self.error))
+        return error and error / max(float(np.linalg.norm(self.mean)), 1e-300)
+
+
+class Sampler:
+    """Draws exact runs for one problem, and counts them in `used`."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        metric: Metric,
+        steps: int,
+        *,
+        noise: float,
+        runs: int,
+        generator: np.random.Generator,
+        progress: bool,
+    ) -> None:
+        self.setup = setup._replace(rule=Noisy(jnp.zeros(setup.scenario.people)))
+        self.metric, self.steps, self.noise, self.runs = metric, steps, noise, runs
+        self.generator, self.progress = generator, progress
+        self.size = max(min(fitting_chunk(setup.scenario), 256, runs // (4 * _LEAST_CHUNKS)), 2)
+        self.used = 0
+
+    def mean(self) -> Estimate:
+        """The metric's own mean."""
+        return self._average(lambda draws: [self._at({}, draws)], 1, lambda _: True)[0]
+
+    def differences(
+        self, path: Path, pairs: list[tuple[np.ndarray, np.ndarray]], target: float
+    ) -> list[Estimate]:
+        """metric(high) - metric(low) for each pair of values, all on common draws.
+
+        Stops once the first has a relative error of `target`.
+        """
+
+        def chunk(draws: jax.Array) -> list[jax.Array]:
+            return [self._at({path: b}, draws) - self._at({path: a}, draws) for a, b in pairs]
+
+        return self._average(chunk, 2 * len(pairs), lambda found: found[0].relative_error <= target)
+
+    def scores(self, paths: list[Path], target: float) -> list[Estimate]:
+        """Unbiased gradients in whole arrays, until all have a relative error of `target`."""
+        values = {path: read(self.setup, path) for path in paths}
+        shares = _person_shares(self.setup, self.metric, self.steps)
+        ends = np.asarray(self.setup.scenario.speakers), np.asarray(self.setup.scenario.listeners)
+        community = components(*ends, self.setup.scenario.people, "weak")
+        if not isinstance(self.setup.policy, LQR | Schedule | None):
+            community[:] = 0  # a user's policy may link people who share no tie
+        problem = self.setup, self.metric, self.steps, self.noise, shares, jnp.asarray(community)
+
+        def chunk(draws: jax.Array) -> list[jax.Array]:
+            gradient = _score_gradient(*problem, values, draws)
+            return [gradient[path] for path in paths]
+
+        return self._average(chunk, 1, lambda found: all(e.relative_error <= target for e in found))
+
+    def _at(self, values: dict[Path, np.ndarray], draws: jax.Array) -> jax.Array:
+        return _mean(self.setup, self.metric, self.steps, self.noise, values, draws)
+
+    def _average(
+        self,
+        chunk: Callable[[jax.Array], list[jax.Array]],
+        runs_per_draw: int,
+        is_enough: Callable[[list[Estimate]], bool],
+    ) -> list[Estimate]:
+        cost = self.size * runs_per_draw
+        most = max(self.runs // cost, 2)
+        means: list[np.ndarray] = []
+        pending = chunk(self._draws())
+        with progress_bar(most * cost, "runs", self.progress) as bar:
+            for count in range(1, most + 1):
+                draws = self._draws()  # while the chunk runs
+                latest = [np.asarray(part, float) for part in pending]
+                if not all(np.isfinite(part).all() for part in latest):
+                    raise InputError(
+                        "The metric or its gradient is not finite in some runs under threshold "
+                        "noise. Choose a metric that always has a value, such as waiting_time in "
+                        "place of completion_time."
+                    )
+                if not means:
+                    means, squares = latest, [np.zeros_like(part) for part in latest]
+                for index, part in enumerate(latest):  # Welford's update
+                    change = part - means[index]
+                    means[index] = means[index] + change / count
+                    squares[index] += change * (part - means[index])
+                self.used += cost
+                bar.update(cost)
+                errors = (np.sqrt(square / max(count * (count - 1), 1)) for square in squares)
+                found = list(map(Estimate, means, errors))
+                if count == most or (count >= _LEAST_CHUNKS and is_enough(found)):
+                    break
+                pending = chunk(draws)
+        return found
+
+    def _draws(self) -> jax.Array:
+        shape = self.setup.scenario.people, self.size
+        return jnp.asarray(self.generator.random(shape, np.float32))
+
+
+def _offsets(draws: jax.Array, noise: float) -> dict[Path, jax.Array]:
+    uniform = jnp.maximum(draws, 2.0**-25).astype(float)
+    return {_OFFSETS: noise * jnp.log(uniform / (1 - uniform))}
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _mean(
+    setup: Setup, metric: Metric, steps: int, noise: float, values: dict, draws: jax.Array
+) -> jax.Array:
+    measure = partial(evaluate, (metric,))
+    return measure_batch(write(setup, values), _offsets(draws, noise), steps, measure)[0].mean()
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _person_shares(setup: Setup, metric: Metric, steps: int) -> list[jax.Array]:
+    """The metric's slope in each person's totals, which splits it into a part per person."""
+    run = simulate(setup.scenario, policy=setup.policy, rule=setup.rule, steps=steps)
+
+    def of_totals(totals: list[jax.Array]) -> jax.Array:
+        changed = assign(copy.copy(run), **dict(zip(_TOTALS, totals, strict=True)))
+        return evaluate((metric,), setup.scenario, changed)[0]
+
+    return jax.grad(of_totals)([getattr(run, name) for name in _TOTALS])
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _score_gradient(
+    setup: Setup,
+    metric: Metric,
+    steps: int,
+    noise: float,
+    shares: list[jax.Array],
+    community: jax.Array,
+    values: dict[Path, jax.Array],
+    draws: jax.Array,
+) -> dict[Path, jax.Array]:
+    """The mean of df + f * d log P(history) over a chunk.
+
+    P is that of each person's bracket and not of their draw, so whoever was never close to
+    adopting adds no noise. From f we take two things that a person's draw cannot affect: the
+    other communities' part, and the mean of the other runs.
+    """
+
+    def measure(scenario: Scenario, run: Run) -> tuple[jax.Array, jax.Array]:
+        own = sum(share * getattr(run, name) for share, name in zip(shares, _TOTALS, strict=True))
+        return evaluate((metric,), scenario, run)[0], jnp.asarray(own)
+
+    def surrogate(values: dict[Path, jax.Array]) -> jax.Array:
+        varied, offsets = write(setup, values), _offsets(draws, noise)
+        (outcome, own), bracket = measure_batch(varied, offsets, steps, measure)
+        local = jax.ops.segment_sum(own, community, len(community))[community]
+        reward = local + (outcome - own.sum(axis=0))[None]
+        size = draws.shape[1]
+        advantage = (reward - reward.mean(axis=1, keepdims=True)) * size / (size - 1)
+        scored = jax.lax.stop_gradient(advantage) * log_probability(bracket, noise)
+        return outcome.mean() + scored.sum() / size
+
+    return jax.grad(surrogate)(values)

@@ -1,0 +1,195 @@
+"""Where along a parameter the exact outcome jumps, and who tips there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from epijax.model.batch import measure_batch
+from epijax.model.domains import whole_number
+from epijax.model.paths import Path, split_group
+from epijax.model.policies import Policy
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup, make_setup
+from epijax.model.simulate import Run
+from epijax.studies.chunks import fitting_chunk, in_chunks
+from epijax.studies.grid import checked_ranges
+from epijax.studies.measures import Metric, evaluate, find_one_metric
+from epijax.studies.progress import progress_bar
+
+_PRECISION = 1e-6  # as a part of the range
+# Jumps this close are one: a tie that rounding has split.
+_SAME_PLACE = 4 * _PRECISION
+
+
+class _Probe(NamedTuple):
+    """An exact run at a place between 0 and 1 along the line."""
+
+    place: float
+    metric: float
+    outcome: np.ndarray  # (people,): higher is earlier adoption
+
+
+@dataclass(frozen=True, eq=False)
+class Tipping:
+    """The result of `tipping_points`.
+
+    Attributes:
+        metric: The metric's name; `path` is the parameter's.
+        table: A row per jump, in rising order: `at`, the metric `before` and `after`, the number
+            of `people` who tip, and the labels of those `gained` and `lost` as the value rises.
+        curve: The metric at every value that was run.
+    """
+
+    metric: str
+    path: str
+    table: pd.DataFrame
+    curve: pd.Series
+
+    def largest(self, count: int) -> pd.DataFrame:
+        """The `count` jumps that move the most people, in rising order."""
+        return self.table.sort_values("people", ascending=False).head(count).sort_index()
+
+
+def tipping_points(
+    scenario: Scenario,
+    path: str,
+    between: tuple[float, float],
+    *,
+    metric: str | Metric = "adoption",
+    policy: Policy | None = None,
+    steps: int = 20,
+    timing: bool | None = None,
+    least_people: int = 1,
+    resolution: int = 256,
+    progress: bool = True,
+) -> Tipping:
+    """Find where it changes who adopts, or when, by a grid and then bisection.
+
+    Args:
+        path: A parameter path. A per-person one gives everyone the same value; to scale people's
+            own values, use a group's multiplier.
+        between: The range (low, high). Jumps are located to a millionth of it.
+        metric: What to report on both sides of each jump.
+        timing: Also count adopting earlier (`gained`) or later (`lost`). By default it does,
+            unless the metric is one of adoption.
+        least_people: Leave out smaller jumps, which is also faster.
+        resolution: The grid's intervals. A change that is undone within one goes unseen.
+
+    >>> import epijax as ej, networkx as nx
+    >>> path = ej.Scenario.from_networkx(nx.path_graph(3), seeds=[0], resistivity=0.3)
+    >>> jumps = ej.tipping_points(path, "resistivity", (0.1, 0.9)).table
+    >>> jumps["at"].round(3).tolist(), jumps["lost"].tolist()
+    ([0.5], [[1, 2]])
+    """
+    setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
+    name, function = find_one_metric(scenario, metric)
+    ((parsed, (low, high)),) = checked_ranges(setup, {path: between}).items()
+    if timing is None:
+        timing = split_group(name)[0] not in ("adoption", "adoption_gap", "worst_adoption")
+    probe = partial(_probe, setup, parsed, low, high, function, steps, bool(timing))
+    grid = np.linspace(0, 1, whole_number("resolution", resolution, 1) + 1)
+    jumps, curve = _search(probe, grid, whole_number("least_people", least_people, 1), progress)
+
+    labels = scenario.labels or range(scenario.people)
+    rows = []
+    for left, right in jumps:
+        gained, lost = (
+            [labels[person] for person in np.flatnonzero(changed).tolist()]
+            for changed in (right.outcome > left.outcome, right.outcome < left.outcome)
+        )
+        at = low + (high - low) * (left.place + right.place) / 2
+        rows.append([at, left.metric, right.metric, len(gained) + len(lost), gained, lost])
+    table = pd.DataFrame(rows, columns=["at", "before", "after", "people", "gained", "lost"])
+    values = pd.Index([low + (high - low) * place for place in curve], name=path)
+    return Tipping(name, path, table, pd.Series(curve.values(), values, name=name).sort_index())
+
+
+def largest_tip(
+    setup: Setup, path: Path, low: np.ndarray, high: np.ndarray, steps: int
+) -> tuple[np.ndarray, int] | None:
+    """The value and size of the largest jump on a line, if it moves a tenth of the people."""
+    probe = partial(_probe, setup, path, low, high, _nothing, steps, False)
+    least = max(setup.scenario.people // 10, 2)
+    jumps, _ = _search(probe, np.linspace(0, 1, 16), least, progress=False)
+    if not jumps:
+        return None
+    left, right = max(jumps, key=_size)
+    return low + (high - low) * left.place, _size((left, right))
+
+
+def _nothing(scenario: Scenario, run: Run) -> jax.Array:
+    return jnp.zeros(())
+
+
+def _size(jump: tuple[_Probe, _Probe]) -> int:
+    return int(np.count_nonzero(jump[0].outcome != jump[1].outcome))
+
+
+def _search(
+    probe: Callable[[np.ndarray], list[_Probe]], grid: np.ndarray, least: int, progress: bool
+) -> tuple[list[tuple[_Probe, _Probe]], dict[float, float]]:
+    """The jumps of `least` people or more, and the metric at each place tried."""
+    probes = probe(grid)
+    curve = {one.place: one.metric for one in probes}
+    intervals = [pair for pair in pairwise(probes) if _size(pair) >= least]
+    halvings = max(int(np.ceil(np.log2(grid[1] / _PRECISION))), 0)
+    with progress_bar(halvings, "halvings", progress) as bar:
+        for _ in range(halvings):
+            if not intervals:
+                break
+            middles = probe(np.array([(left.place + right.place) / 2 for left, right in intervals]))
+            curve |= {one.place: one.metric for one in middles}
+            intervals = [
+                half
+                for (left, right), middle in zip(intervals, middles, strict=True)
+                for half in ((left, middle), (middle, right))
+                if _size(half) >= least
+            ]
+            bar.update()
+    jumps: list[tuple[_Probe, _Probe]] = []
+    for left, right in intervals:
+        is_same = jumps and left.place - jumps[-1][1].place <= _SAME_PLACE
+        jumps.append((jumps.pop()[0] if is_same else left, right))
+    return [jump for jump in jumps if _size(jump) >= least], curve
+
+
+def _probe(
+    setup: Setup,
+    path: Path,
+    low: np.ndarray,
+    high: np.ndarray,
+    metric: Metric,
+    steps: int,
+    timing: bool,
+    places: np.ndarray,
+) -> list[_Probe]:
+    size = min(fitting_chunk(setup.scenario), 16)
+    # Whole chunks only, so that every round of the search shares one compilation.
+    padded = np.pad(places, (0, -len(places) % size), mode="edge")
+
+    def chunk(some: np.ndarray) -> Any:
+        values = low[..., None] + (high - low)[..., None] * padded[some]
+        return _outcomes(setup, metric, steps, timing, {path: values})
+
+    metrics, outcomes = in_chunks(chunk, len(padded), size, progress=False)
+    return [
+        _Probe(float(place), float(value), outcome.copy())
+        for place, value, outcome in zip(places, metrics[0], outcomes.T, strict=False)
+    ]
+
+
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def _outcomes(setup: Setup, metric: Metric, steps: int, timing: bool, values: dict) -> Any:
+    def measure(scenario: Scenario, run: Run) -> tuple[jax.Array, jax.Array]:
+        adopted = run.final_adoption >= 1
+        outcome = (adopted - run.waiting).astype(jnp.int32) if timing else adopted
+        return evaluate((metric,), scenario, run), outcome
+
+    return measure_batch(setup, values, steps, measure)[0]

@@ -1,0 +1,149 @@
+from itertools import product
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import epijax as ej
+from experiments import fidelity
+
+NOISE, STEPS = 0.1, 3
+SPEAKERS, LISTENERS = np.array([0, 0, 1, 2, 2, 4]), np.array([1, 2, 2, 1, 3, 5])
+NUMBERS = {
+    "resistivity": np.array([0.5, 0.6, 0.5, 0.9, 0.5, 0.95]),
+    "reliability": np.array([0.8, 0.5, 0.6, 0.5, 0.5, 0.5]),
+    "bias.factor": np.array(0.5),
+    "policy.input_weight": np.full(6, 4.0),
+}
+
+
+def two_villages():
+    return ej.Scenario.from_edges(
+        SPEAKERS,
+        LISTENERS,
+        people=6,
+        seeds=[0, 4],
+        groups={"doubted": [0]},
+        resistivity=NUMBERS["resistivity"],
+        reliability=NUMBERS["reliability"],
+    )
+
+
+def expected(numbers, metric):
+    """The exact mean, as a sum over every history of its probability. LQR has horizon 1."""
+    weights = np.zeros((6, 6))
+    weights[LISTENERS, SPEAKERS] = numbers["reliability"][SPEAKERS]
+    weights[:, 0] *= numbers["bias.factor"]
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    gain = 1 / (numbers["policy.input_weight"] + 1) if metric == "cost" else 0
+    total = 0
+    for first, second, third, fifth in product(range(1, STEPS + 2), repeat=4):
+        when = np.array([0, first, second, third, 0, fifth])
+        target = np.maximum(weights @ (when == 0) - 0.005, 0)
+        rho, chances, cost = numbers["resistivity"], [np.zeros(6)], 0
+        for step in range(STEPS):
+            share = weights @ (when <= step)
+            chances.append(np.where(share > 0, expit((share - rho) / NOISE), 0))
+            paid = np.maximum(gain * (rho - target), 0) * (when > step)
+            rho, cost = rho - paid, cost + paid.sum()
+        by_step = np.diff([*chances, np.ones(6)], axis=0)
+        probability = np.prod([by_step[when[x] - 1, x] for x in np.flatnonzero(when)])
+        total += probability * (cost if metric == "cost" else np.mean(when <= STEPS))
+    return total
+
+
+@pytest.mark.parametrize("metric", ["adoption", "cost"])
+def test_sampled_derivatives_match_enumeration(metric):
+    policy = ej.LQR(horizon=1, input_weight=NUMBERS["policy.input_weight"])
+    paths = list(NUMBERS)[: 4 if metric == "cost" else 3]
+    options = {"policy": policy if metric == "cost" else None, "steps": STEPS, "noise": NOISE}
+    found = ej.sensitivity(two_villages(), metric, paths, **options)
+    assert (found.trusted, found.method, found.remedy) == (True, "sampled", "")
+    assert found.value == pytest.approx(expected(NUMBERS, metric), rel=0.01)
+
+    truth = []
+    for path in paths:
+        for nudge in 1e-6 * np.eye(NUMBERS[path].size):
+            ends = (NUMBERS[path] + sign * nudge.reshape(NUMBERS[path].shape) for sign in (1, -1))
+            high, low = (expected(NUMBERS | {path: end}, metric) for end in ends)
+            truth.append((high - low) / 2e-6)
+    table = found.table
+    assert np.all(np.abs(table["derivative"] - truth) <= 4 * table["standard_error"] + 1e-5)
+    assert table["standard_error"].max() < 0.03 * np.abs(truth).max()
+    np.testing.assert_array_equal(found.gradient["resistivity"], table["derivative"][:6])
+    assert table["elasticity"][1] == pytest.approx(table["derivative"][1] * 0.6 / found.value)
+
+
+def test_the_fidelity_experiment_on_one_graph():
+    case = fidelity.make_case(next(fidelity.graphs())[1], 30, 0.05, False, "adoption")
+    methods = {"default": {}, "sigmoid": {"method": "sigmoid"}}
+    default, sigmoid = fidelity.compare(case, 2**15, methods)
+    assert default["cosine"] > 0.95
+    assert (default["flagged"], default["factor close"]) == (False, True)
+    assert sigmoid["cosine"] < 0.8
+    assert sigmoid["flagged"]
+    assert sigmoid["claimed"] == pytest.approx(sigmoid["cosine"], abs=0.1)
+
+
+def test_few_runs_are_flagged_and_a_seed_repeats_them(cars):
+    def found(seed):
+        with pytest.warns(UserWarning, match="Do not trust.*Raise `runs`"):
+            return ej.sensitivity(
+                cars, "adoption", "resistivity", runs=256, method="sampled", random_seed=seed
+            )
+
+    first, again, other = (found(seed).gradient["resistivity"].tolist() for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_auto_takes_a_smooth_rule_where_samples_are_noisy():
+    hub, leaves = np.zeros(300, int), np.arange(1, 301)
+    star = ej.Scenario.from_edges(hub, leaves, people=301, seeds=[0], resistivity=1)
+    star = star.replace(resistivity=np.linspace(0.9, 1, 301))
+    found = ej.sensitivity(star, "adoption", "resistivity", steps=1, runs=2048)
+    chance = expit((1 - star.resistivity[1:]) / 0.05)
+    assert (found.method, found.trusted) == ("message_passing", True)
+    np.testing.assert_allclose(
+        found.gradient["resistivity"][1:], -chance * (1 - chance) / 0.05 / 301, rtol=1e-4
+    )
+
+
+def test_a_groups_factor_does_not_hide_the_shared_one():
+    paths, options = ["bias.factor", "bias.factor[doubted]"], {"steps": STEPS, "noise": NOISE}
+    found = ej.sensitivity(two_villages(), "adoption", paths, method="message_passing", **options)
+    assert found.gradient[paths[0]] == pytest.approx(found.gradient[paths[1]])
+    assert found.gradient[paths[0]] > 0.1
+
+
+@pytest.mark.parametrize(
+    ("path", "policy", "remedy"),
+    [("seeds", None, "whole seeds"), ("policy.inputs", ej.Schedule(np.zeros((3, 6))), "are 0")],
+)
+def test_what_exact_runs_cannot_check_is_not_trusted(path, policy, remedy):
+    with pytest.warns(UserWarning, match=remedy):
+        found = ej.sensitivity(two_villages(), "adoption", path, policy=policy, steps=3, runs=4096)
+    assert not found.trusted
+    assert np.isfinite(found.gradient[path]).all()
+
+
+def test_a_nearby_tipping_point_warns():
+    ring = ej.Scenario.from_networkx(nx.cycle_graph(21), seeds=[0], resistivity=0.49)
+    with pytest.warns(UserWarning, match=r"tipping point is near: at 1.02 in .* of 20 people"):
+        ej.sensitivity(ring, "adoption", "resistivity[rest]", steps=10)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"method": "sample"}, "Did you mean 'sampled'"),
+        ({"noise": 0}, "noise is 0"),
+        ({"runs": 10}, "at least 256"),
+        ({"wrt": []}, "wrt is empty"),
+        ({"metric": ["cost"]}, "Give one name"),
+        ({"metric": "completion_time"}, "not finite in some runs"),
+    ],
+)
+def test_bad_arguments_are_named(path_of_3, changes, message):
+    with pytest.raises(ValueError, match=message):
+        ej.sensitivity(path_of_3, **{"metric": "adoption", "wrt": "resistivity"} | changes)
