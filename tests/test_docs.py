@@ -31,6 +31,12 @@ def test_the_python_page(root):
     assert names["tuned"].improved
 
 
+def test_the_sensitivity_page(root):
+    names = execute(blocks(root / "docs/sensitivity.md", "python"))
+    assert names["found"].trusted
+    assert names["tips"].table["people"].sum() > 0
+
+
 def test_the_notebook(root):
     cells = json.loads((root / "notebooks/first_study.ipynb").read_text())["cells"]
     names = execute("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")

@@ -83,8 +83,7 @@ def _attribution(ax: "Axes", found: Attribution) -> tuple[str, str]:
     rows = found.largest(_MOST_BARS)
     names = [element_name(name) for name in rows.index]
     _bars(ax, names, rows["part"], 1.96 * rows["standard_error"].fillna(0), found.trusted)
-    smooth = f", smooth {found.effect:+.4g}" if found.method == "gradients" else ""
-    title = f"By {found.by}: exact effect {found.exact_effect:+.4g}{smooth}{_doubt(found.trusted)}"
+    title = f"By {found.by}: exact effect {found.effect:+.4g}{_doubt(found.trusted)}"
     return title, f"part of the effect of bias on {found.metric}"
 
 

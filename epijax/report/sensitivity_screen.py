@@ -72,8 +72,8 @@ def _attribution(found: Attribution) -> Section:
     rows = rows if rows["standard_error"].any() else rows.drop(columns="standard_error")
     source = "Shapley values on the exact model"
     if found.method == "gradients":
-        source = f"Integrated gradients on the smooth model, whose effect is {found.effect:+.4g}"
-    heading = f"The effect of bias on {found.metric}, {found.exact_effect:+.4g}, by {found.by}"
+        source = f"Integrated gradients on the smooth model, at temperature {found.temperature:.2g}"
+    heading = f"The effect of bias on {found.metric}, {found.effect:+.4g}, by {found.by}"
     return (
         heading,
         rows.reset_index(),

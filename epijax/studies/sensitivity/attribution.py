@@ -1,5 +1,6 @@
 """Whose credibility matters: the effect of bias, split into parts that add up to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,6 +23,8 @@ from epijax.studies.measures import Metric, find_one_metric, measure
 from epijax.studies.sensitivity.splitting import integrated_gradients, shapley
 
 _FACTOR = Path("bias.factor", None)
+_TEMPERATURES = [0.02 / 2**halvings for halvings in range(10)]
+_NEGLIGIBLE = 1e-9
 _DEFAULT_METHODS = {"group": "shapley", "intersection": "shapley", "speaker": "gradients"}
 
 
@@ -33,9 +36,9 @@ class Attribution:
         metric: The metric's name; `by` and `method` are as chosen.
         table: A row per group, intersection or speaker: its `part` of the effect, and the
             `standard_error` of a sampled Shapley value (otherwise 0).
-        effect: Biased minus fair in the model that was split, which the parts add up to.
-        exact_effect: The same in the exact model. Shapley values split this one.
-        remedy: What to do if the parts do not speak for the exact model; otherwise empty.
+        effect: Biased minus fair, on the exact model.
+        temperature: That of the integrated gradients; None for Shapley values.
+        remedy: What to do if the parts do not add up; otherwise empty.
     """
 
     metric: str
@@ -43,12 +46,12 @@ class Attribution:
     method: str
     table: pd.DataFrame
     effect: float
-    exact_effect: float
+    temperature: float | None
     remedy: str
 
     @property
     def trusted(self) -> bool:
-        """Whether the parts add up to `effect` within 1%, and that is within 10% of the exact."""
+        """Whether the parts add up to `effect` within 1%."""
         return not self.remedy
 
     def largest(self, count: int) -> pd.DataFrame:
@@ -69,7 +72,7 @@ def attribute(
     method: str | None = None,
     policy: Policy | None = None,
     steps: int = 20,
-    temperature: float = 0.02,
+    temperature: float | None = None,
     permutations: int = 32,
     random_seed: Any = 0,
     progress: bool = True,
@@ -83,10 +86,11 @@ def attribute(
             `permutations` orders at a run per part. "gradients" integrates those of
             `Sigmoid(temperature)` along factor ** t, from t = 0 to 1. The latter is the default
             for speakers only.
+        temperature: By default, it is halved from 0.02 until the smooth effect is the exact one.
 
     >>> import epijax as ej
     >>> found = ej.attribute(ej.datasets.electric_cars(), "cost", policy=ej.LQR())
-    >>> list(found.table.index), bool(np.isclose(found.table["part"].sum(), found.exact_effect))
+    >>> list(found.table.index), bool(np.isclose(found.table["part"].sum(), found.effect))
     (['women', 'low_income', 'older'], True)
     """
     setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
@@ -96,7 +100,8 @@ def attribute(
     method = method or _DEFAULT_METHODS[by]
     if method not in (methods := dict.fromkeys(_DEFAULT_METHODS.values())):
         raise InputError(f"There is no method {method!r}. {suggest(method, methods)}")
-    smooth = setup._replace(rule=Sigmoid(checked("temperature", temperature, POSITIVE)))
+    if temperature is not None:
+        checked("temperature", temperature, POSITIVE)
     orders, generator = whole_number("permutations", permutations, 2), numpy_generator(random_seed)
     names, part_of = _parts(scenario, by)
     count = len(names)
@@ -107,40 +112,56 @@ def attribute(
     def effect_in(model: Setup) -> float:
         return value(model, np.ones(count)) - value(model, np.zeros(count))
 
-    def value_and_gradient(shares: np.ndarray) -> tuple[float, np.ndarray]:
+    def at(temperature: float) -> Setup:
+        return setup._replace(rule=Sigmoid(temperature))
+
+    def value_and_gradient(smooth: Setup, shares: np.ndarray) -> tuple[float, np.ndarray]:
         found, gradient = _value_and_gradient(smooth, function, steps, part_of, shares)
         return float(found), np.asarray(gradient)
 
     # An effect can be a thousandth of the metric, which float32 would blur.
     with jax.enable_x64(True):
-        effect = exact = effect_in(setup)
+        exact = effect_in(setup)
         if method == "shapley":
             parts, errors = shapley(partial(value, setup), count, orders, generator, progress)
         else:
-            effect, errors = effect_in(smooth), np.zeros(count)
-            parts = integrated_gradients(value_and_gradient, count, progress)
-    if not np.isfinite([exact, effect, *parts]).all():
+            temperature = temperature or _temperature(lambda one: effect_in(at(one)), exact)
+            parts = integrated_gradients(
+                partial(value_and_gradient, at(temperature)), count, progress
+            )
+            errors = np.zeros(count)
+    if not np.isfinite([exact, *parts]).all():
         raise InputError(
             f"{name} is not finite in every run. Raise steps, or choose another metric."
         )
 
-    remedy = _remedy(float(parts.sum()), effect, exact)
+    remedy = _remedy(float(parts.sum()), exact)
     if remedy:
         warn(remedy)
     index = pd.Index(names, name=by, tupleize_cols=False)
     table = pd.DataFrame({"part": parts, "standard_error": errors}, index)
-    return Attribution(name, by, method, table, effect, exact, remedy)
+    return Attribution(
+        name, by, method, table, exact, temperature if method == "gradients" else None, remedy
+    )
 
 
-def _remedy(total: float, effect: float, exact: float) -> str:
-    if abs(total - effect) > 0.01 * abs(effect) + 1e-9:
-        return f"The parts add up to {total:.4g}, and not to {effect:.4g}. Raise the temperature."
-    if abs(effect - exact) > 0.1 * abs(exact) + 1e-9:
-        return (
-            f"These parts split the smooth effect, {effect:.4g}, but the exact one is {exact:.4g}. "
-            'Lower the temperature, or use method="shapley".'
-        )
-    return ""
+def _temperature(smooth_effect: Callable[[float], float], exact: float) -> float:
+    """The warmest at which the smooth effect is the exact one; colder costs more to integrate."""
+    misses = {}
+    for temperature in _TEMPERATURES:
+        misses[temperature] = abs(smooth_effect(temperature) - exact)
+        if misses[temperature] <= 0.007 * abs(exact) + _NEGLIGIBLE:
+            return temperature
+    return min(misses, key=misses.__getitem__)
+
+
+def _remedy(total: float, exact: float) -> str:
+    if abs(total - exact) <= 0.01 * abs(exact) + _NEGLIGIBLE:
+        return ""
+    return (
+        f"The smooth parts add up to {total:.4g}, but the exact effect is {exact:.4g}. "
+        'Use method="shapley".'
+    )
 
 
 def _parts(scenario: Scenario, by: str) -> tuple[list[Any], np.ndarray | None]:

@@ -12,6 +12,7 @@ from epijax.studies.progress import progress_bar
 _MOST_ENUMERATED = 10
 _MOST_INTERVALS = 2000
 _TOLERANCE = 0.002
+_CLIFF = 1e-10  # the narrowest interval
 
 
 def shapley(
@@ -75,15 +76,10 @@ def integrated_gradients(
     def at(place: float) -> _Point:
         return _Point(place, *value_and_gradient(np.full(players, place)))
 
-    def integral(left: _Point, middle: _Point, right: _Point) -> np.ndarray:
-        return (
-            (right.place - left.place) / 6 * (left.gradient + 4 * middle.gradient + right.gradient)
-        )
-
     def interval(left: _Point, right: _Point) -> tuple[float, _Point, _Point, _Point]:
         middle = at((left.place + right.place) / 2)
-        miss = abs(integral(left, middle, right).sum() - (right.value - left.value))
-        return -miss, left, middle, right
+        miss = abs(_integral(left, middle, right).sum() - (right.value - left.value))
+        return -miss * (right.place - left.place > _CLIFF), left, middle, right
 
     ends = [at(place) for place in np.linspace(0, 1, 9)]
     allowed = _TOLERANCE * abs(ends[-1].value - ends[0].value) + 1e-12 * abs(ends[0].value)
@@ -94,4 +90,12 @@ def integrated_gradients(
             heapq.heappush(worst_first, interval(left, middle))
             heapq.heappush(worst_first, interval(middle, right))
             bar.update()
-    return np.sum([integral(*points) for _, *points in worst_first], axis=0)
+    return np.sum([_integral(*points) for _, *points in worst_first], axis=0)
+
+
+def _integral(left: _Point, middle: _Point, right: _Point) -> np.ndarray:
+    gradient, width = left.gradient + 4 * middle.gradient + right.gradient, right.place - left.place
+    if width <= _CLIFF and gradient.sum():
+        # Too steep to resolve, but the gradient at its foot says who sets it off.
+        return gradient / gradient.sum() * (right.value - left.value)
+    return gradient * width / 6

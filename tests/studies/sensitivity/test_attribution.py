@@ -24,20 +24,18 @@ def test_shapley_values_are_the_mean_over_all_orders():
             expected[name] += (cost(order[: at + 1]) - cost(order[:at])) / 6
     found = ej.attribute(scenario, "cost", **LQR)
     assert found.table["part"].to_dict() == pytest.approx(expected, abs=1e-6)
-    assert found.exact_effect == pytest.approx(1.377563 - 1.134508, abs=2e-6)
+    assert found.effect == pytest.approx(1.377563 - 1.134508, abs=2e-6)
 
 
 @pytest.mark.parametrize("method", ["shapley", "gradients"])
 @pytest.mark.parametrize("by", ["group", "intersection", "speaker"])
 def test_the_parts_add_up_to_the_effect(cars, by, method):
     found = ej.attribute(cars, "cost", by=by, method=method, permutations=2, **LQR)
-    rule = ej.Exact() if method == "shapley" else ej.Sigmoid()
     biased, fair = (
-        float(ej.metrics.cost(one, ej.simulate(one, rule=rule, **LQR)))
-        for one in (cars, cars.fair())
+        float(ej.metrics.cost(one, ej.simulate(one, **LQR))) for one in (cars, cars.fair())
     )
-    assert found.table["part"].sum() == pytest.approx(biased - fair, rel=0.003)
-    assert found.largest(4)["part"].sum() == pytest.approx(found.effect, rel=0.003)
+    assert found.table["part"].sum() == pytest.approx(biased - fair, rel=0.01)
+    assert found.largest(4)["part"].sum() == pytest.approx(found.table["part"].sum())
     assert found.trusted
     if by == "intersection":
         assert "women & low_income & older" in found.table.index
@@ -54,7 +52,7 @@ def test_only_a_doubted_speaker_gets_a_part_even_with_credibility_per_tie():
 
 
 def test_a_smooth_effect_far_from_the_exact_one_is_flagged(cars):
-    with pytest.warns(UserWarning, match="exact one is"):
+    with pytest.warns(UserWarning, match="exact effect is"):
         assert not ej.attribute(cars, "adoption", by="speaker", temperature=0.1).trusted
 
 
@@ -66,6 +64,15 @@ def test_the_integral_finds_a_narrow_peak():
         return value, 1e4 * (1 - value**2) * weights
 
     np.testing.assert_allclose(integrated_gradients(cliff, 2, False), [0.5, 1.5], rtol=0.003)
+
+
+def test_a_jump_goes_to_whoever_slopes_at_its_foot():
+    weights = np.array([1.0, 3.0])
+
+    def jump(shares):
+        return 1e-6 * weights @ shares + 2 * (shares[0] > 0.3), 1e-6 * weights
+
+    np.testing.assert_allclose(integrated_gradients(jump, 2, False), [0.5, 1.5], rtol=0.003)
 
 
 def test_sampled_shapley_values_of_a_known_game():

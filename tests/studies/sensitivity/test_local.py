@@ -35,7 +35,7 @@ def expected(numbers, metric):
     weights = np.zeros((6, 6))
     weights[LISTENERS, SPEAKERS] = numbers["reliability"][SPEAKERS]
     weights[:, 0] *= numbers["bias.factor"]
-    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-1500)
     gain = 1 / (numbers["policy.input_weight"] + 1) if metric == "cost" else 0
     total = 0
     for first, second, third, fifth in product(range(1, STEPS + 2), repeat=4):
@@ -98,20 +98,21 @@ def test_few_runs_are_flagged_and_a_seed_repeats_them(cars):
 
 
 def test_auto_takes_a_smooth_rule_where_samples_are_noisy():
-    hub, leaves = np.zeros(300, int), np.arange(1, 301)
-    star = ej.Scenario.from_edges(hub, leaves, people=301, seeds=[0], resistivity=1)
-    star = star.replace(resistivity=np.linspace(0.9, 1, 301))
+    hub, leaves = np.zeros(1500, int), np.arange(1, 1501)
+    star = ej.Scenario.from_edges(hub, leaves, people=1501, seeds=[0], resistivity=1)
+    star = star.replace(resistivity=np.linspace(0.9, 1, 1501))
     found = ej.sensitivity(star, "adoption", "resistivity", steps=1, runs=2048)
     chance = expit((1 - star.resistivity[1:]) / 0.05)
     assert (found.method, found.trusted) == ("message_passing", True)
     np.testing.assert_allclose(
-        found.gradient["resistivity"][1:], -chance * (1 - chance) / 0.05 / 301, rtol=1e-4
+        found.gradient["resistivity"][1:], -chance * (1 - chance) / 0.05 / 1501, rtol=1e-4
     )
 
 
 def test_a_groups_factor_does_not_hide_the_shared_one():
     paths, options = ["bias.factor", "bias.factor[doubted]"], {"steps": STEPS, "noise": NOISE}
-    found = ej.sensitivity(two_villages(), "adoption", paths, method="message_passing", **options)
+    with pytest.warns(UserWarning, match="Exact runs contradict it"):
+        found = ej.sensitivity(two_villages(), "adoption", paths, method="sigmoid", **options)
     assert found.gradient[paths[0]] == pytest.approx(found.gradient[paths[1]])
     assert found.gradient[paths[0]] > 0.1
 

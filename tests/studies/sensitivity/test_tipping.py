@@ -32,11 +32,11 @@ def along_a_factor(society):
 
     places = set()
     for x, threshold in enumerate(society.resistivity):
-        ends = [with_factor(at).attention(x) for at in (0, 1)]
+        ends = [with_factor(at).attention(x) for at in (1, 2)]
         for some in subsets(ends[0]):
             start, end = (sum(w[y] for y in some) - threshold * sum(w.values()) for w in ends)
             if start != end:
-                places.add(start / (start - end))
+                places.add(1 + start / (start - end))
     return "bias.factor[a]", places, with_factor
 
 
