@@ -24,6 +24,7 @@ def test_the_readme_example(root):
     assert cost[0] > cost[1] > cost[2]
 
 
+@pytest.mark.slow
 def test_the_python_page(root):
     names = execute(blocks(root / "docs/python.md", "python"))
     swept = names["grid"]["d_cost_d_bias.factor"][4, 1].item()
@@ -31,12 +32,14 @@ def test_the_python_page(root):
     assert names["tuned"].improved
 
 
+@pytest.mark.slow
 def test_the_sensitivity_page(root):
     names = execute(blocks(root / "docs/sensitivity.md", "python"))
     assert names["found"].trusted
     assert names["tips"].table["people"].sum() > 0
 
 
+@pytest.mark.slow
 def test_the_notebook(root):
     cells = json.loads((root / "notebooks/first_study.ipynb").read_text())["cells"]
     names = execute("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")

@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import pytest
 
 from experiments import benchmark, paper
 
@@ -16,6 +17,7 @@ def test_table_2_is_exact(float64):
     assert paper.table_2()["credibility"].tolist() == [0.8, 0.2, 0.15, 0.075, 0.3, 0.6]
 
 
+@pytest.mark.slow
 def test_the_paper_script_saves_its_tables_and_figures(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["paper", "--out", str(tmp_path), "--graphs", "2"])
     paper.main()

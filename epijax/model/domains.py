@@ -112,6 +112,14 @@ def unlabelled(name: str, value: Any) -> Any:
     return value
 
 
+def positive_number(name: str, value: Any) -> float:
+    """`value` as one Python float above 0."""
+    number = checked(name, value, POSITIVE)
+    if number.ndim:
+        raise InputError(f"{name} has shape {number.shape}. Give one number.")
+    return float(number)
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
     """`value` as a Python integer of at least `least`."""
     remedy = f"Give a whole number of at least {least}."

@@ -12,10 +12,9 @@ from epijax.model.domains import check_per_person, numbers, unlabelled, whole_nu
 from epijax.model.pytree import STATIC, assign, is_traced, pytree
 from epijax.model.scenario import Scenario
 
-
-def residue(like: jax.Array) -> float:
-    """The part of a resistivity that rounding can leave when it is paid off in full."""
-    return 64 * float(jnp.finfo(like.dtype).eps)
+# The part of a resistivity that rounding can leave when it is paid off in full. It is the same in
+# float64, where the payments may have been rounded to float32 first.
+RESIDUE = 64 * float(np.finfo(np.float32).eps)
 
 
 class PolicyView(NamedTuple):
@@ -119,7 +118,7 @@ class LQR:
             check_per_person(f"policy.{name}", getattr(self, name), scenario.people)
         gain = self.gain(scenario.responsiveness)
         # The true gain never closes the whole distance; rounding must not either.
-        largest = (1 - 2 * residue(gain)) / -scenario.responsiveness
+        largest = (1 - 2 * RESIDUE) / -scenario.responsiveness
         aim = scenario.share(scenario.seeds) - self.margin
         return Feedback(jnp.where(gain < largest, gain, largest), jnp.where(aim >= 0, aim, 0))
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from epijax.errors import InputError
 from epijax.model.credibility import Attention, attention
 from epijax.model.domains import whole_number
-from epijax.model.policies import Policy, PolicyView, residue
+from epijax.model.policies import RESIDUE, Policy, PolicyView
 from epijax.model.pytree import in_current_precision, pytree
 from epijax.model.rules import Rule, RuleView
 from epijax.model.scenario import Scenario
@@ -126,7 +126,7 @@ def advance(setup: Setup, network: Attention, now: State, step: jax.Array) -> tu
         paid = (1 - now.adoption) * offer
         moved = resistivity + setup.scenario.responsiveness * jnp.where(now.adoption < 1, offer, 0)
         # `where`, as `clip` halves the gradient at a bound.
-        paid_off = moved < residue(moved) * resistivity
+        paid_off = moved < RESIDUE * resistivity
         resistivity = jnp.where(paid_off, 0, jnp.where(moved > 1, 1, moved))
 
     spend, waiting = now.spend + paid, now.waiting + (1 - now.adoption)

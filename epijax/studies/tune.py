@@ -159,8 +159,7 @@ def _move(
     """The next position within bounds, its values and their exact metrics."""
     values = _from_search(optax.apply_updates(position, updates))
     values = {path: _bounded(path, value) for path, value in values.items()}
-    for path in [path for path in values if path.is_multiplier]:
-        values[path] *= _correction(setup, values, path)
+    values |= {p: values[p] * _correction(setup, values, p) for p in values if p.is_multiplier}
     return _to_search(values), values, measure(write(setup, values), functions, steps)
 
 
@@ -169,8 +168,11 @@ def _correction(setup: Setup, values: Values, path: Path) -> jax.Array:
     field = whole_fields(setup, values)[path.field]
     counted = setup.scenario.members(str(path.group)) & (field != 0)
     ratio = jnp.where(counted, _bounded(Path(path.field, None), field) / field, 1)
-    shrink, grow = ratio.min(), ratio.max()
-    return jnp.where(shrink < 1, shrink * (1 - 1e-6), grow)
+    # Overlapping groups share the correction.
+    groups = [str(one.group) for one in values if one.is_multiplier and one.field == path.field]
+    overlap = jnp.stack([setup.scenario.members(group) for group in groups]).sum(axis=0)
+    ratio **= jnp.broadcast_to(1 / jnp.maximum(overlap, 1), ratio.shape)
+    return jnp.where(ratio.min() < 1, ratio.min() * (1 - 1e-6), ratio.max())
 
 
 def _is_logarithmic(path: Path) -> bool:

@@ -48,6 +48,7 @@ def test_the_demo_reports_and_tunes(tmp_path):
         (["seeds=[]"], "4 unreachable"),
     ],
 )
+@pytest.mark.slow
 def test_unusual_studies_still_report(tmp_path, settings, words):
     flags = [part for setting in settings for part in ("--set", setting)]
     screen = invoke("run", write_study(tmp_path), "--out", tmp_path / "out", *flags).stdout
@@ -101,6 +102,7 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
         ("korea", "korean_family_planning", [], [1047, 4999, 69]),
     ],
 )
+@pytest.mark.slow
 def test_real_networks(root, data, study, folder, settings, expected):
     path = root / f"experiments/{study}.toml"
     result = invoke("run", path, "--data", data / folder, "--json", "--set=shuffles=3", *settings)

@@ -62,6 +62,7 @@ def test_it_tends_to_the_exact_rule():
     np.testing.assert_allclose(cold, ej.simulate(scenario).adoption, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_gradients_and_sweeps(float64):
     scenario, parts = worked_example(), {"policy": ej.LQR(), "rule": ej.MessagePassing(0.1)}
 

@@ -19,11 +19,13 @@ def assert_fairer_within_limits(scenario, tuned, steps):
         assert waits[1] <= waits[0]
 
 
+@pytest.mark.slow
 def test_fair_tuning_halves_the_gap_of_the_demo(cars):
     paths = [f"policy.input_weight[{group}]" for group in (*cars.groups, "rest")]
     assert_fairer_within_limits(cars, ej.tune(cars, paths, policy=ej.LQR(), objective="fair"), 20)
 
 
+@pytest.mark.slow
 def test_fair_tuning_halves_the_gap_of_the_villages(villages, root, data):
     tuned = tune_study(root / "experiments/villages.toml", data / "microfinance_villages")
     assert_fairer_within_limits(villages.scenario, tuned, villages.steps)

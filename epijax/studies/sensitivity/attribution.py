@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
-from epijax.model.domains import POSITIVE, checked, whole_number
+from epijax.model.domains import positive_number, whole_number
 from epijax.model.paths import Path, read, write
 from epijax.model.policies import Policy
 from epijax.model.pytree import in_current_precision
@@ -101,7 +101,7 @@ def attribute(
     if method not in (methods := dict.fromkeys(_DEFAULT_METHODS.values())):
         raise InputError(f"There is no method {method!r}. {suggest(method, methods)}")
     if temperature is not None:
-        checked("temperature", temperature, POSITIVE)
+        temperature = positive_number("temperature", temperature)
     orders, generator = whole_number("permutations", permutations, 2), numpy_generator(random_seed)
     names, part_of = _parts(scenario, by)
     count = len(names)

@@ -1,17 +1,26 @@
 """A derivative by one method, with how well exact runs support it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from epijax.model.paths import Path
+from epijax.model.paths import Path, read
+from epijax.model.setup import Setup
 from epijax.studies.sensitivity.sampled import Estimate, Sampler
 
 SAMPLED = "sampled"
 LEAST_AGREEMENT = 0.9
 SCORE_TARGET = 0.14  # a relative error that leaves a cosine of 0.99
 _DIFFERENCE_TARGET = 0.02
-_MORE_RUNS = "Raise `runs` or `noise`, or ask for a group's multiplier instead of each person."
+RUNS_FOR_ZERO = 2048  # with fewer, a derivative of 0 may only be a rare event
+_ATTEMPTS = 4
+# Places in steps, and their weights: the slope, then checks that vanish for a smooth metric. Those
+# are the change in slope under a doubled step, and half the size of a kink.
+_CENTRAL = (
+    np.arange(-2, 3),
+    np.array([[0, -2, 0, 2, 0], [-1, 2, 0, -2, 1], [-1, 4, -6, 4, -1]]) / 4,
+)
+_ONE_SIDED = np.array([0, 1, 2, 4]), np.array([[-6, 8, -2, 0], [3, -8, 6, -1]]) / 4
 
 
 class Finding(NamedTuple):
@@ -39,30 +48,32 @@ def step_size(path: Path, value: np.ndarray, noise: float) -> np.ndarray:
     return min(2 * noise, 0.1) * np.where(scale > 0, scale, 1)
 
 
-def around(path: Path, value: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """value ± step, within the path's range. A resistivity of 0 adopts for certain, so avoid it."""
-    domain = path.domain
-    low = np.minimum(value, 1e-6) if path.field == "resistivity" else domain.low
-    high = np.where(value == 0, 0, domain.high) if path.field == "resistivity" else domain.high
-    return np.clip(value - step, low, high), np.clip(value + step, low, high)
+def limits(setup: Setup, path: Path, value: np.ndarray) -> tuple[Any, Any]:
+    """How far a value may move. Resistivity 0 adopts for certain, so none joins or leaves 0."""
+    if path.is_multiplier:
+        whole = Path(path.field, None)
+        members = np.abs(np.where(setup.scenario.members(str(path.group)), read(setup, whole), 0))
+        reach = max(abs(whole.domain.low), abs(whole.domain.high))
+        return 0, reach / max(float(members.max()), 1e-30)
+    if path.field == "resistivity":
+        return np.minimum(value, 1e-6), np.where(value == 0, 0, 1)
+    return path.domain.low, path.domain.high
+
+
+def around(setup: Setup, path: Path, value: np.ndarray, step: np.ndarray) -> list[np.ndarray]:
+    """value - step and value + step, within their limits."""
+    return [np.clip(value + side * step, *limits(setup, path, value)) for side in (-1, 1)]
 
 
 def by_differences(sampler: Sampler, path: Path, value: np.ndarray) -> Finding:
-    """Central differences on common draws. A second, twice as wide, measures their bias."""
-    step = step_size(path, value, sampler.noise)
-    mean, error, bias = (np.zeros(value.shape) for _ in range(3))
-    for index in np.ndindex(value.shape):
-        along = np.zeros(value.shape)
-        along[index] = step[index]
-        pairs = [around(path, value, width * along) for width in (1, 2)]
-        narrow, wide = sampler.differences(path, pairs, _DIFFERENCE_TARGET)
-        spans = [(high - low)[index] for low, high in pairs]
-        mean[index], error[index] = narrow.mean / spans[0], narrow.error / spans[0]
-        bias[index] = (wide.mean / spans[1] - mean[index]) / 3
+    """A difference on common draws in each number."""
+    found = [_difference(sampler, path, value, index) for index in np.ndindex(value.shape)]
+    mean, error, bias = np.reshape(np.transpose(found), (3, *value.shape))
+    mean, error = np.asarray(mean), np.asarray(error)
     agreement = max(1 - Estimate(mean, np.hypot(error, bias)).relative_error, 0)
-    remedy = ""
+    remedy = _unanswered(sampler, mean)
     if agreement < LEAST_AGREEMENT and np.linalg.norm(bias) > np.linalg.norm(error):
-        remedy = "The metric bends sharply here. Sweep this parameter, or raise `noise`."
+        remedy = "The metric has a kink or a jump here. Sweep this parameter instead."
     elif agreement < LEAST_AGREEMENT:
         remedy = (
             "The standard error is over a tenth of the derivative. Raise `runs`, or report both."
@@ -70,14 +81,40 @@ def by_differences(sampler: Sampler, path: Path, value: np.ndarray) -> Finding:
     return Finding(SAMPLED, mean, Estimate(mean, error), agreement, remedy)
 
 
+def _difference(
+    sampler: Sampler, path: Path, value: np.ndarray, index: tuple[int, ...]
+) -> tuple[float, float, float]:
+    """The slope, its standard error and its bias, with a step that shrinks while that is large."""
+    step, along = float(step_size(path, value, sampler.noise)[index]), np.zeros(value.shape)
+    along[index] = 1
+    low, high = limits(sampler.setup, path, value)
+    for _ in range(_ATTEMPTS):
+        places, stencils = _CENTRAL
+        if not low <= value[index] - 2 * step <= value[index] + 2 * step <= high:
+            side = 1 if value[index] - low < high - value[index] else -1
+            places, stencils = (side * part for part in _ONE_SIDED)
+        points = [value + place * step * along for place in places]
+        slope, *checks = sampler.differences(path, points, stencils / step, _DIFFERENCE_TARGET)
+        bias = max(0, *(float(abs(check.mean) - 3 * check.error) for check in checks))
+        if bias <= 0.05 * abs(slope.mean):
+            break
+        step /= 3
+    return float(slope.mean), float(slope.error), bias
+
+
+def _unanswered(sampler: Sampler, mean: np.ndarray) -> str:
+    is_too_few = sampler.runs < RUNS_FOR_ZERO and not mean.any()
+    return "No run responded, but there were few. Raise `runs`." if is_too_few else ""
+
+
 def by_scores(sampler: Sampler, path: Path, value: np.ndarray, sampled: Estimate) -> Finding:
     """Judge a score-function gradient by its noise, and by a step along it on fresh draws."""
     agreement = float(np.sqrt(max(1 - sampled.relative_error**2, 0)))
-    remedy = ""
+    remedy = _unanswered(sampler, sampled.mean)
     if path.field != "resistivity" and np.any(value == 0):
         remedy = "Exact runs miss the one-sided effect of values that are 0. Start them above 0."
     elif agreement < LEAST_AGREEMENT:
-        remedy = f"The gradient is mostly sampling noise. {_MORE_RUNS}"
+        remedy = "The gradient is noisy. Raise `runs` or `noise`, or ask for a group's multiplier."
     elif sampled.mean.any() and not _predicts_a_step(sampler, path, value, sampled, agreement):
         remedy = "The gradient fails to predict a small step. Sweep this parameter instead."
     return Finding(SAMPLED, sampled.mean, sampled, agreement, remedy)
@@ -88,11 +125,14 @@ def _predicts_a_step(
 ) -> bool:
     step = step_size(path, value, sampler.noise)
     gains = sampled.mean * step
-    low, high = around(path, value, step * gains / np.abs(gains).max())
-    (found,) = sampler.differences(path, [(low, high)], 0.1)
-    # The direction shares the estimate's noise, which inflates the plain prediction.
-    predicted = agreement**2 * float(np.vdot(sampled.mean, high - low))
-    return bool(abs(found.mean - predicted) <= 3 * found.error + 0.25 * abs(predicted))
+    for scale in 1, 1 / 8:  # the longer step may cross a kink
+        ends = around(sampler.setup, path, value, scale * step * gains / np.abs(gains).max())
+        (found,) = sampler.differences(path, ends, np.array([[-1.0, 1.0]]), 0.1)
+        # The direction shares the estimate's noise, which inflates the plain prediction.
+        predicted = agreement**2 * float(np.vdot(sampled.mean, ends[1] - ends[0]))
+        if abs(found.mean - predicted) <= 3 * found.error + 0.25 * abs(predicted):
+            return True
+    return False
 
 
 def smooth_finding(method: str, derivative: np.ndarray, referee: Finding, shared: bool) -> Finding:
@@ -115,7 +155,7 @@ def smooth_finding(method: str, derivative: np.ndarray, referee: Finding, shared
     remedy = ""
     if not (agreement >= LEAST_AGREEMENT and is_to_scale):
         remedy = (
-            f"Too few exact runs to confirm it. {_MORE_RUNS}"
+            f"Exact runs cannot confirm it. {referee.remedy}"
             if referee.remedy
             else 'Exact runs contradict it. Use method="sampled".'
         )

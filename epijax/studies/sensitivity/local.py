@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
-from epijax.model.domains import POSITIVE, checked, whole_number
+from epijax.model.domains import positive_number, whole_number
 from epijax.model.messages import MessagePassing
 from epijax.model.paths import Path, in_writing_order, parse_all, read, write
 from epijax.model.policies import Policy
@@ -126,13 +126,19 @@ def sensitivity(
     """
     setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
     name, function = find_one_metric(scenario, metric)
-    paths, noise = parse_all(setup, wrt), float(checked("noise", noise, POSITIVE))
+    paths, noise = parse_all(setup, wrt), positive_number("noise", noise)
     if not paths:
         raise InputError("wrt is empty. Name a parameter path, such as 'bias.factor'.")
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. {suggest(method, METHODS)}")
     if runs is None:
-        runs = int(np.clip(_EFFORT / (steps * (scenario.people + scenario.ties / 8)), 2**11, 2**17))
+        runs = int(
+            np.clip(
+                _EFFORT / (steps * (scenario.people + scenario.ties / 8)),
+                evidence.RUNS_FOR_ZERO,
+                2**17,
+            )
+        )
     sampler = Sampler(
         setup,
         function,
@@ -241,7 +247,7 @@ def _tipping(setup: Setup, path: Path, value: np.ndarray, steps: int, noise: flo
     """Look along the path, with all of an array moving together, for a jump of many people."""
     if path.field == "seeds":
         return ""
-    low, high = evidence.around(path, value, 2 * evidence.step_size(path, value, noise))
+    low, high = evidence.around(setup, path, value, 2 * evidence.step_size(path, value, noise))
     tip = largest_tip(setup, path, low, high, steps)
     if tip is None:
         return ""

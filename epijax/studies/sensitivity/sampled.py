@@ -27,7 +27,7 @@ _OFFSETS = Path("rule.offsets", None)
 _TOTALS = ("final_adoption", "spend", "waiting")
 # Standard errors come from the spread between chunks, which needs enough of them.
 _LEAST_CHUNKS = 32
-LEAST_RUNS = 8 * _LEAST_CHUNKS  # two draws a chunk, and up to four runs a draw
+LEAST_RUNS = 256
 
 
 class Estimate(NamedTuple):
@@ -60,7 +60,7 @@ class Sampler:
         self.setup = setup._replace(rule=Noisy(jnp.zeros(setup.scenario.people)))
         self.metric, self.steps, self.noise, self.runs = metric, steps, noise, runs
         self.generator, self.progress = generator, progress
-        self.size = max(min(fitting_chunk(setup.scenario), 256, runs // (4 * _LEAST_CHUNKS)), 2)
+        self.size = max(min(fitting_chunk(setup.scenario), 256, runs // (5 * _LEAST_CHUNKS)), 2)
         self.used = 0
 
     def mean(self) -> Estimate:
@@ -68,17 +68,19 @@ class Sampler:
         return self._average(lambda draws: [self._at({}, draws)], 1, lambda _: True)[0]
 
     def differences(
-        self, path: Path, pairs: list[tuple[np.ndarray, np.ndarray]], target: float
+        self, path: Path, points: list[np.ndarray], stencils: np.ndarray, target: float
     ) -> list[Estimate]:
-        """metric(high) - metric(low) for each pair of values, all on common draws.
+        """Weighted sums of the metric at some values, all on common draws.
 
-        Stops once the first has a relative error of `target`.
+        Each row of `stencils` adds up to 0. Stops once the first has a relative error of `target`.
         """
 
         def chunk(draws: jax.Array) -> list[jax.Array]:
-            return [self._at({path: b}, draws) - self._at({path: a}, draws) for a, b in pairs]
+            metrics = jnp.stack([self._at({path: point}, draws) for point in points])
+            changes = (metrics - metrics[0])[None]
+            return list((jnp.asarray(stencils) * changes).sum(axis=1))
 
-        return self._average(chunk, 2 * len(pairs), lambda found: found[0].relative_error <= target)
+        return self._average(chunk, len(points), lambda found: found[0].relative_error <= target)
 
     def scores(self, paths: list[Path], target: float) -> list[Estimate]:
         """Unbiased gradients in whole arrays, until all have a relative error of `target`."""

@@ -51,6 +51,14 @@ def test_only_a_doubted_speaker_gets_a_part_even_with_credibility_per_tie():
         ej.attribute(scenario, "adoption")
 
 
+def test_payments_in_full_still_convert_in_the_higher_precision():
+    scenario = ej.Scenario.from_edges(
+        [0, 1], [2, 2], people=3, seeds=[], resistivity=[0.3, 0.9, 0.4], groups={"g": [0]}
+    )
+    found = ej.attribute(scenario, "adoption", policy=ej.Schedule([[0.1, 0, 0]] * 3), steps=8)
+    assert found.effect == pytest.approx(-1 / 3)
+
+
 def test_a_smooth_effect_far_from_the_exact_one_is_flagged(cars):
     with pytest.warns(UserWarning, match="exact effect is"):
         assert not ej.attribute(cars, "adoption", by="speaker", temperature=0.1).trusted

@@ -35,7 +35,7 @@ def expected(numbers, metric):
     weights = np.zeros((6, 6))
     weights[LISTENERS, SPEAKERS] = numbers["reliability"][SPEAKERS]
     weights[:, 0] *= numbers["bias.factor"]
-    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-1500)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
     gain = 1 / (numbers["policy.input_weight"] + 1) if metric == "cost" else 0
     total = 0
     for first, second, third, fifth in product(range(1, STEPS + 2), repeat=4):
@@ -75,6 +75,7 @@ def test_sampled_derivatives_match_enumeration(metric):
     assert table["elasticity"][1] == pytest.approx(table["derivative"][1] * 0.6 / found.value)
 
 
+@pytest.mark.slow
 def test_the_fidelity_experiment_on_one_graph():
     case = fidelity.make_case(next(fidelity.graphs())[1], 30, 0.05, False, "adoption")
     methods = {"default": {}, "sigmoid": {"method": "sigmoid"}}
@@ -111,8 +112,7 @@ def test_auto_takes_a_smooth_rule_where_samples_are_noisy():
 
 def test_a_groups_factor_does_not_hide_the_shared_one():
     paths, options = ["bias.factor", "bias.factor[doubted]"], {"steps": STEPS, "noise": NOISE}
-    with pytest.warns(UserWarning, match="Exact runs contradict it"):
-        found = ej.sensitivity(two_villages(), "adoption", paths, method="sigmoid", **options)
+    found = ej.sensitivity(two_villages(), "adoption", paths, method="sigmoid", **options)
     assert found.gradient[paths[0]] == pytest.approx(found.gradient[paths[1]])
     assert found.gradient[paths[0]] > 0.1
 
@@ -128,6 +128,45 @@ def test_what_exact_runs_cannot_check_is_not_trusted(path, policy, remedy):
     assert np.isfinite(found.gradient[path]).all()
 
 
+def listener(resistivity):
+    """One person who hears a seed and a non-adopter, and so has a share of a half."""
+    return ej.Scenario.from_edges(
+        [0, 1], [2, 2], people=3, seeds=[0], resistivity=[1, 1, resistivity], groups={"g": [2]}
+    )
+
+
+def test_a_step_shrinks_past_a_nearby_kink():
+    # The controller's target is 0.495, and below it nothing is paid.
+    found = ej.sensitivity(listener(0.5), "cost", "resistivity[g]", policy=ej.LQR(), steps=1)
+    assert found.gradient["resistivity[g]"] == pytest.approx(0.618034 * 0.5, rel=0.01)
+
+
+def test_a_kink_is_not_trusted():
+    with pytest.warns(UserWarning, match="kink"):
+        ej.sensitivity(listener(0.495), "cost", "resistivity[g]", policy=ej.LQR(), steps=1)
+
+
+def test_a_multiplier_stays_within_its_fields_range():
+    pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1, groups={"g": [1]})
+    found = ej.sensitivity(
+        pair, "adoption", "resistivity[g]", policy=ej.Schedule([[0, 0]]), steps=3
+    )
+    assert found.gradient["resistivity[g]"] == pytest.approx(-0.25 / 0.05 / 2, rel=0.08)
+
+
+def test_a_jump_within_the_step_is_no_slope():
+    # The unheard person adopts for certain if their threshold falls by 1%.
+    scenario = listener(0.5).replace(resistivity=0.5, groups={"g": [1, 2]})
+    policy = ej.Schedule([[0, 0.495, 0]])
+    found = ej.sensitivity(scenario, "adoption", "resistivity[g]", policy=policy, steps=2)
+    assert found.gradient["resistivity[g]"] == pytest.approx(-0.5 * 0.25 / 0.05 / 3, rel=0.15)
+
+
+def test_a_zero_from_few_runs_is_not_trusted():
+    with pytest.warns(UserWarning, match="No run responded"):
+        ej.sensitivity(listener(1.0), "adoption", "resistivity[g]", runs=256, steps=1)
+
+
 def test_a_nearby_tipping_point_warns():
     ring = ej.Scenario.from_networkx(nx.cycle_graph(21), seeds=[0], resistivity=0.49)
     with pytest.warns(UserWarning, match=r"tipping point is near: at 1.02 in .* of 20 people"):
@@ -139,6 +178,7 @@ def test_a_nearby_tipping_point_warns():
     [
         ({"method": "sample"}, "Did you mean 'sampled'"),
         ({"noise": 0}, "noise is 0"),
+        ({"noise": [0.1] * 3}, "Give one number"),
         ({"runs": 10}, "at least 256"),
         ({"wrt": []}, "wrt is empty"),
         ({"metric": ["cost"]}, "Give one name"),
