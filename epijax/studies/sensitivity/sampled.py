@@ -61,6 +61,9 @@ class Sampler:
         self.metric, self.steps, self.noise, self.runs = metric, steps, noise, runs
         self.generator, self.progress = generator, progress
         self.size = max(min(fitting_chunk(setup.scenario), 256, runs // (5 * _LEAST_CHUNKS)), 2)
+        if fitting_chunk(setup.scenario) < 256:
+            # On a large network, a width that is no power of two can double the time.
+            self.size = 2 ** (self.size - 1).bit_length()
         self.used = 0
 
     def mean(self) -> Estimate:
