@@ -26,6 +26,7 @@ def test_version_1_of_each_format_still_holds(root, tmp_path):
     assert matplotlib.image.imread(tmp_path / "out/adoption.png").std() > 0
 
 
+@pytest.mark.slow
 def test_the_demo_reports_and_tunes(tmp_path):
     screen = invoke("demo", "--out", tmp_path, "--set", "shuffles=20").stdout
     summary = json.loads((tmp_path / "summary.json").read_text())

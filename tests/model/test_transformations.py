@@ -41,6 +41,7 @@ def central_differences(function, point, width=1e-6):
     return np.array([(function(point + d) - function(point - d)) / (2 * width) for d in shifts])
 
 
+@pytest.mark.slow
 def test_gradients_match_finite_differences(float64):
     loss, point = every_number()
     value, gradient = jax.jit(loss), jax.jit(jax.grad(loss))
