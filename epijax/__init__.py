@@ -2,6 +2,7 @@
 
 from epijax import datasets, metrics, theory
 from epijax._version import __version__
+from epijax.io.plans import load_plan, save_plan
 from epijax.io.study import load_study
 from epijax.model.bias import Bias
 from epijax.model.messages import MessagePassing
@@ -12,12 +13,17 @@ from epijax.model.scenario import Scenario
 from epijax.model.simulate import Run, simulate
 from epijax.report.sensitivity_plots import plot
 from epijax.studies.effect import effect_of_bias
+from epijax.studies.planning.levers import choose_repairs, choose_seeds
+from epijax.studies.planning.offers import flat_offers
+from epijax.studies.planning.payments import plan
+from epijax.studies.planning.trade_off import trade_off
+from epijax.studies.planning.worlds import Uncertainty
 from epijax.studies.sensitivity.attribution import attribute
 from epijax.studies.sensitivity.local import sensitivity
 from epijax.studies.sensitivity.ranges import global_sensitivity
 from epijax.studies.sensitivity.tipping import tipping_points
 from epijax.studies.sweep import sweep
-from epijax.studies.tune import tune
+from epijax.studies.tuning.tune import tune
 
 __all__ = [
     "LQR",
@@ -28,20 +34,28 @@ __all__ = [
     "Scenario",
     "Schedule",
     "Sigmoid",
+    "Uncertainty",
     "__version__",
     "attribute",
+    "choose_repairs",
+    "choose_seeds",
     "datasets",
     "effect_of_bias",
+    "flat_offers",
     "get_parameter",
     "global_sensitivity",
+    "load_plan",
     "load_study",
     "metrics",
+    "plan",
     "plot",
+    "save_plan",
     "sensitivity",
     "set_parameters",
     "simulate",
     "sweep",
     "theory",
     "tipping_points",
+    "trade_off",
     "tune",
 ]

@@ -8,7 +8,7 @@ from epijax.io.study import Study
 from epijax.model.paths import set_parameters
 from epijax.model.people import REST
 from epijax.model.policies import LQR
-from epijax.studies.tune import tune
+from epijax.studies.tuning.tune import tune
 
 _TITLE = "Who buys an electric car? (synthetic people)"
 _NOTE = "The seeds are drawn from people in two or more groups, which makes bias costly."

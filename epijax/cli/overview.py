@@ -11,7 +11,7 @@ from epijax.io.study import Study
 from epijax.report import plots
 from epijax.report.screen import print_overview
 from epijax.studies.overview import overview
-from epijax.studies.tune import Tuned
+from epijax.studies.tuning.tune import Tuned
 
 FILES = ("people.csv", "summary.json", "adoption.png")
 

@@ -44,13 +44,14 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def as_text(cell: Any) -> Any:
+    """A cell, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula and np.isnan(as_numbers(np.array([cell]))[0]) else cell
+
+
 def as_csv(table: pd.DataFrame) -> str:
-    """A table, with an apostrophe before any text that a spreadsheet would run as a formula."""
-
-    def as_text(cell: Any) -> Any:
-        is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{cell}" if is_formula and np.isnan(as_numbers(np.array([cell]))[0]) else cell
-
+    """A table whose text stays text."""
     texts = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
     return table.assign(**texts).to_csv(index=False, lineterminator="\n")
 
@@ -86,5 +87,5 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
                     (staged / name).replace(folder / name)
     except OSError as error:
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Give --out another folder."
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder."
         ) from None

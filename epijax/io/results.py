@@ -5,8 +5,9 @@ import pandas as pd
 
 from epijax.io.output import as_csv, as_json
 from epijax.io.study import Study
+from epijax.model.scenario import names_of
 from epijax.studies.overview import WITH_POLICY, Overview
-from epijax.studies.tune import Tuned
+from epijax.studies.tuning.tune import Tuned
 
 FORMAT_VERSION = 1
 
@@ -43,7 +44,7 @@ def people_csv(found: Overview) -> str:
         "reachable": ~found.unreachable,
         "blocked": found.blocked,
     }
-    ids = [str(label) for label in scenario.labels or range(scenario.people)]
+    ids = [str(label) for label in names_of(scenario)]
     table = pd.DataFrame({"id": ids, **{k: v.astype(int) for k, v in flags.items()}})
     for name in "resistivity", "reliability", "responsiveness":
         table[name] = np.asarray(getattr(scenario, name))

@@ -63,7 +63,7 @@ def load_study(
 
 def _build(settings: Settings, folder: Path) -> Study:
     network = settings.network
-    edges = read_table(folder / network.edges, "network.edges")
+    edges = _read(folder / network.edges, "network.edges")
     everyone = _everyone(network, folder, edges)
     kept = np.ones(len(everyone.ids), bool)
     if settings.people.where is not None:
@@ -99,6 +99,10 @@ def _build(settings: Settings, folder: Path) -> Study:
     return Study(scenario, policy, settings.steps, record, int((~kept).sum()))
 
 
+def _read(path: Path, key: str) -> Table:
+    return read_table(path, f"Correct {key}, or name the data's folder with --data.")
+
+
 def _applicable(settings: Settings) -> dict[str, float]:
     """The parameter paths, less those of a policy that has been switched off."""
     if settings.policy.kind != "none":
@@ -113,7 +117,7 @@ def _everyone(network: NetworkSection, folder: Path, edges: Table) -> Population
     """The people in the order of their table, or else of their first tie."""
     if network.nodes is None:
         return Population(pd.unique(_ends(network, edges).ravel()), None, None)
-    nodes = read_table(folder / network.nodes, "network.nodes")
+    nodes = _read(folder / network.nodes, "network.nodes")
     ids = nodes.ids(network.id, "network.id")
     if (repeats := np.flatnonzero(pd.Index(ids).duplicated())).size:
         first = nodes.rows[(ids == ids[repeats[0]]).argmax()]

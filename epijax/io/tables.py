@@ -90,9 +90,9 @@ def read_text(path: Path, remedy: str) -> str:
         raise InputError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_table(path: Path, key: str) -> Table:
+def read_table(path: Path, remedy: str) -> Table:
     """A comma-separated file with a header. Empty rows, and spaces around cells, are ignored."""
-    text = read_text(path, f"Correct {key}, or name the data's folder with --data.")
+    text = read_text(path, remedy)
     reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, strict=True)
     records, rows, row = [], [], 0
     try:

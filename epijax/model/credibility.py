@@ -51,8 +51,9 @@ def attention(scenario: "Scenario") -> Attention:
 
 def tie_values(scenario: "Scenario") -> jax.Array:
     """The part of the attention that is given per tie, shape (ties,)."""
-    given = scenario.credibility
-    return scenario.weight if given is None else scenario.weight * given
+    if scenario.credibility is None:
+        return scenario.weight
+    return scenario.weight * tie_credibility(scenario)
 
 
 def channel_belief(scenario: "Scenario") -> jax.Array:
@@ -66,13 +67,19 @@ def channel_belief(scenario: "Scenario") -> jax.Array:
     for index, (factor, solidarity) in enumerate(zip(factors, solidarities, strict=True)):
         from_outside = jnp.where(scenario.membership[index, channels.speaker], factor, 1)
         belief *= jnp.where(channels.shared[index], factor ** (1 - solidarity), from_outside)
-    return belief
+    return _after_repair(scenario, channels.speaker, belief)
 
 
 def tie_credibility(scenario: "Scenario") -> jax.Array:
     """gamma(speaker -> listener) for each tie, shape (ties,)."""
     if scenario.credibility is not None:
-        return scenario.credibility
+        return _after_repair(scenario, scenario.speakers, scenario.credibility)
     layout = scenario.channels.pattern.forward
     channel = jnp.zeros_like(layout.columns).at[layout.order].set(layout.columns)
     return channel_belief(scenario)[channel]
+
+
+def _after_repair(scenario: "Scenario", speakers: jax.Array, credibility: jax.Array) -> jax.Array:
+    if scenario.repaired is None:
+        return credibility
+    return jnp.where(scenario.repaired[speakers], scenario.reliability[speakers], credibility)

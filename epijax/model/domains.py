@@ -112,9 +112,9 @@ def unlabelled(name: str, value: Any) -> Any:
     return value
 
 
-def positive_number(name: str, value: Any) -> float:
-    """`value` as one Python float above 0."""
-    number = checked(name, value, POSITIVE)
+def one_number(name: str, value: Any, domain: Domain = POSITIVE) -> float:
+    """`value` as one Python float, by default above 0."""
+    number = checked(name, value, domain)
     if number.ndim:
         raise InputError(f"{name} has shape {number.shape}. Give one number.")
     return float(number)
@@ -132,7 +132,7 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return operator.index(value)
 
 
-def check_per_person(name: str, value: jax.Array, people: int) -> None:
+def check_per_person(name: str, value: jax.Array | np.ndarray, people: int) -> None:
     """Refuse an array that is neither one number nor one number per person."""
     if value.shape not in ((), (people,)):
         raise InputError(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.errors import InputError, listing
-from epijax.model.domains import UNIT, check_per_person, numbers
+from epijax.model.domains import UNIT, Domain, check_per_person, checked, numbers
 from epijax.model.pytree import is_traced
 
 REST = "rest"
@@ -34,13 +34,20 @@ class People:
 
     def values(self, name: str, given: Any) -> jax.Array:
         """A number, attribute name, label -> value mapping or array, as (people,) floats."""
-        if isinstance(given, str):
-            given = self._attribute(name, given)
-        elif hasattr(given, "items"):
-            given = self.in_node_order(name, given)
-        values = numbers(name, given, locate=self._locate)
+        values = numbers(name, self._ordered(name, given), locate=self._locate)
         check_per_person(name, values, self.count)
         return jnp.broadcast_to(values, (self.count,))
+
+    def exact_values(self, name: str, given: Any, domain: Domain) -> np.ndarray:
+        """Like `values`, in float64 on the host whatever JAX's precision is."""
+        values = checked(name, self._ordered(name, given), domain, self._locate)
+        check_per_person(name, values, self.count)
+        return np.broadcast_to(values, (self.count,))
+
+    def _ordered(self, name: str, given: Any) -> Any:
+        if isinstance(given, str):
+            return self._attribute(name, given)
+        return self.in_node_order(name, given) if hasattr(given, "items") else given
 
     def selection(self, name: str, given: Any) -> Any:
         """Labels, an attribute name, or a boolean or float mask, as (people,) floats in [0, 1]."""

@@ -21,7 +21,7 @@ from epijax.model.pytree import HOST_ONLY, STATIC, assign, in_current_precision,
 
 PER_PERSON = ("resistivity", "reliability", "responsiveness")
 PER_TIE = ("weight", "credibility")
-_REPLACEABLE = ("seeds", *PER_PERSON, *PER_TIE, "bias", "groups", "unknown")
+_REPLACEABLE = ("seeds", *PER_PERSON, *PER_TIE, "bias", "groups", "unknown", "repaired")
 
 
 @pytree
@@ -37,6 +37,7 @@ class Scenario:
         weight: (ties,) tie strengths, in the order of `speakers` and `listeners`.
         credibility: (ties,) credibility given per tie, or None if `bias` determines it.
         bias: The prejudice.
+        repaired: (people,) who is believed as much as they are reliable, despite it; or None.
         groups: The groups' names.
         labels: The people's labels in node order. JAX never sees them, so they cause no
             compilation, and are None in a scenario that has passed through a transformation.
@@ -56,6 +57,7 @@ class Scenario:
     weight: jax.Array
     credibility: jax.Array | None
     bias: Bias
+    repaired: jax.Array | None
     membership: jax.Array
     unknown: jax.Array
     network: Network
@@ -176,7 +178,8 @@ class Scenario:
         """A copy with other values, given as to `from_edges`.
 
         It takes `seeds`, `resistivity`, `reliability`, `responsiveness`, `bias`, `weight`,
-        `credibility`, `groups` and `unknown`. All but the last two may be tracers.
+        `credibility`, `groups`, `unknown` and `repaired`, which is given like `unknown`. All but
+        the last three may be tracers.
         """
         for name in changes:
             if name not in _REPLACEABLE:
@@ -242,6 +245,11 @@ class Scenario:
         )
 
 
+def names_of(scenario: Scenario) -> Sequence[Hashable]:
+    """The people's labels, or their positions if the labels were lost."""
+    return scenario.labels or range(scenario.people)
+
+
 @jax.jit
 def _share(scenario: Scenario, adoption: jax.Array) -> jax.Array:
     return attention(in_current_precision(scenario)).share(adoption)
@@ -258,6 +266,7 @@ def _build(people: People, ties: graphs.Ties, given: dict[str, Any]) -> Scenario
         labels=people.labels,
         weight=ties.values["weight"],
         credibility=credibility,
+        repaired=None,
         bias=Bias() if credibility is None else Bias(factor=1.0),
     )
     if given["bias"] is None:
@@ -273,11 +282,11 @@ def _update(scenario: Scenario, people: People, changes: dict[str, Any]) -> Scen
             fields[name] = people.values(name, given)
         elif name == "seeds":
             fields[name] = people.values(name, people.selection(name, given))
-        elif name == "unknown":
+        elif name == "unknown" or (name == "repaired" and given is not None):
             fields[name] = jnp.asarray(people.members(name, given))
         elif name == "groups":
             fields |= _regrouped(scenario.network, people, given)
-        elif name == "bias" or (name == "credibility" and given is None):
+        elif name == "bias" or (name in ("credibility", "repaired") and given is None):
             fields[name] = given
         else:
             fields[name] = graphs.per_tie(name, given, scenario.ties, "tie {}".format)

@@ -14,7 +14,7 @@ from epijax.model.paths import split_group
 from epijax.report.text import printable
 from epijax.studies.effect import Slope
 from epijax.studies.overview import NO_POLICY, WITH_POLICY, Overview
-from epijax.studies.tune import Tuned
+from epijax.studies.tuning.tune import Tuned
 
 _ARMS = {NO_POLICY: "No policy", WITH_POLICY: "With LQR"}
 _OVERALL = {

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
-from epijax.model.domains import positive_number, whole_number
+from epijax.model.domains import one_number, whole_number
 from epijax.model.paths import Path, read, write
 from epijax.model.policies import Policy
 from epijax.model.pytree import in_current_precision
 from epijax.model.randomness import numpy_generator
 from epijax.model.rules import Sigmoid
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.measures import Metric, find_one_metric, measure
 from epijax.studies.sensitivity.splitting import integrated_gradients, shapley
@@ -101,7 +101,7 @@ def attribute(
     if method not in (methods := dict.fromkeys(_DEFAULT_METHODS.values())):
         raise InputError(f"There is no method {method!r}. {suggest(method, methods)}")
     if temperature is not None:
-        temperature = positive_number("temperature", temperature)
+        temperature = one_number("temperature", temperature)
     orders, generator = whole_number("permutations", permutations, 2), numpy_generator(random_seed)
     names, part_of = _parts(scenario, by)
     count = len(names)
@@ -181,7 +181,7 @@ def _parts(scenario: Scenario, by: str) -> tuple[list[Any], np.ndarray | None]:
     part_of = np.full(scenario.people, -1)
     if by == "speaker":
         part_of[doubted] = np.arange(len(doubted))
-        labels = scenario.labels or range(scenario.people)
+        labels = names_of(scenario)
         return [labels[person] for person in doubted], part_of
     profiles, part_of[doubted] = np.unique(
         np.asarray(scenario.membership).T[doubted], axis=0, return_inverse=True

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
-from epijax.model.domains import positive_number, whole_number
+from epijax.model.domains import one_number, whole_number
 from epijax.model.messages import MessagePassing
 from epijax.model.paths import Path, in_writing_order, parse_all, read, write
 from epijax.model.policies import Policy
 from epijax.model.randomness import numpy_generator
 from epijax.model.rules import Sigmoid
-from epijax.model.scenario import PER_TIE, Scenario
+from epijax.model.scenario import PER_TIE, Scenario, names_of
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.measures import Metric, find_one_metric, measure
 from epijax.studies.sensitivity import evidence
@@ -126,7 +126,7 @@ def sensitivity(
     """
     setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
     name, function = find_one_metric(scenario, metric)
-    paths, noise = parse_all(setup, wrt), positive_number("noise", noise)
+    paths, noise = parse_all(setup, wrt), one_number("noise", noise)
     if not paths:
         raise InputError("wrt is empty. Name a parameter path, such as 'bias.factor'.")
     if method not in METHODS:
@@ -274,7 +274,7 @@ def _rows(
 
 
 def _elements(scenario: Scenario, path: Path, shape: tuple[int, ...]) -> list[Any]:
-    labels = scenario.labels or range(scenario.people)
+    labels = names_of(scenario)
     if not shape:
         return [""]
     if path.field.startswith("bias."):

@@ -15,7 +15,7 @@ from epijax.model.batch import measure_batch
 from epijax.model.domains import whole_number
 from epijax.model.paths import Path, split_group
 from epijax.model.policies import Policy
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, make_setup
 from epijax.model.simulate import Run
 from epijax.studies.chunks import fitting_chunk, in_chunks
@@ -97,7 +97,7 @@ def tipping_points(
     grid = np.linspace(0, 1, whole_number("resolution", resolution, 1) + 1)
     jumps, curve = _search(probe, grid, whole_number("least_people", least_people, 1), progress)
 
-    labels = scenario.labels or range(scenario.people)
+    labels = names_of(scenario)
     rows = []
     for left, right in jumps:
         gained, lost = (

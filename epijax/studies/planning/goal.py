@@ -1,0 +1,101 @@
+"""What a plan is for: a welfare of the groups' adoption rates, or a target for each."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from epijax.errors import InputError, suggest
+from epijax.model.domains import NON_NEGATIVE, UNIT, one_number
+from epijax.model.people import REST
+from epijax.model.scenario import Scenario
+
+_AVERSIONS = {"utilitarian": 0.0, "isoelastic": 1.0, "maximin": math.inf}
+
+
+class Goal(NamedTuple):
+    """Its rows are the groups that are not empty, and then everyone."""
+
+    groups: tuple[str, ...]
+    members: np.ndarray  # (rows, people) of bool
+    weights: np.ndarray  # (rows,): each row's part in the welfare
+    aversion: float
+    target: np.ndarray | None  # (rows,) rates
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.members.sum(axis=1)
+
+    def rates(self, adoption: Any) -> np.ndarray:
+        """(rows,) from (people,) final adoption, or (draws, rows) from (people, draws)."""
+        adopted = np.asarray(adoption) == 1
+        return np.stack([adopted[row].sum(axis=0) for row in self.members], -1) / self.sizes
+
+    def welfare(self, rates: np.ndarray) -> np.ndarray:
+        """The one rate that is as good as these (..., rows): their power mean of 1 - aversion."""
+        rates, weights = rates[..., self.weights > 0], self.weights[self.weights > 0]
+        if math.isinf(self.aversion):
+            return rates.min(axis=-1)
+        if self.aversion == 0:
+            return rates @ weights
+        power = 1 - self.aversion
+        with np.errstate(divide="ignore"):
+            logs = np.log(rates)
+        return np.exp(logsumexp(power * logs, -1, weights) / power if power else logs @ weights)
+
+    def value(self, rates: np.ndarray) -> np.ndarray:
+        """The welfare, or the smallest lead over the target."""
+        return self.welfare(rates if self.target is None else rates - self.target)
+
+    def is_met(self, rates: np.ndarray) -> np.ndarray:
+        """Whether (..., rows) rates reach the target, but for rounding."""
+        return self.value(rates) >= -1e-12
+
+
+def find_goal(scenario: Scenario, objective: Any, target: Any = None) -> Goal:
+    """The goal that the arguments of `plan` describe."""
+    if target is None:
+        return _welfare_goal(scenario, objective)
+    if objective != "maximin":
+        raise InputError(
+            "A target is met at the least spend, whatever the objective. Leave it out."
+        )
+    return _target_goal(scenario, target)
+
+
+def _welfare_goal(scenario: Scenario, objective: Any) -> Goal:
+    """From "utilitarian", "isoelastic", "maximin" or an aversion to inequality."""
+    if not isinstance(objective, str):
+        aversion = one_number("objective", objective, NON_NEGATIVE)
+    elif objective in _AVERSIONS:
+        aversion = _AVERSIONS[objective]
+    else:
+        raise InputError(f"There is no objective {objective!r}. {suggest(objective, _AVERSIONS)}")
+    masks = {name: np.asarray(scenario.members(name)) for name in (*scenario.groups, REST)}
+    masks = {name: mask for name, mask in masks.items() if mask.any()}
+    members = np.array([*masks.values(), np.ones(scenario.people, bool)])
+    weights = members.sum(axis=1).astype(float)
+    if aversion == 0 or not masks:
+        weights[:-1] = 0
+    else:
+        weights[-1] = 0
+    return Goal(tuple(masks), members, weights / weights.sum(), aversion, None)
+
+
+def _target_goal(scenario: Scenario, target: Any) -> Goal:
+    """From one rate for all groups, or a mapping from some groups to theirs."""
+    goal = _welfare_goal(scenario, "maximin")
+    if not isinstance(target, Mapping):
+        rate = one_number("target", target, UNIT)
+        return goal._replace(target=np.where(goal.weights > 0, rate, 0))
+    if not target:
+        raise InputError("target is empty. Give a rate such as 0.8, or name a group with its rate.")
+    rates, named = np.zeros(len(goal.weights)), np.zeros(len(goal.weights))
+    for name, rate in target.items():
+        if not scenario.members(name).any():
+            raise InputError(f"target names {name!r}, which has no members. Leave it out.")
+        row = goal.groups.index(name)
+        rates[row], named[row] = one_number(f"target[{name!r}]", rate, UNIT), goal.sizes[row]
+    return goal._replace(weights=named / named.sum(), target=rates)

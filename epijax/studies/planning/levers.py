@@ -1,0 +1,101 @@
+"""Two levers besides money: whom to seed, and whom to have believed as they deserve."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from epijax.errors import InputError
+from epijax.model.domains import whole_number
+from epijax.model.scenario import Scenario
+from epijax.model.setup import make_setup
+from epijax.studies.planning.goal import find_goal
+from epijax.studies.planning.problem import Problem, check_money
+from epijax.studies.planning.result import Plan
+from epijax.studies.planning.solving import Solver
+from epijax.studies.planning.worlds import Uncertainty, check_uncertainty
+
+
+def choose_seeds(
+    scenario: Scenario,
+    count: int,
+    *,
+    objective: str | float = "maximin",
+    steps: int = 20,
+    robust: bool | Uncertainty = False,
+    method: str = "auto",
+    effort: float = 1.0,
+    random_seed: Any = 0,
+    progress: bool = True,
+) -> Plan:
+    """The `count` people to add to the seeds for the most welfare, without payments.
+
+    The arguments are those of `plan`, and the methods "auto", "search", "greedy" and "degree".
+
+    >>> import epijax as ej
+    >>> chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[], resistivity=0.5)
+    >>> found = ej.choose_seeds(chain, 1, steps=4, effort=0.01)
+    >>> found.seeds, found.adoption
+    ([0], 1.0)
+    """
+    make_setup(scenario)
+    steps, count = whole_number("steps", steps, 1), whole_number("count", count, 0)
+    money = check_money(scenario, steps, budget=0)
+    problem = Problem(scenario, steps, find_goal(scenario, objective), money, "seeds", count)
+    _check_count(problem, "are not seeds yet")
+    uncertainty = check_uncertainty(robust, scenario)
+    return Solver.checked(uncertainty, effort, random_seed, progress).solve(problem, method)
+
+
+def choose_repairs(
+    scenario: Scenario,
+    count: int,
+    *,
+    target: Any = None,
+    objective: str | float = "maximin",
+    steps: int = 20,
+    price: Any = 1.0,
+    method: str = "auto",
+    effort: float = 1.0,
+    random_seed: Any = 0,
+    progress: bool = True,
+) -> Plan:
+    """Up to `count` speakers to be believed as much as they are reliable, and what that saves.
+
+    Without a target, the repairs alone raise the welfare, and `saving` is what payments alone would
+    cost to give each group as much. With one, repairs and payments meet it together, and `saving` is
+    the fall in the spend. A repair that adds nothing is left out.
+
+    The arguments are those of `plan`, and the methods "auto", "search", "greedy" and "degree".
+
+    >>> import epijax as ej
+    >>> trio = ej.Scenario.from_edges(
+    ...     [0, 1], [2, 2], people=3, seeds=[0], resistivity=0.5, groups={"doubted": [0]}
+    ... )
+    >>> found = ej.choose_repairs(trio, 1, steps=4, price=60, effort=0.01)
+    >>> found.repaired, round(found.saving)
+    ([0], 10)
+    """
+    make_setup(scenario)
+    steps, count = whole_number("steps", steps, 2), whole_number("count", count, 0)
+    money = check_money(scenario, steps, budget=0 if target is None else None, price=price)
+    goal = find_goal(scenario, objective, target)
+    problem = Problem(scenario, steps, goal, money, "repairs", count)
+    _check_count(problem, "are believed less, or more, than they deserve")
+    solver = Solver.checked(None, effort, random_seed, progress)
+    found = solver.solve(problem, method)
+    if target is None:
+        rates = np.array([*found.group_adoption.values(), found.adoption])
+        goal = goal._replace(aversion=np.inf, weights=goal.sizes / goal.sizes.sum(), target=rates)
+    unrepaired = Problem(scenario, steps, goal, money._replace(budget=np.inf))
+    if not found.repaired:
+        return replace(found, saving=0.0)
+    return replace(found, saving=solver.solve(unrepaired, "auto").spend - found.spend)
+
+
+def _check_count(problem: Problem, who: str) -> None:
+    if problem.marks > (most := int(problem.markable.sum())):
+        raise InputError(
+            f"count is {problem.marks:,}, but only {most:,} of the "
+            f"{problem.scenario.people:,} people {who}. Give at most {most:,}."
+        )

@@ -1,0 +1,168 @@
+"""Each way to reach a choice, by name."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from epijax.studies.planning import greedy, rationing
+from epijax.studies.planning.board import Board
+from epijax.studies.planning.descent import descend
+from epijax.studies.planning.judging import Judge, outcome, within_limits
+from epijax.studies.planning.optimum import optimum
+from epijax.studies.planning.problem import Choice, Problem, on_time
+from epijax.studies.planning.robust_descent import ascend
+from epijax.studies.planning.search import search
+from epijax.studies.planning.worlds import Uncertainty
+
+_SOLVER_SECONDS = 120
+
+
+class Methods:
+    """Every choice keeps the limits. The baselines take the thresholds as known."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        uncertainty: Uncertainty | None,
+        generator: np.random.Generator,
+        effort: float,
+        progress: bool,
+    ) -> None:
+        self._problem, self._uncertainty = problem, uncertainty
+        self._generator, self._effort, self._progress = generator, effort, progress
+        self._known = problem.in_whole_people()
+        self._board = Board(self._known)
+        self._known_judge = Judge(self._known, None, generator)
+        self.judge = Judge(problem, uncertainty, generator) if uncertainty else self._known_judge
+        self.is_proven = False
+
+    def choose(self, method: str) -> Choice:
+        """The choice of one of the methods below."""
+        return self._trimmed(getattr(self, f"_{method}")())
+
+    @cached_property
+    def _plain_plan(self) -> np.ndarray:
+        """The best plan that a search finds for known thresholds."""
+        if self._problem.lever is None:
+            return self._searched(None, [self._board.empty()])
+        starts = []
+        for build in greedy.greedy, greedy.by_degree:
+            build(self._board)
+            starts.append(self._board.present())
+        return self._searched(None, starts)
+
+    def _none(self) -> Choice:
+        return self._choice(self._board.empty())
+
+    def _equal(self) -> Choice:
+        return self._with_budget(rationing.equal_split)
+
+    def _lqr(self) -> Choice:
+        return self._with_budget(rationing.budgeted_lqr)
+
+    def _degree(self) -> Choice:
+        greedy.by_degree(self._board)
+        return self._from_board()
+
+    def _greedy(self) -> Choice:
+        greedy.greedy(self._board)
+        return self._from_board()
+
+    def _optimum(self) -> Choice:
+        self.is_proven = optimum(self._board, self._effort * _SOLVER_SECONDS)
+        return self._from_board()
+
+    def _plain(self) -> Choice:
+        return self._choice(self._plain_plan)
+
+    def _search(self) -> Choice:
+        if self._uncertainty is None:
+            return self._plain()
+        return self._choice(self._robust_plan)
+
+    def _descent(self) -> Choice:
+        plans = descend(self._board, self._generator, self._effort)
+        plan = self._best([self._board.fixed(plan) for plan in plans], self._known_judge)
+        if self._uncertainty is not None:
+            plan = self._best([self._ascended(self._at_once(plan))], self.judge)
+        return self._choice(plan)
+
+    def _polished(self) -> Choice:
+        """A robust search, and then descent."""
+        return self._choice(self._best([self._ascended(self._robust_plan)], self.judge))
+
+    @cached_property
+    def _robust_plan(self) -> np.ndarray:
+        starts = [self._at_once(self._plain_plan)]
+        if self._problem.lever is None:
+            starts.append(self._board.empty())
+        return self._searched(self._uncertainty, starts)
+
+    def _searched(
+        self, uncertainty: Uncertainty | None, starts: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        problem, judge = self._problem, self.judge
+        if uncertainty is None:
+            problem, judge = self._known, self._known_judge
+        plans = search(problem, uncertainty, starts, self._generator, self._effort, self._progress)
+        return self._best(plans, judge)
+
+    def _ascended(self, plan: np.ndarray) -> np.ndarray:
+        if self._uncertainty is None or self._uncertainty.noise == 0:
+            return plan
+        return ascend(self._problem, self._uncertainty, plan, self._generator, self._effort)
+
+    def _best(self, plans: Sequence[np.ndarray], judge: Judge) -> np.ndarray:
+        if judge.uncertainty is not None and self._problem.goal.target is not None:
+            plans = [self._just_enough(plan) for plan in plans]
+        return max(plans, key=lambda plan: judge.rank(self._choice(plan)))
+
+    def _just_enough(self, plan: np.ndarray) -> np.ndarray:
+        """Scale a robust plan to its target. Past one and a half times, everyone gets more."""
+        deepest = self._problem.deepest_cut
+        # Paying a resistivity off buys certainty, which the smallest saving would lose.
+        kept = np.where(plan["cut"] >= self._problem.resistivity, plan["cut"], 0)
+
+        def scaled(scale: float) -> np.ndarray:
+            cuts = np.maximum(plan["cut"] * scale, kept) + max(2 * scale - 3, 0) * deepest
+            changed = plan.copy()
+            changed["cut"] = np.minimum(cuts, deepest)
+            return changed
+
+        def suffices(scale: float) -> bool:
+            return self.judge.meets_target(self._choice(scaled(scale)))
+
+        return scaled(rationing.least_sufficient(suffices, 2, bisections=10))
+
+    def _at_once(self, plan: np.ndarray) -> np.ndarray:
+        """A fixed amount is never worse for being paid sooner."""
+        plan = plan.copy()
+        plan["start"] = plan["start"] if self._problem.has_step_cap else 1
+        return plan
+
+    def _choice(self, plan: np.ndarray) -> Choice:
+        return within_limits(self._problem, on_time(self._problem, plan))
+
+    def _from_board(self) -> Choice:
+        return self._choice(self._board.fixed(self._board.present()))
+
+    def _with_budget(self, spend: Callable[[Problem, float], np.ndarray]) -> Choice:
+        """A rule's inputs at the budget, or at the least budget that meets the target."""
+        problem, nobody = self._problem, self._board.empty()["marked"]
+        budget = problem.neutral_money.budget
+        if problem.goal.target is not None:
+            budget = rationing.least_sufficient(
+                lambda some: self._known_judge.meets_target(Choice(spend(problem, some), nobody)),
+                problem.deepest_cut @ problem.rate * 1.001,
+            )
+        return within_limits(problem, Choice(spend(problem, budget), nobody))
+
+    def _trimmed(self, choice: Choice) -> Choice:
+        """Without idle repairs; and if all is known, without payments that come too late."""
+        for person in np.flatnonzero(choice.marks) if self._problem.lever == "repairs" else ():
+            fewer = choice._replace(marks=choice.marks & (np.arange(len(choice.marks)) != person))
+            choice = max(fewer, choice, key=self.judge.rank)
+        if self._uncertainty is None:
+            return choice._replace(inputs=outcome(self._problem, choice).paid)
+        return choice

@@ -1,0 +1,81 @@
+"""Baselines that know nothing of the network's cascades: an equal split, and LQR on a budget."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.model.policies import LQR, PolicyView
+from epijax.model.scenario import Scenario
+from epijax.model.simulate import simulate
+from epijax.studies.planning.problem import Problem
+
+
+class _Rationed(NamedTuple):
+    """Another policy, cut to each person's cap, and then in proportion to the money that is left."""
+
+    policy: Any
+    price: np.ndarray
+    person_cap: np.ndarray
+    step_cap: np.ndarray
+    budget: float
+
+    def init(self, scenario: Scenario) -> tuple[Any, jax.Array]:
+        return self.policy.init(scenario), jnp.zeros_like(scenario.seeds)
+
+    def step(self, state: tuple[Any, jax.Array], view: PolicyView) -> tuple[jax.Array, Any]:
+        inner, paid = state
+        offer, inner = self.policy.step(inner, view)
+        wanted = jnp.minimum((1 - view.adoption) * offer * self.price, self.person_cap - paid)
+        wanted, left = jnp.maximum(wanted, 0), self.budget - paid.sum()
+        # What rounding leaves of the budget is not worth a row of payments.
+        left = jnp.where(left > 1e-5 * paid.sum(), left, 0)
+        available = jnp.minimum(jnp.asarray(self.step_cap)[view.step], left)
+        amounts = wanted * jnp.where(wanted.sum() > available, available / wanted.sum(), 1)
+        return amounts / self.price, (inner, paid + amounts)
+
+
+class _Constant(NamedTuple):
+    """The same offers at every step. Capped at one step's worth, they are paid as soon as can be."""
+
+    inputs: np.ndarray
+
+    def init(self, scenario: Scenario) -> None:
+        return None
+
+    def step(self, state: None, view: PolicyView) -> tuple[np.ndarray, None]:
+        return self.inputs, state
+
+
+def equal_split(problem: Problem, budget: float) -> np.ndarray:
+    """(steps, people) the same amount for every non-seed, or as much of it as they can use."""
+    useful = problem.deepest_cut * problem.rate
+    level = least_sufficient(lambda each: np.minimum(useful, each).sum() > budget, useful.max())
+    amounts = np.minimum(useful, level)
+    return _run(problem, _Constant(amounts / problem.neutral_money.price), amounts, budget)
+
+
+def budgeted_lqr(problem: Problem, budget: float) -> np.ndarray:
+    """(steps, people) what `LQR()` pays until the money runs out."""
+    return _run(problem, LQR(), problem.neutral_money.person_cap, budget)
+
+
+def least_sufficient(suffices: Callable[[float], bool], most: float, bisections: int = 20) -> float:
+    """The least amount that suffices, by bisection; or `most` if none does."""
+    if suffices(0.0):
+        return 0.0
+    low, high = 0.0, float(most)
+    for _ in range(bisections):
+        middle = (low + high) / 2
+        low, high = (low, middle) if suffices(middle) else (middle, high)
+    return high
+
+
+def _run(problem: Problem, policy: Any, person_cap: np.ndarray, budget: float) -> np.ndarray:
+    money = problem.neutral_money
+    rationed = _Rationed(policy, money.price, person_cap, money.step_cap, np.float64(budget))
+    return np.asarray(
+        simulate(problem.scenario, policy=rationed, steps=problem.steps).inputs, float
+    )

@@ -1,0 +1,153 @@
+"""A plan with its figures, all from the exact model."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from epijax.model.policies import Schedule
+from epijax.model.scenario import Scenario, names_of
+from epijax.studies.planning.goal import Goal
+from epijax.studies.planning.judging import enough_draws, mean_and_error, outcome, rates_in
+from epijax.studies.planning.problem import Choice, Problem
+from epijax.studies.planning.worlds import Uncertainty, Worlds, draw_worlds
+
+_NOISES = (0.01, 0.02, 0.05)
+_WORST_TENTH = Uncertainty(tail=0.1)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The result of `plan`, `choose_seeds`, `choose_repairs` or `load_plan`. Money is the user's.
+
+    Attributes:
+        table: A row per payment: `person`, `step` and `amount`.
+        policy: Those payments, for `simulate` with `scenario` and `steps`.
+        scenario: The people, after any seeding or repair.
+        seeds: The labels of the people chosen as seeds; `repaired` likewise.
+        spend: What is paid with the thresholds as given. The table's total is the most it can be.
+        adoption: The final rate among all people; `group_adoption` has that of each group.
+        welfare: The objective's value; for a target, the lowest adoption of a group that has one.
+        method: The method that found it.
+        proven: Whether the integer solver proved that nothing is better.
+        saving: For `choose_repairs`, how much more the same adoption costs without the repairs.
+        comparison: A row for this plan and for each baseline. `noisy_welfare` is the mean, or the
+            tail's mean, over fresh draws of `uncertainty`. `lead` is this plan's, less the row's,
+            and `lead_error` its paired standard error.
+        under_error: This plan on fresh draws at several scales of threshold noise: the mean
+            `welfare` with its standard error, that of the `worst_tenth`, and mean adoption.
+        uncertainty: What a robust plan was made for; otherwise the default `Uncertainty()`.
+        price: (people,) the money per unit of input.
+    """
+
+    table: pd.DataFrame = field(repr=False)
+    policy: Schedule = field(repr=False)
+    scenario: Scenario = field(repr=False)
+    steps: int
+    seeds: list[Hashable]
+    repaired: list[Hashable]
+    spend: float
+    adoption: float
+    group_adoption: dict[str, float]
+    welfare: float
+    method: str
+    proven: bool
+    saving: float | None
+    comparison: pd.DataFrame = field(repr=False)
+    under_error: pd.DataFrame = field(repr=False)
+    uncertainty: Uncertainty = field(repr=False)
+    price: np.ndarray = field(repr=False)
+
+
+def describe(
+    problem: Problem,
+    choice: Choice,
+    method: str,
+    rivals: Mapping[str, Choice],
+    uncertainty: Uncertainty | None,
+    generator: np.random.Generator,
+) -> Plan:
+    """Run a choice and its rivals, with the thresholds as given and on common fresh draws."""
+    uncertainty = uncertainty or Uncertainty()
+    goal, labels, price = problem.goal, names_of(problem.scenario), problem.money.price
+    noises = sorted({*_NOISES, uncertainty.noise})
+    seed = generator.integers(2**63)
+
+    def worlds(noise: float) -> Worlds:
+        at_noise = Uncertainty(noise, factor=uncertainty.factor)
+        return draw_worlds(
+            problem.scenario, at_noise, enough_draws(problem), np.random.default_rng(seed)
+        )
+
+    comparison = _compare(
+        problem, {"plan": choice, **rivals}, worlds(uncertainty.noise), uncertainty
+    )
+    errors = [_under_error(goal, rates_in(worlds(noise), problem, choice)) for noise in noises]
+    rates, marked = outcome(problem, choice).rates, np.flatnonzero(choice.marks)
+    steps, people = np.nonzero(choice.inputs)
+    payments = {
+        "person": pd.Series([labels[person] for person in people], dtype=object),
+        "step": steps,
+        "amount": choice.inputs[steps, people] * price[people],
+    }
+    return Plan(
+        table=pd.DataFrame(payments),
+        policy=Schedule(choice.inputs),
+        scenario=problem.marked(choice.marks),
+        steps=problem.steps,
+        seeds=[labels[person] for person in marked if problem.lever == "seeds"],
+        repaired=[labels[person] for person in marked if problem.lever == "repairs"],
+        spend=float(comparison["spend"]["plan"]),
+        adoption=float(rates[-1]),
+        group_adoption=dict(zip(goal.groups, rates.tolist(), strict=False)),
+        welfare=float(goal.welfare(rates)),
+        method=method,
+        proven=False,
+        saving=None,
+        comparison=comparison,
+        under_error=pd.DataFrame(errors, pd.Index(noises, name="noise")),
+        uncertainty=uncertainty,
+        price=np.array(price),
+    )
+
+
+def adoption_figures(goal: Goal, rates: np.ndarray) -> dict[str, float]:
+    """Means over (draws, rows) rates."""
+    groups = rates[:, :-1] if goal.groups else rates
+    return {
+        "welfare": float(goal.welfare(rates).mean()),
+        "adoption": float(rates[:, -1].mean()),
+        "worst_adoption": float(groups.min(axis=1).mean()),
+        "adoption_gap": float(np.ptp(groups, axis=1).mean()),
+    }
+
+
+def _compare(
+    problem: Problem, choices: Mapping[str, Choice], worlds: Worlds, uncertainty: Uncertainty
+) -> pd.DataFrame:
+    goal, rows, terms = problem.goal, {}, {}
+    for name, choice in choices.items():
+        rates, paid = outcome(problem, choice)
+        terms[name] = uncertainty.in_tail(goal.welfare(rates_in(worlds, problem, choice)))
+        lead, error = mean_and_error(terms["plan"] - terms[name])
+        rows[name] = {
+            "spend": float((paid * problem.money.price[None]).sum()),
+            **adoption_figures(goal, rates[None]),
+            **({} if goal.target is None else {"meets_target": bool(goal.is_met(rates))}),
+            "noisy_welfare": float(terms[name].mean()),
+            "lead": lead,
+            "lead_error": error,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+
+
+def _under_error(goal: Goal, rates: np.ndarray) -> dict[str, float]:
+    welfare, figures = goal.welfare(rates), adoption_figures(goal, rates)
+    return {
+        "welfare": figures.pop("welfare"),
+        "welfare_error": mean_and_error(welfare)[1],
+        "worst_tenth": float(_WORST_TENTH.in_tail(welfare).mean()),
+        **figures,
+        **({} if goal.target is None else {"chance_of_target": float(goal.is_met(rates).mean())}),
+    }

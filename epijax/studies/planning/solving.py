@@ -1,0 +1,108 @@
+"""From a problem to the plan of the method that was asked for, beside its baselines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from epijax.errors import InputError, suggest
+from epijax.model.domains import one_number
+from epijax.model.randomness import numpy_generator
+from epijax.studies.planning.judging import Judge, outcome
+from epijax.studies.planning.problem import Choice, Problem
+from epijax.studies.planning.result import Plan, describe
+from epijax.studies.planning.worlds import Uncertainty
+
+if TYPE_CHECKING:
+    from epijax.studies.planning.methods import Methods
+
+PAYING_BASELINES = ("equal", "degree", "lqr", "greedy")
+MARKING_BASELINES = ("degree", "greedy")
+
+
+@dataclass(frozen=True)
+class Solver:
+    """The arguments that say how to search."""
+
+    uncertainty: Uncertainty | None
+    effort: float
+    generator: np.random.Generator
+    progress: bool
+
+    @classmethod
+    def checked(
+        cls, uncertainty: Uncertainty | None, effort: Any, random_seed: Any, progress: bool
+    ) -> "Solver":
+        effort = one_number("effort", effort)
+        return cls(uncertainty, effort, numpy_generator(random_seed), progress)
+
+    def methods(self, problem: Problem) -> "Methods":
+        from epijax.studies.planning.methods import Methods  # Numba is slow to import
+
+        return Methods(problem, self.uncertainty, self.generator, self.effort, self.progress)
+
+    def own_methods(self, problem: Problem) -> list[str]:
+        """What "auto" tries besides the baselines."""
+        if self.uncertainty is None:
+            return ["search"]
+        return ["search", *["polished"] * bool(problem.deepest_cut.any()), "plain"]
+
+    def solve(self, problem: Problem, method: str) -> Plan:
+        """Under "auto", the best of the searches and the baselines."""
+        baselines = PAYING_BASELINES if problem.lever is None else MARKING_BASELINES
+        others = ("descent", "optimum") if problem.lever is None else ()
+        _check_method(method, ("auto", "search", *others, *baselines), self.uncertainty)
+        _check_reachable(problem)
+        methods = self.methods(problem)
+        names = ["none", *baselines, *(self.own_methods(problem) if method == "auto" else [method])]
+        choices = {name: methods.choose(name) for name in dict.fromkeys(names)}
+        if method == "auto":
+            # A tie goes to the empty plan, and then to the search.
+            order = ["none", *self.own_methods(problem), *baselines]
+            method = max(order, key=lambda name: methods.judge.rank(choices[name]))
+        if method not in baselines:
+            _check_met(methods.judge, choices[method])
+        rivals = {name: choices[name] for name in ("plain", *baselines, "none") if name in choices}
+        found = describe(problem, choices[method], method, rivals, self.uncertainty, self.generator)
+        return replace(found, proven=methods.is_proven)
+
+
+def _check_method(method: str, known: Sequence[str], uncertainty: Uncertainty | None) -> None:
+    if method not in known:
+        raise InputError(f"There is no method {method!r} here. {suggest(method, known)}")
+    if method == "optimum" and uncertainty is not None:
+        raise InputError("method 'optimum' needs known thresholds. Leave out method or robust.")
+
+
+def _check_reachable(problem: Problem) -> None:
+    """Paying everyone all that they may get, at once, is the most that money can do."""
+    if problem.goal.target is None or problem.lever is not None:
+        return
+    inputs = np.zeros((problem.steps, problem.scenario.people))
+    inputs[0] = problem.deepest_cut * problem.rate / problem.neutral_money.price
+    rates = outcome(problem, Choice(inputs, np.zeros(problem.scenario.people, bool))).rates
+    if not problem.goal.is_met(rates):
+        remedy = "raise person_cap" if problem.steps > 1 else "allow 2 steps, as payments take 2"
+        raise InputError(
+            f"The target is out of reach: even if everyone is paid all that they may get, "
+            f"{_shortfall(problem, rates)}. Lower the target, or {remedy}."
+        )
+
+
+def _check_met(judge: Judge, choice: Choice) -> None:
+    problem = judge.problem
+    if problem.goal.target is not None and not judge.meets_target(choice):
+        drawn = "" if judge.uncertainty is None else " under this uncertainty"
+        raise InputError(
+            f"Found no plan that meets the target{drawn}: in the best, "
+            f"{_shortfall(problem, judge.rates(choice).mean(axis=0))}. Lower the target, or raise "
+            "the caps, the steps or the effort."
+        )
+
+
+def _shortfall(problem: Problem, rates: np.ndarray) -> str:
+    goal = problem.goal
+    row = int(np.where(goal.weights > 0, rates - np.asarray(goal.target), np.inf).argmin())
+    who = repr(goal.groups[row]) if goal.groups else "everyone"
+    return f"adoption among {who} is {rates[row]:.1%} after {problem.steps} step(s)"

@@ -1,0 +1,137 @@
+"""Draws of the thresholds and bias factors that nobody knows exactly."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.errors import InputError
+from epijax.model.batch import measure_batch
+from epijax.model.domains import NON_NEGATIVE, POSITIVE, Domain, checked, one_number
+from epijax.model.noisy import Noisy
+from epijax.model.paths import Path, read
+from epijax.model.policies import Schedule
+from epijax.model.pytree import assign
+from epijax.model.rules import TIE_TOLERANCE
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup, make_setup
+from epijax.model.simulate import Run
+from epijax.studies.chunks import fitting_chunk, in_chunks
+from epijax.studies.effect import has_prejudice_model
+
+FACTOR = Path("bias.factor", None)
+OFFSETS = Path("rule.offsets", None)
+
+
+@dataclass(frozen=True, init=False)
+class Uncertainty:
+    """How far the scenario may be from the truth, and which outcomes to guard against.
+
+    Args:
+        noise: The scale of the logistic error on each threshold, drawn once per person. Its
+            standard deviation is 1.8 times that.
+        factor: A (low, high) from which each group's bias factor is drawn uniformly; by default
+            the factors are known. A group with factor 1 keeps it, unless all have it.
+        tail: The worst part of the draws whose mean counts. 1 is the plain mean.
+
+    >>> Uncertainty(0.02, factor=(0.3, 0.8), tail=0.1)
+    Uncertainty(noise=0.02, factor=(0.3, 0.8), tail=0.1)
+    """
+
+    noise: float
+    factor: tuple[float, float] | None
+    tail: float
+
+    def __init__(self, noise: float = 0.05, *, factor: Any = None, tail: float = 1.0) -> None:
+        if factor is not None:
+            ends = checked("factor", factor, POSITIVE, lambda _: "at one end")
+            if ends.shape != (2,) or ends[0] > ends[1]:
+                raise InputError(f"factor is {factor!r}. Give (low, high), such as (0.3, 0.8).")
+            factor = tuple(ends.tolist())
+        assign(
+            self,
+            noise=one_number("noise", noise, NON_NEGATIVE),
+            factor=factor,
+            tail=one_number("tail", tail, Domain(0.01, 1)),
+        )
+
+    def counted(self, draws: int) -> int:
+        """How many of the draws lie in the tail."""
+        return math.ceil(self.tail * draws - 1e-9)
+
+    def in_tail(self, values: np.ndarray) -> np.ndarray:
+        """(draws,) terms whose mean is that of the lowest values, and has their standard error."""
+        counted = self.counted(len(values))
+        edge = np.sort(values)[counted - 1]
+        return edge + np.minimum(values - edge, 0) * len(values) / counted
+
+
+def check_uncertainty(given: Any, scenario: Scenario) -> Uncertainty | None:
+    """True stands for the default, and False or None for certainty."""
+    if given is None or isinstance(given, bool):
+        return Uncertainty() if given else None
+    if not isinstance(given, Uncertainty):
+        raise InputError(f"robust is {given!r}. Give True, or an epijax.Uncertainty.")
+    if given.factor is not None and not has_prejudice_model(scenario):
+        raise InputError(
+            "robust draws bias factors, but none acts here: the scenario has no groups, or its "
+            "credibility is given per tie. Leave out factor."
+        )
+    return given
+
+
+class Worlds(NamedTuple):
+    """Draws, on the last axis."""
+
+    offsets: np.ndarray  # (people, draws), added to the thresholds
+    factors: np.ndarray | None  # (groups, draws)
+
+    @property
+    def count(self) -> int:
+        return self.offsets.shape[-1]
+
+    def values(self, some: np.ndarray) -> dict[Path, np.ndarray]:
+        """Some of the draws, as `measure_batch` takes them for the rule `Noisy`."""
+        drawn = {OFFSETS: self.offsets, FACTOR: self.factors}
+        return {
+            path: values[:, some].astype(jnp.result_type(float))
+            for path, values in drawn.items()
+            if values is not None
+        }
+
+
+def draw_worlds(
+    scenario: Scenario, uncertainty: Uncertainty, count: int, generator: np.random.Generator
+) -> Worlds:
+    """Independent draws. Ties still adopt, which matters without noise."""
+    tolerance = TIE_TOLERANCE * np.asarray(scenario.resistivity, float)[:, None]
+    offsets = uncertainty.noise * generator.logistic(size=(scenario.people, count)) - tolerance
+    if uncertainty.factor is None:
+        return Worlds(offsets, None)
+    present = np.broadcast_to(read(make_setup(scenario), FACTOR), len(scenario.groups))
+    moving = (present != 1) | (present == 1).all()
+    drawn = generator.uniform(*uncertainty.factor, (len(present), count))
+    return Worlds(offsets, np.where(moving[:, None], drawn, 1.0))
+
+
+def adoption_in(worlds: Worlds, scenario: Scenario, inputs: np.ndarray) -> np.ndarray:
+    """(people, draws) who has adopted in the end, on the exact model, under these inputs."""
+    setup = Setup(scenario, Schedule(inputs), Noisy(jnp.zeros(scenario.people)))
+    size = min(fitting_chunk(scenario), 256)
+
+    def chunk(some: np.ndarray) -> jax.Array:
+        return _adopted(setup, len(inputs), worlds.values(some))
+
+    return in_chunks(chunk, worlds.count, size, progress=False)
+
+
+@partial(jax.jit, static_argnums=1)
+def _adopted(setup: Setup, steps: int, values: dict[Path, jax.Array]) -> jax.Array:
+    def adopted(_: Scenario, run: Run) -> jax.Array:
+        return run.final_adoption == 1
+
+    return measure_batch(setup, values, steps, adopted)[0]

@@ -1,0 +1,1 @@
+"""Gradient descent on parameters, judged on the exact model."""

@@ -1,0 +1,109 @@
+"""Several starts descend side by side, on the last axis of every array."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from epijax.errors import warn
+from epijax.model.paths import Path, read, write
+from epijax.model.rules import Rule
+from epijax.model.setup import Setup
+from epijax.studies.chunks import batch_metrics
+from epijax.studies.measures import Metric
+from epijax.studies.tuning.objectives import Objective
+from epijax.studies.tuning.space import Values, from_search, to_search, within_bounds
+
+_TEMPERATURE = Path("rule.temperature", None)
+_COOLING = 0.2  # the last temperature over the first
+_SCATTER = 0.7  # of the other starts around the first, in the search's coordinates
+# An augmented Lagrangian: how stiff a limit is, and how fast its multiplier learns.
+_STIFFNESS, _LEARNING = 20.0, 2.0
+
+
+def scatter(first: Values, starts: int, generator: np.random.Generator) -> Values:
+    """Positions for the given values, and for others around them."""
+
+    def around(place: jax.Array) -> jax.Array:
+        # One shift for a whole array, as independent ones would average out.
+        shifts = _SCATTER * generator.normal(size=starts) * (np.arange(starts) > 0)
+        return place[..., None] + np.broadcast_to(shifts, (*place.shape, starts))
+
+    return {path: around(place) for path, place in to_search(first).items()}
+
+
+def iterates(
+    setups: Sequence[Setup],
+    rule: Rule,
+    goal: Objective,
+    steps: int,
+    position: Values,
+    optimizer: optax.GradientTransformation,
+    iterations: int,
+) -> Iterator[tuple[Values, np.ndarray]]:
+    """After each iteration, the values and their exact (starts, metrics) means over the setups."""
+    functions = tuple(goal.metrics.values())
+    update = jax.jit(jax.vmap(optimizer.update, -1, -1))
+
+    def landed(position: Values) -> tuple[Values, Values, np.ndarray]:
+        for setup in setups:
+            position, values = _bounded(setup, position)
+        found = [batch_metrics(setup, functions, steps, values) for setup in setups]
+        return position, values, np.array(found, float).transpose(2, 0, 1)
+
+    position, values, now = landed(position)
+    state = jax.vmap(optimizer.init, -1, -1)(position)
+    multipliers, has_warned = np.zeros((2, len(now), len(functions))), False
+    for cooling in np.geomspace(1, _COOLING, iterations).tolist():
+        excess = np.nan_to_num(goal.limits.excess(now.mean(axis=1)), posinf=1, neginf=-1)
+        pressure = np.maximum(multipliers + _STIFFNESS * excess, 0) / goal.limits.scale
+        multipliers = np.maximum(multipliers + _LEARNING * excess, 0)
+        # The smooth model says how the metrics move, and the exact one says where they stand.
+        # Descending on smooth values alone would close a gap that the exact model does not have.
+        weights = np.array(_loss_slopes(goal.loss, now, goal.before))
+        weights += (pressure[0] - pressure[1])[:, None] / len(setups)
+        slopes = [
+            _slope(setup._replace(rule=rule), functions, steps, position, cooling, weight)
+            for setup, weight in zip(setups, weights.transpose(1, 2, 0), strict=True)
+        ]
+        slope = {path: np.sum([one[path] for one in slopes], axis=0) for path in position}
+        if not has_warned and not all(np.isfinite(part).all() for part in slope.values()):
+            has_warned = True
+            warn("A gradient in tuning is not finite, and counts as 0. Check the objective.")
+        slope = {path: np.nan_to_num(part, posinf=0, neginf=0) for path, part in slope.items()}
+        updates, state = update(slope, state, position)
+        position, values, now = landed(optax.apply_updates(position, updates))
+        yield values, now.mean(axis=1)
+
+
+@partial(jax.jit, static_argnums=0)
+def _loss_slopes(loss: Callable[..., jax.Array], now: Any, before: Any) -> jax.Array:
+    return jax.vmap(jax.grad(loss), (0, None))(now, before)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _slope(
+    setup: Setup,
+    functions: tuple[Metric, ...],
+    steps: int,
+    position: Values,
+    cooling: float,
+    weights: Any,
+) -> Values:
+    """The gradient of a (metrics, starts) weighted sum of the smooth metrics."""
+    if hasattr(setup.rule, "temperature") and jax.tree.leaves(setup.rule):
+        setup = write(setup, {_TEMPERATURE: cooling * read(setup, _TEMPERATURE)})
+    _, pull_back = jax.vjp(
+        lambda at: batch_metrics(setup, functions, steps, from_search(at)), position
+    )
+    return pull_back(jnp.asarray(weights, jnp.result_type(float)))[0]
+
+
+@jax.jit
+def _bounded(setup: Setup, position: Values) -> tuple[Values, Values]:
+    values = jax.vmap(partial(within_bounds, setup), -1, -1)(from_search(position))
+    return to_search(values), values
