@@ -11,7 +11,7 @@ from epijax.model.policies import LQR, Schedule
 from epijax.model.rules import Exact, Sigmoid
 from epijax.model.scenario import Scenario
 from epijax.model.simulate import Run, simulate
-from epijax.report.sensitivity_plots import plot
+from epijax.report.painting import plot
 from epijax.studies.effect import effect_of_bias
 from epijax.studies.planning.levers import choose_repairs, choose_seeds
 from epijax.studies.planning.offers import flat_offers

@@ -13,6 +13,8 @@ from rich.console import Console
 
 from epijax.errors import InputError, InputWarning
 from epijax.io import output
+from epijax.io.study import Study
+from epijax.report.sections import Section, print_sections
 from epijax.report.text import printable
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
@@ -32,6 +34,11 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier re
 Json = Annotated[bool, typer.Option("--json", help="Print only the summary, as JSON.")]
 
 _PIPE_WIDTH = 110
+
+
+def option(name: str, metavar: str, description: str) -> Any:
+    """A flag that takes a value."""
+    return typer.Option(name, metavar=metavar, help=description)
 
 
 @contextmanager
@@ -78,6 +85,30 @@ def shows_progress() -> bool:
 def console() -> Console:
     """Standard output, as wide as the terminal."""
     return Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+
+
+def show(study: Study, study_file: Path, results: str | Sequence[Section]) -> None:
+    """Print a JSON summary as it is, or sections below the study's title."""
+    if isinstance(results, str):
+        typer.echo(results, nl=False)
+    else:
+        print_sections(console(), study.settings.get("title", study_file.name), results)
+
+
+def named_numbers(flag: str, texts: Sequence[str] | None, example: str) -> dict[str, float]:
+    """NAME=NUMBER pairs, each name once."""
+    found = {}
+    for text in texts or ():
+        name, _, number = text.rpartition("=")
+        try:
+            value = float(number)
+        except ValueError:
+            name = ""
+        if not name or name in found:
+            fault = "repeats a name" if name else "is not NAME=NUMBER"
+            raise InputError(f"{flag} {text} {fault}. Give each name once, as in {example}.")
+        found[name] = value
+    return found
 
 
 def save(out: Path, files: Mapping[str, bytes]) -> None:

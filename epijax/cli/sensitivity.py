@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from epijax.cli import common
+from epijax.cli.common import option
 from epijax.errors import InputError
 from epijax.io import sensitivity_results
 from epijax.io.study import load_study
 from epijax.report import plots
-from epijax.report.sensitivity_screen import print_sensitivities
+from epijax.report.sensitivity_screen import sections
 from epijax.studies.effect import has_prejudice_model
 from epijax.studies.sensitivity import attribution, local, ranges, tipping
 
@@ -18,32 +19,28 @@ _SPAN = "PATH=LOW:HIGH"
 _SUMMARY = "sensitivity.json"
 
 
-def _option(name: str, metavar: str, description: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=description)
-
-
 def sensitivity(
     study_file: common.StudyFile,
     metric: Annotated[
-        str | None, _option("--metric", "NAME", "By default cost, or adoption without a policy.")
+        str | None, option("--metric", "NAME", "By default cost, or adoption without a policy.")
     ] = None,
     wrt: Annotated[
         list[str] | None,
-        _option("--wrt", "PATH", "Differentiate in this. By default bias.factor and resistivity."),
+        option("--wrt", "PATH", "Differentiate in this. By default bias.factor and resistivity."),
     ] = None,
-    noise: Annotated[float, _option("--noise", "SCALE", "The noise on thresholds.")] = 0.05,
-    method: Annotated[str, _option("--method", "NAME", ", ".join(local.METHODS))] = "auto",
-    runs: Annotated[int | None, _option("--runs", "N", "The most runs per estimate.")] = None,
+    noise: Annotated[float, option("--noise", "SCALE", "The noise on thresholds.")] = 0.05,
+    method: Annotated[str, option("--method", "NAME", ", ".join(local.METHODS))] = "auto",
+    runs: Annotated[int | None, option("--runs", "N", "The most runs per estimate.")] = None,
     by: Annotated[
         str | None,
-        _option("--attribute", "BY", "Split the effect of bias by group, intersection or speaker."),
+        option("--attribute", "BY", "Split the effect of bias by group, intersection or speaker."),
     ] = None,
     spans: Annotated[
-        list[str] | None, _option("--range", _SPAN, "Vary this for global indices. Repeatable.")
+        list[str] | None, option("--range", _SPAN, "Vary this for global indices. Repeatable.")
     ] = None,
     morris: Annotated[bool, typer.Option("--morris", help="Use Morris, and not Sobol.")] = False,
-    samples: Annotated[int | None, _option("--samples", "N", "For global indices.")] = None,
-    line: Annotated[str | None, _option("--tipping", _SPAN, "Find tipping points here.")] = None,
+    samples: Annotated[int | None, option("--samples", "N", "For global indices.")] = None,
+    line: Annotated[str | None, option("--tipping", _SPAN, "Find tipping points here.")] = None,
     data: common.Data = None,
     assignments: common.Set = None,
     out: common.Out = None,
@@ -101,12 +98,7 @@ def sensitivity(
                 files[f"{kind}.csv"] = sensitivity_results.table_csv(result).encode()
                 files[f"{kind}.png"] = plots.png(plots.figure_of(result))
             common.save(out, files)
-        if as_json:
-            typer.echo(summary, nl=False)
-        else:
-            print_sensitivities(
-                common.console(), study.settings.get("title", study_file.name), found
-            )
+        common.show(study, study_file, summary if as_json else sections(found))
 
 
 _STUDIES: dict[str, Any] = {

@@ -70,6 +70,18 @@ class Population:
             total = np.interp(total, [total.min(), total.max()], given.range)
         return checked(key, total, domain, lambda at: f"in {table.place(at, ' + '.join(weights))}")
 
+    def categories(self, key: str, column: str) -> dict[str, np.ndarray]:
+        """The members of each value in a column. Those whose cell is missing are in none."""
+        table = self._nodes(key)
+        cells = table.column(column, key)
+        missing = is_missing(cells)
+        if missing.any():
+            warn(
+                f"{table.place(int(missing.argmax()), column)} is blank or missing "
+                f"({missing.sum():,} such row(s)), so {key} puts those people in no category."
+            )
+        return {name: cells == name for name in np.unique(cells[~missing])}
+
     def _nodes(self, key: str) -> Table:
         if self._table is None:
             raise InputError(f"{key} reads a column of people. Name their file in network.nodes.")

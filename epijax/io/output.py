@@ -35,6 +35,10 @@ def as_json(summary: dict[str, Any], study: Study) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = with_index(value).to_dict("records")
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -42,6 +46,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def with_index(table: pd.DataFrame) -> pd.DataFrame:
+    """A named index as the first column."""
+    return table.reset_index(drop=table.index.name is None)
 
 
 def as_text(cell: Any) -> Any:

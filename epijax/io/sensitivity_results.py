@@ -5,9 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
-from epijax.io.output import as_csv, as_json
+from epijax.io.output import as_csv, as_json, with_index
 from epijax.io.study import Study
 
 FORMAT_VERSION = 1
@@ -22,11 +20,11 @@ def summary_json(study: Study, options: Mapping[str, Any], found: Mapping[str, A
 def _summary(result: Any) -> dict[str, Any]:
     fields = [field.name for field in dataclasses.fields(result)]
     names = [*fields, "method", "agreement", "trusted", "remedy"]
-    summary = {name: getattr(result, name) for name in names if hasattr(result, name)}
+    in_table = "gradient", "curve"
     return {
-        name: _with_index(value).to_dict("records") if isinstance(value, pd.DataFrame) else value
-        for name, value in summary.items()
-        if name not in ("gradient", "curve")  # the table holds what matters of these
+        name: getattr(result, name)
+        for name in names
+        if hasattr(result, name) and name not in in_table
     }
 
 
@@ -36,8 +34,4 @@ def table_csv(result: Any) -> str:
     def flat(cell: Any) -> Any:
         return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | tuple) else cell
 
-    return as_csv(_with_index(result.table).map(flat))
-
-
-def _with_index(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reset_index(drop=table.index.name is None)
+    return as_csv(with_index(result.table).map(flat))

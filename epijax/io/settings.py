@@ -136,6 +136,11 @@ PerGroup = Annotated[
     _one_of("a number, or a table with a number for each group"),
 ]
 
+PerStep = Annotated[
+    Annotated[float, Tag("<number>")] | Annotated[list[float], Tag("<list>")],
+    _one_of("a number, or a list with a number for each step"),
+]
+
 
 class NetworkSection(Section):
     """The files, and what their columns mean."""
@@ -178,6 +183,15 @@ class PolicySection(Section):
     allow_negative: bool = False
 
 
+class PlanSection(Section):
+    """Prices and caps, in the user's money, and the column of categories for flat offers."""
+
+    price: PerPerson = 1.0
+    person_cap: PerPerson | None = None
+    step_cap: PerStep | None = None
+    categories: str | None = None
+
+
 class RunSettings(Section):
     """The keys that do not depend on files."""
 
@@ -197,6 +211,7 @@ class Settings(RunSettings):
     groups: dict[str, Selection] = Field(default_factory=dict)
     bias: BiasSection | None = None
     policy: PolicySection = PolicySection(kind="none")
+    plan: PlanSection | None = None
 
 
 def read_settings(path: Path, overrides: Mapping[str, Any]) -> Settings:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ import pandas as pd
 
 from epijax.errors import InputError, listing, warn
 from epijax.io.columns import Population
-from epijax.io.settings import NetworkSection, Settings, read_settings
+from epijax.io.settings import NetworkSection, PlanSection, Settings, read_settings
 from epijax.io.tables import Table, read_table
 from epijax.model.bias import Bias
-from epijax.model.domains import DOMAINS, checked
+from epijax.model.domains import DOMAINS, NON_NEGATIVE, POSITIVE, checked
 from epijax.model.network import distinct_ties
 from epijax.model.paths import set_parameters
 from epijax.model.policies import LQR
@@ -31,6 +31,8 @@ class Study:
         steps: The number of steps.
         settings: Every key of the file, with defaults and overrides filled in.
         left_out: How many people `people.where` excluded.
+        money: The `price`, `person_cap` and `step_cap` that the file gives, as `plan` takes them.
+        categories: Those for `flat_offers`, if the file names their column.
     """
 
     scenario: Scenario
@@ -38,6 +40,8 @@ class Study:
     steps: int
     settings: dict[str, Any]
     left_out: int = 0
+    money: dict[str, Any] = field(default_factory=dict)
+    categories: dict[str, np.ndarray] | None = None
 
 
 def load_study(
@@ -96,7 +100,23 @@ def _build(settings: Settings, folder: Path) -> Study:
     for name in (name for name, group in groups.items() if not group.members.any()):
         warn(f"groups.{name} selects nobody, and is left out of the figures.")
     record = settings.model_dump(exclude_none=True)
-    return Study(scenario, policy, settings.steps, record, int((~kept).sum()))
+    plan = settings.plan or PlanSection()
+    categories = None
+    if plan.categories is not None:
+        categories = people.categories("plan.categories", plan.categories)
+    left_out = int((~kept).sum())
+    return Study(
+        scenario, policy, settings.steps, record, left_out, _money(plan, people), categories
+    )
+
+
+def _money(plan: PlanSection, people: Population) -> dict[str, Any]:
+    money: dict[str, Any] = {"price": people.values("plan.price", plan.price, POSITIVE)}
+    if plan.person_cap is not None:
+        money["person_cap"] = people.values("plan.person_cap", plan.person_cap, NON_NEGATIVE)
+    if plan.step_cap is not None:
+        money["step_cap"] = plan.step_cap
+    return money
 
 
 def _read(path: Path, key: str) -> Table:

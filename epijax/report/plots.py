@@ -8,12 +8,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from epijax.report.sensitivity_plots import plot
+from epijax.report.painting import plot
+from epijax.report.planning_plots import PLAN_DETAILS
+from epijax.report.style import BLUE, ORANGE, caption
 from epijax.report.text import printable
 from epijax.studies.overview import NO_POLICY, WITH_POLICY, Overview
+from epijax.studies.planning.result import Plan
 
-# Colours of Okabe and Ito, which colour-blind readers can tell apart.
-_ARMS = {NO_POLICY: ("no policy", "#D55E00"), WITH_POLICY: ("with policy", "#0072B2")}
+_ARMS = {NO_POLICY: ("no policy", ORANGE), WITH_POLICY: ("with policy", BLUE)}
 
 
 def adoption_by_group(found: Overview, title: str) -> Figure:
@@ -45,9 +47,13 @@ def adoption_by_group(found: Overview, title: str) -> Figure:
 
 
 def figure_of(result: Any) -> Figure:
-    """A result of a sensitivity study, on a figure of its own."""
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
-    plot(result, ax=figure.subplots())
+    """A result on a figure of its own. A plan gets more panels than `plot` draws."""
+    details = PLAN_DETAILS if isinstance(result, Plan) else ()
+    figure = Figure(figsize=(7.5 + 2.5 * len(details), 4.5), layout="constrained")
+    first, *others = figure.subplots(1, 1 + len(details), squeeze=False)[0]
+    plot(result, ax=first)
+    for axes, paint in zip(others, details, strict=True):
+        caption(axes, *paint(axes, result))
     return figure
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from epijax.errors import InputError
+from epijax.report.style import BLUE, GREY, ORANGE, name_rows
 from epijax.report.text import element_name, printable
 from epijax.studies.sensitivity.attribution import Attribution
 from epijax.studies.sensitivity.local import Sensitivity
@@ -15,51 +15,15 @@ from epijax.studies.sensitivity.tipping import Tipping
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BLUE, _ORANGE, _GREY = "#0072B2", "#D55E00", "#999999"
 _MOST_BARS = 12
 
 
-def plot(
-    result: Sensitivity | Attribution | GlobalSensitivity | Tipping, *, ax: "Axes | None" = None
-) -> "Axes":
-    """Draw a result of `sensitivity`, `attribute`, `global_sensitivity` or `tipping_points`.
-
-    Returns the matplotlib axes, which are new unless `ax` is given. Whiskers are 95% intervals,
-    and grey hatched bars cannot be trusted.
-
-    >>> import epijax as ej
-    >>> ej.plot(ej.attribute(ej.datasets.electric_cars(), "adoption")).get_xlabel()
-    'part of the effect of bias on adoption'
-    """
-    if type(result) not in _PAINTERS:
-        raise InputError(
-            f"Cannot plot a {type(result).__name__}. Give a result of sensitivity, attribute, "
-            "global_sensitivity or tipping_points."
-        )
-    if ax is None:
-        from matplotlib import pyplot  # slow to import, and it picks a backend
-
-        ax = pyplot.subplots(layout="constrained")[1]
-    title, label = _PAINTERS[type(result)](ax, result)
-    ax.set_title(printable(title), parse_math=False, fontsize=10)
-    ax.set_xlabel(printable(label), parse_math=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
 def _bars(ax: "Axes", names: list[str], values: Any, whiskers: Any, trusted: Any) -> None:
-    bars = ax.barh(range(len(names)), values, xerr=whiskers, color=_BLUE)
+    bars = ax.barh(range(len(names)), values, xerr=whiskers, color=BLUE)
     for bar, is_trusted in zip(bars, np.broadcast_to(trusted, len(names)), strict=True):
         if not is_trusted:
-            bar.set(facecolor=_GREY, hatch="//", edgecolor="white")
-    _name_rows(ax, names)
-
-
-def _name_rows(ax: "Axes", names: list[str]) -> None:
-    ax.set_yticks(range(len(names)), [printable(name) for name in names], parse_math=False)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.axvline(0, color="black", linewidth=0.8)
-    ax.locator_params(axis="x", nbins=6)
+            bar.set(facecolor=GREY, hatch="//", edgecolor="white")
+    name_rows(ax, names)
 
 
 def _derivatives(ax: "Axes", found: Sensitivity) -> tuple[str, str]:
@@ -93,12 +57,12 @@ def _doubt(trusted: bool) -> str:
 
 def _indices(ax: "Axes", found: GlobalSensitivity) -> tuple[str, str]:
     table, is_sobol = found.table, found.method == "sobol"
-    _name_rows(ax, list(table.index))
+    name_rows(ax, list(table.index))
     if found.constant:
         return f"{found.metric} is constant over these ranges", ""
     columns = ["total", "first_order"] if is_sobol else ["mean_absolute"]
     height = 0.8 / len(columns)
-    for index, (column, colour) in enumerate(zip(columns, (_BLUE, _ORANGE), strict=False)):
+    for index, (column, colour) in enumerate(zip(columns, (BLUE, ORANGE), strict=False)):
         places = np.arange(len(table)) + (index + 0.5) * height - 0.4
         whiskers = table[f"{column}_high"] - table[column]
         label = column.replace("_", " ")
@@ -109,17 +73,17 @@ def _indices(ax: "Axes", found: GlobalSensitivity) -> tuple[str, str]:
 
 
 def _tipping(ax: "Axes", found: Tipping) -> tuple[str, str]:
-    ax.plot(found.curve.index, found.curve, color=_BLUE)
+    ax.plot(found.curve.index, found.curve, color=BLUE)
     largest: pd.DataFrame = found.largest(5)
     for at, before, after, people in largest[["at", "before", "after", "people"]].to_numpy():
-        ax.plot([at, at], [before, after], color=_ORANGE, linewidth=3, marker="o", markersize=4)
+        ax.plot([at, at], [before, after], color=ORANGE, linewidth=3, marker="o", markersize=4)
         middle = at, (before + after) / 2
         ax.annotate(f"{people:,.0f}", middle, xytext=(6, 0), textcoords="offset points")
     ax.set_ylabel(printable(found.metric), parse_math=False)
     return f"{len(found.table):,} tipping point(s); the largest, with their people", found.path
 
 
-_PAINTERS: dict[type, Any] = {
+PAINTERS: dict[type, Any] = {
     Sensitivity: _derivatives,
     Attribution: _attribution,
     GlobalSensitivity: _indices,

@@ -1,54 +1,20 @@
 """What `epijax sensitivity` prints."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from epijax.report.text import element_name, printable
+from epijax.report.sections import Section
 from epijax.studies.sensitivity.attribution import Attribution
 from epijax.studies.sensitivity.local import Sensitivity
 from epijax.studies.sensitivity.ranges import GlobalSensitivity
 from epijax.studies.sensitivity.tipping import Tipping
 
-Section = tuple[str, pd.DataFrame, Iterable[str]]
 
-
-def print_sensitivities(console: Console, title: str, found: Mapping[str, Any]) -> None:
+def sections(found: Mapping[str, Any]) -> list[Section]:
     """A heading, a table and a verdict for each result."""
-    console.print(Text(printable(title), "bold"))
-    for kind, result in found.items():
-        heading, rows, notes = _SECTIONS[kind](result)
-        console.print()
-        console.print(Text(printable(heading), "bold"))
-        if len(rows):
-            console.print(_table(rows))
-        for note in filter(None, notes):
-            console.print(Text(printable(note)))
-
-
-def _table(rows: pd.DataFrame) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name, column in rows.items():
-        is_number = pd.api.types.is_numeric_dtype(column)
-        table.add_column(
-            name.replace("_", " "), justify="right" if is_number else "left", overflow="fold"
-        )
-    for row in rows.itertuples(index=False):
-        table.add_row(*(Text(printable(_cell(value))) for value in row))
-    return table
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "-" if pd.isna(value) else f"{value:.4g}"
-    if isinstance(value, list):
-        return ", ".join(map(str, value[:4])) + (", ..." if len(value) > 4 else "")
-    return element_name(value)
+    return [_SECTIONS[kind](result) for kind, result in found.items()]
 
 
 def _derivatives(found: Sensitivity) -> Section:

@@ -22,7 +22,7 @@ class Board:
     def __init__(self, problem: Problem, worlds: Worlds | None = None, counted: int = 1) -> None:
         self.problem = problem
         scenario, goal, money = problem.scenario, problem.goal, problem.neutral_money
-        people, count = scenario.people, 1 if worlds is None else worlds.count
+        people, count = scenario.people, 1 if worlds is None else worlds.draws
         order = np.argsort(scenario.speakers, kind="stable")
         listener = np.asarray(scenario.listeners)[order]
         weight = _whole_weights(problem, worlds)[:, order]
@@ -103,7 +103,7 @@ class Board:
 
     def apply(self, edits: np.ndarray) -> Standing:
         """Make at least one edit for good."""
-        return Standing(*(figures[-1] for figures in self.attempt(edits, keep=True)))
+        return Standing(*np.array(self.attempt(edits, keep=True))[:, -1])
 
     def attempt(self, edits: np.ndarray, *, keep: bool = False) -> Standing:
         """The standing, as arrays, after each edit alone; or after each in turn, if they stay."""

@@ -77,7 +77,8 @@ def edit(state: Cascade, wanted: Any) -> None:
     is_reweighted = state.repairs and wanted.marked != person.marked
     _decide(state, wanted)
     for world in range(state.fates.shape[1]):
-        state.queue[0], person.queued, waiting = who, True, np.int64(1)
+        state.queue[0], person.queued = who, True
+        waiting: Any = np.int64(1)  # a literal would compile `_settle` twice
         if is_reweighted:
             for tie in range(state.first_tie[who], state.first_tie[who + 1]):
                 state.queue[waiting] = state.listener[tie]

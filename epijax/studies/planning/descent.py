@@ -68,7 +68,7 @@ def descend(board: Board, generator: np.random.Generator, effort: float) -> list
         now = _improve(setup, goal, problem.steps, board.aim.has_target, budget, now)
 
     plans = []
-    for chances in np.moveaxis(_chances(now.logits), -1, 0):
+    for chances in np.asarray(_chances(now.logits)).transpose(2, 0, 1):
         # The chance of being converted at a step, and not before.
         first = chances * np.cumprod(np.vstack([np.ones(shape[1]), 1 - chances[:-1]]), axis=0)
         edits = board.empty()

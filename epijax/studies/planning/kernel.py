@@ -14,16 +14,17 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
 
 
 def inner(function: F) -> F:
-    """A kernel that only other kernels call, which compiles faster."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)  # type: ignore[return-value]
+    """A kernel that only other kernels call, and that becomes part of them."""
+    return numba.njit(**_OPTIONS, **_INNER)(function)
 
 
 def kernel(function: F) -> F:
     """A kernel that Python calls. It is kept on disk, if there is anywhere to write."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)  # type: ignore[return-value]
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)  # type: ignore[return-value]
+        return numba.njit(**_OPTIONS)(function)

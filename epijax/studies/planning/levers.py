@@ -63,8 +63,8 @@ def choose_repairs(
     """Up to `count` speakers to be believed as much as they are reliable, and what that saves.
 
     Without a target, the repairs alone raise the welfare, and `saving` is what payments alone would
-    cost to give each group as much. With one, repairs and payments meet it together, and `saving` is
-    the fall in the spend. A repair that adds nothing is left out.
+    cost to give each group as much. With one, repairs and payments meet it together, and `saving`
+    is the fall in the spend. A repair that adds nothing is left out.
 
     The arguments are those of `plan`, and the methods "auto", "search", "greedy" and "degree".
 

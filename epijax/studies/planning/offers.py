@@ -36,7 +36,7 @@ class Offers:
         comparison: Rows for the offers, the single offer and none, as means over fresh draws of
             `uncertainty` on the exact model. `deadweight` is the spend on people who would have
             adopted anyway, and `overspend_chance` the part of the draws that exceed the budget.
-            `lead` is the offers' welfare less the row's, and `lead_error` its paired standard error.
+            `lead` is the offers' welfare less the row's, with a paired `lead_error`.
         policy: The promise as inputs at step 0, for `simulate`. It gives the right adoption, but
             its `cost` also counts those who never adopt and so are never paid.
     """
@@ -115,7 +115,7 @@ def _categories(scenario: Scenario, given: Any) -> tuple[list[str], np.ndarray]:
     if given is None:
         masks = {name: np.asarray(scenario.members(name)) for name in scenario.groups}
         # An agency cannot turn away those whose group it does not know.
-        masks[REST] = ~np.asarray(scenario.membership).any(axis=0)
+        masks[REST] = np.asarray(~scenario.membership.any(axis=0))
         masks = {name: mask for name, mask in masks.items() if mask.any()}
     elif not isinstance(given, Mapping) or not given:
         raise InputError("categories must map names to their members, as in {'north': [0, 1]}.")

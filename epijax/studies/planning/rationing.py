@@ -14,7 +14,7 @@ from epijax.studies.planning.problem import Problem
 
 
 class _Rationed(NamedTuple):
-    """Another policy, cut to each person's cap, and then in proportion to the money that is left."""
+    """Another policy, cut to each person's cap, and then in proportion to the money left."""
 
     policy: Any
     price: np.ndarray
@@ -38,7 +38,7 @@ class _Rationed(NamedTuple):
 
 
 class _Constant(NamedTuple):
-    """The same offers at every step. Capped at one step's worth, they are paid as soon as can be."""
+    """The same offers at every step. Capped at one step's worth, they are paid once, early."""
 
     inputs: np.ndarray
 

@@ -29,12 +29,12 @@ class Plan:
         spend: What is paid with the thresholds as given. The table's total is the most it can be.
         adoption: The final rate among all people; `group_adoption` has that of each group.
         welfare: The objective's value; for a target, the lowest adoption of a group that has one.
+        noisy_welfare: Its mean, or its tail's mean, over fresh draws of `uncertainty`.
         method: The method that found it.
         proven: Whether the integer solver proved that nothing is better.
         saving: For `choose_repairs`, how much more the same adoption costs without the repairs.
-        comparison: A row for this plan and for each baseline. `noisy_welfare` is the mean, or the
-            tail's mean, over fresh draws of `uncertainty`. `lead` is this plan's, less the row's,
-            and `lead_error` its paired standard error.
+        comparison: A row for this plan and for each baseline. `lead` is this plan's
+            `noisy_welfare` less the row's, and `lead_error` its paired standard error.
         under_error: This plan on fresh draws at several scales of threshold noise: the mean
             `welfare` with its standard error, that of the `worst_tenth`, and mean adoption.
         uncertainty: What a robust plan was made for; otherwise the default `Uncertainty()`.
@@ -51,6 +51,7 @@ class Plan:
     adoption: float
     group_adoption: dict[str, float]
     welfare: float
+    noisy_welfare: float
     method: str
     proven: bool
     saving: float | None
@@ -84,10 +85,10 @@ def describe(
         problem, {"plan": choice, **rivals}, worlds(uncertainty.noise), uncertainty
     )
     errors = [_under_error(goal, rates_in(worlds(noise), problem, choice)) for noise in noises]
-    rates, marked = outcome(problem, choice).rates, np.flatnonzero(choice.marks)
+    rates, marked = outcome(problem, choice).rates, np.flatnonzero(choice.marks).tolist()
     steps, people = np.nonzero(choice.inputs)
     payments = {
-        "person": pd.Series([labels[person] for person in people], dtype=object),
+        "person": pd.Series([labels[person] for person in people.tolist()], dtype=object),
         "step": steps,
         "amount": choice.inputs[steps, people] * price[people],
     }
@@ -102,6 +103,7 @@ def describe(
         adoption=float(rates[-1]),
         group_adoption=dict(zip(goal.groups, rates.tolist(), strict=False)),
         welfare=float(goal.welfare(rates)),
+        noisy_welfare=float(comparison["noisy_welfare"]["plan"]),
         method=method,
         proven=False,
         saving=None,

@@ -53,7 +53,7 @@ def ascend(
         :-1
     ]:
         worlds = draw_worlds(scenario, uncertainty, _DRAWS if is_sampled else 1, generator)
-        values = worlds.values(np.arange(worlds.count))
+        values = worlds.values(np.arange(worlds.draws))
         setup = Setup(
             scenario, Schedule(timing * cuts / responsiveness), Noisy(jnp.zeros(len(cuts)))
         )

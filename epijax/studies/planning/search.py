@@ -50,7 +50,7 @@ class _Chain:
         self._best = np.concatenate([plan, board.state.edits])
 
     def walk(self, temperature: float, looseness: float, work: float) -> None:
-        """Move at one temperature, with the limit loosened. A unit of work is about a tie visited."""
+        """Move at one temperature, with the limit loosened. A unit of work is about one tie."""
         board, aim, left = self._board, self._board.aim, int(work) + 1
         slack = self.slack * looseness
         self._scalars["temperature"] = temperature

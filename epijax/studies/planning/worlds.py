@@ -91,7 +91,7 @@ class Worlds(NamedTuple):
     factors: np.ndarray | None  # (groups, draws)
 
     @property
-    def count(self) -> int:
+    def draws(self) -> int:
         return self.offsets.shape[-1]
 
     def values(self, some: np.ndarray) -> dict[Path, np.ndarray]:
@@ -126,7 +126,7 @@ def adoption_in(worlds: Worlds, scenario: Scenario, inputs: np.ndarray) -> np.nd
     def chunk(some: np.ndarray) -> jax.Array:
         return _adopted(setup, len(inputs), worlds.values(some))
 
-    return in_chunks(chunk, worlds.count, size, progress=False)
+    return in_chunks(chunk, worlds.draws, size, progress=False)
 
 
 @partial(jax.jit, static_argnums=1)

@@ -70,7 +70,7 @@ def find_objective(
     scale, own = np.where(sizes > 0, sizes, 1), unbounded.copy()
     if is_fair:
         own[1], own[3 : 3 + waits] = (1 + _COST_ALLOWANCE) * means[1], means[3 : 3 + waits]
-    loss = _FairLoss(waits) if is_fair else _relative_first
+    loss: Any = _FairLoss(waits) if is_fair else _relative_first
     return Objective(
         metrics, loss, before, Limits(-unbounded, own, scale), Limits(low, high, scale)
     )

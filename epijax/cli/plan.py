@@ -1,0 +1,181 @@
+"""`epijax plan`."""
+
+from collections.abc import Callable
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from epijax.cli import common, decisions
+from epijax.cli.common import option
+from epijax.errors import InputError
+from epijax.io.plans import load_plan
+from epijax.io.study import load_study
+from epijax.report.planning_screen import planning_sections
+from epijax.studies.planning import levers, offers, payments, trade_off, worlds
+
+# Each job's flag, function and files.
+_JOBS: dict[str, tuple[Callable[..., Any], str]] = {
+    "a plan of payments": (payments.plan, "plan"),
+    "--seeds": (levers.choose_seeds, "plan"),
+    "--repairs": (levers.choose_repairs, "plan"),
+    "--replay": (load_plan, "plan"),
+    "--offers": (offers.flat_offers, "offers"),
+    "--trade-off": (trade_off.trade_off, "trade_off"),
+}
+
+
+def plan(
+    study_file: common.StudyFile,
+    budgets: Annotated[
+        list[float] | None, option("--budget", "MONEY", "The most to spend.")
+    ] = None,
+    targets: Annotated[
+        list[str] | None,
+        option("--target", "RATE", "Or the adoption that every group must reach; or GROUP=RATE."),
+    ] = None,
+    objective: Annotated[
+        str | None,
+        option("--objective", "NAME", "maximin (default), utilitarian, isoelastic or a number."),
+    ] = None,
+    price: Annotated[float | None, option("--price", "MONEY", "Per unit of input.")] = None,
+    person_cap: Annotated[float | None, option("--person-cap", "MONEY", "For one person.")] = None,
+    step_cap: Annotated[float | None, option("--step-cap", "MONEY", "For one step.")] = None,
+    robust: Annotated[
+        bool, typer.Option("--robust", help="Plan for uncertain thresholds.")
+    ] = False,
+    noise: Annotated[
+        float | None, option("--noise", "SCALE", "Their error; implies --robust. Default 0.05.")
+    ] = None,
+    factor: Annotated[
+        str | None, option("--factor", "LOW:HIGH", "Draw the bias factors; implies --robust.")
+    ] = None,
+    tail: Annotated[
+        float | None,
+        option("--tail", "PART", "Guard the worst part of the draws; implies --robust."),
+    ] = None,
+    seeds: Annotated[int | None, option("--seeds", "K", "Choose K more seeds instead.")] = None,
+    repairs: Annotated[
+        int | None, option("--repairs", "K", "Choose K speakers to be believed as they deserve.")
+    ] = None,
+    flat: Annotated[bool, typer.Option("--offers", help="One flat offer per category.")] = False,
+    risk: Annotated[
+        float | None, option("--risk", "CHANCE", "That flat offers overspend. Default 0.05.")
+    ] = None,
+    fronts: Annotated[
+        bool, typer.Option("--trade-off", help="Compare objectives at each --budget given.")
+    ] = False,
+    replay: Annotated[Path | None, option("--replay", "CSV", "Run a saved plan.")] = None,
+    method: Annotated[
+        str | None,
+        option("--method", "NAME", "auto, search, descent, optimum, equal, degree, lqr or greedy."),
+    ] = None,
+    effort: Annotated[float | None, option("--effort", "TIMES", "Scales the search.")] = None,
+    data: common.Data = None,
+    assignments: common.Set = None,
+    out: common.Out = None,
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Find whom to pay, how much and when, within a budget or for a target."""
+    with common.plain_messages():
+        given = [seeds, repairs, replay, flat or None, fronts or None]
+        asked = [
+            job for job, value in zip(list(_JOBS)[1:], given, strict=True) if value is not None
+        ]
+        if len(asked) > 1:
+            raise InputError(f"{asked[0]} and {asked[1]} are separate jobs. Give one of them.")
+        job = asked[0] if asked else next(iter(_JOBS))
+        function, stem = _JOBS[job]
+        common.check_out(out, decisions.file_names(stem), overwrite)
+
+        money = {"price": price, "person_cap": person_cap, "step_cap": step_cap}
+        overrides = {f"plan.{key}": value for key, value in money.items() if value is not None}
+        overrides = common.parse_overrides(assignments) | overrides
+        study = load_study(study_file, data=data, overrides=overrides)
+
+        flags = {
+            "count": repairs if seeds is None else seeds,
+            "path": replay and str(replay),
+            "budgets" if fronts else "budget": budgets if fronts else _one_budget(budgets),
+            "target": _target(targets),
+            "objectives" if fronts else "objective": _objective(objective),
+            "robust": _uncertainty(robust, noise, factor, tail),
+            "risk": risk,
+            "method": method,
+            "effort": effort,
+        }
+        options = {name: value for name, value in flags.items() if value is not None}
+        # The study's own caps must hold, but a job that pays nothing needs none.
+        caps = {} if seeds is not None else study.money
+        _check_options(
+            job, function, options | caps | {k: v for k, v in money.items() if v is not None}
+        )
+        settings = caps | {
+            "scenario": study.scenario,
+            "categories": study.categories,
+            "steps": study.steps,
+            "random_seed": study.settings["random_seed"],
+            "progress": common.shows_progress(),
+        }
+        known = signature(function).parameters
+        found = function(**options, **{k: v for k, v in settings.items() if k in known})
+
+        summary = decisions.summarise(study, options, found, out, stem)
+        common.show(study, study_file, summary if as_json else planning_sections(found))
+
+
+def _check_options(job: str, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    """Refuse what a job would ignore, and ask for what it lacks."""
+    known = signature(function).parameters
+    for name in options:
+        if name not in known:
+            key = f", or plan.{name} in the study file" * name.endswith("_cap")
+            raise InputError(f"{job.capitalize()} takes no {_flag(name)}{key}. Leave it out.")
+    for name in "budget", "budgets":
+        if name in known and known[name].default is Parameter.empty and name not in options:
+            raise InputError(f"{job} needs --budget. Give the most to spend.")
+    if function is payments.plan and ("budget" in options) == ("target" in options):
+        raise InputError("Give either --budget, the most to spend, or --target, such as 0.8.")
+
+
+def _flag(argument: str) -> str:
+    return (
+        "--robust, --noise, --factor or --tail"
+        if argument == "robust"
+        else "--" + argument.replace("_", "-")
+    )
+
+
+def _one_budget(budgets: list[float] | None) -> float | None:
+    if budgets and len(budgets) > 1:
+        raise InputError("--budget is given more than once. Give one, or add --trade-off.")
+    return budgets[0] if budgets else None
+
+
+def _target(texts: list[str] | None) -> Any:
+    if texts and len(texts) == 1 and "=" not in texts[0]:
+        return _number(texts[0])
+    return common.named_numbers("--target", texts, "women=0.8") or None
+
+
+def _objective(text: str | None) -> str | float | None:
+    return None if text is None else _number(text)
+
+
+def _number(text: str) -> str | float:
+    """Other text goes on to the function, whose message says what it takes."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _uncertainty(
+    robust: bool, noise: float | None, factor: str | None, tail: float | None
+) -> worlds.Uncertainty | None:
+    ends = None if factor is None else [_number(end) for end in factor.split(":")]
+    given = {"noise": noise, "factor": ends, "tail": tail}
+    fields: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    return worlds.Uncertainty(**fields) if robust or fields else None

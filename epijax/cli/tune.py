@@ -1,0 +1,115 @@
+"""`epijax tune`."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from epijax.cli import common, decisions
+from epijax.cli.common import option
+from epijax.errors import InputError
+from epijax.io.study import load_study
+from epijax.model.domains import one_number, whole_number
+from epijax.model.paths import get_parameter, set_parameters, split_group
+from epijax.model.people import REST
+from epijax.model.randomness import numpy_generator
+from epijax.model.scenario import Scenario
+from epijax.report.planning_screen import tuning_sections
+from epijax.studies.tuning.tune import tune as tune_parameters
+
+_WEIGHT = "policy.input_weight"
+_LEAST_RESISTIVITY = 1e-3  # at 0, a drawn person would adopt unprompted
+
+
+def tune(
+    study_file: common.StudyFile,
+    paths: Annotated[
+        list[str] | None,
+        option("--path", "PATH", "Tune this. By default each group's input weight. Repeatable."),
+    ] = None,
+    per_person: Annotated[
+        bool, typer.Option("--per-person", help="Give each person their own policy weights.")
+    ] = False,
+    objective: Annotated[str, option("--objective", "NAME", "fair, or a metric.")] = "fair",
+    at_most: Annotated[
+        list[str] | None, option("--at-most", "METRIC=VALUE", "A constraint. Repeatable.")
+    ] = None,
+    at_least: Annotated[
+        list[str] | None, option("--at-least", "METRIC=VALUE", "A constraint. Repeatable.")
+    ] = None,
+    draws: Annotated[
+        int | None,
+        option("--draws", "N", "Tune on N draws of the thresholds, and report on 4 N others."),
+    ] = None,
+    noise: Annotated[
+        float | None, option("--noise", "SCALE", "Of those draws. Default 0.05.")
+    ] = None,
+    starts: Annotated[int, option("--starts", "N", "Starts, side by side.")] = 8,
+    iterations: Annotated[int, option("--iterations", "N", "Steps of descent.")] = 150,
+    data: common.Data = None,
+    assignments: common.Set = None,
+    out: common.Out = None,
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Tune the controller, or any parameter, for fairness or another objective."""
+    with common.plain_messages():
+        if noise is not None and draws is None:
+            raise InputError("--noise concerns drawn thresholds. Add --draws, such as --draws 16.")
+        lows = common.named_numbers("--at-least", at_least, "adoption=0.9")
+        highs = common.named_numbers("--at-most", at_most, "cost=30")
+        common.check_out(out, decisions.file_names("tune"), overwrite)
+        study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
+        scenario, policy, seed = study.scenario, study.policy, study.settings["random_seed"]
+        if policy is None and not paths:
+            raise InputError(
+                "The study has no policy to tune. Add --set policy.kind=lqr, or --path."
+            )
+        if per_person:
+            paths = paths or [_WEIGHT]
+            policy = _per_person(scenario, policy, paths)
+        options: dict[str, Any] = {
+            "paths": paths or [f"{_WEIGHT}[{group}]" for group in _peopled_groups(scenario)],
+            "objective": objective,
+            "constraints": {name: (lows.get(name), highs.get(name)) for name in lows | highs},
+            "starts": starts,
+            "iterations": iterations,
+        }
+        batch, held_out = [scenario], None
+        if draws is not None:
+            noise = one_number("--noise", 0.05 if noise is None else noise)
+            drawn = _drawn(scenario, 5 * whole_number("--draws", draws, 1), noise, seed)
+            batch, held_out = drawn[:draws], drawn[draws:]
+        found = tune_parameters(
+            batch,
+            **options,
+            held_out=held_out,
+            policy=policy,
+            steps=study.steps,
+            random_seed=seed,
+            progress=common.shows_progress(),
+        )
+        options |= {"per_person": per_person, "draws": draws, "noise": noise}
+        summary = decisions.summarise(study, options, found, out, "tune")
+        common.show(study, study_file, summary if as_json else tuning_sections(found))
+
+
+def _peopled_groups(scenario: Scenario) -> list[str]:
+    return [group for group in (*scenario.groups, REST) if scenario.members(group).any()]
+
+
+def _per_person(scenario: Scenario, policy: Any, paths: list[str]) -> Any:
+    own = [path for path in paths if path.startswith("policy.") and split_group(path)[1] is None]
+    if not own:
+        raise InputError(f"--per-person needs a path of the policy without a group, as {_WEIGHT}.")
+    everyone = np.ones(scenario.people)
+    values = {path: everyone * get_parameter(scenario, path, policy=policy) for path in own}
+    return set_parameters(scenario, values, policy=policy)[1]
+
+
+def _drawn(scenario: Scenario, count: int, noise: float, random_seed: int) -> list[Scenario]:
+    """Copies with logistic errors on the thresholds, which the controller sees."""
+    given = np.asarray(scenario.resistivity)
+    errors = noise * numpy_generator(random_seed).logistic(size=(count, scenario.people))
+    drawn = np.where(given > 0, np.clip(given + errors, _LEAST_RESISTIVITY, 1), 0)
+    return [scenario.replace(resistivity=row) for row in drawn]

@@ -1,0 +1,33 @@
+"""What the plots have in common."""
+
+from typing import TYPE_CHECKING
+
+from epijax.report.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Colours of Okabe and Ito, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, PINK, SKY, GREY = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#999999",
+)
+
+
+def caption(ax: "Axes", title: str, label: str) -> None:
+    """Set the title and the x label as plain text, and open the frame."""
+    ax.set_title(printable(title), parse_math=False, fontsize=10)
+    ax.set_xlabel(printable(label), parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def name_rows(ax: "Axes", names: list[str]) -> None:
+    """Label horizontal bars from the top down."""
+    ax.set_yticks(range(len(names)), [printable(name) for name in names], parse_math=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.locator_params(axis="x", nbins=6)
