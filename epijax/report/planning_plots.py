@@ -61,11 +61,9 @@ def _trade_off(ax: "Axes", found: TradeOff) -> tuple[str, str]:
     # Objectives often spend the same, so their ranges stand side by side.
     shift = 0.012 * found.table["spend"].max()
     for index, ((name, rows), (colour, marker)) in enumerate(zip(objectives, looks, strict=False)):
-        spend, worst = (
-            rows["spend"] + shift * (index - (len(objectives) - 1) / 2),
-            rows["worst_adoption"],
-        )
-        ax.vlines(spend, worst, worst + rows["adoption_gap"], colour, linewidth=4, alpha=0.45)
+        spend, worst = rows["spend"], rows["worst_adoption"]
+        beside = spend + shift * (index - (len(objectives) - 1) / 2)
+        ax.vlines(beside, worst, worst + rows["adoption_gap"], colour, linewidth=4, alpha=0.45)
         ax.plot(spend, rows["adoption"], color=colour, marker=marker, label=name, linewidth=1)
         beaten = ~rows["on_front"]
         ax.plot(spend[beaten], rows["adoption"][beaten], marker, color=colour, mfc="white")

@@ -113,7 +113,12 @@ def tuning_sections(found: Tuned) -> list[Section]:
         ("On the exact model", metrics.reset_index(), [caveat]),
     ]
     if found.held_out is not None:
-        sections.append(("On draws that tuning has not seen", found.held_out.reset_index(), []))
+        change, error = found.held_out.iloc[0][["change", "standard_error"]]
+        doubt = "NOT CONFIRMED: the objective falls by under two standard errors. Raise --draws."
+        verdict = [doubt] if found.improved and not change < -2 * error else []
+        sections.append(
+            ("On draws that tuning has not seen", found.held_out.reset_index(), verdict)
+        )
     return sections
 
 
