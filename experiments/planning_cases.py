@@ -75,9 +75,9 @@ def villages() -> Iterator[tuple[str, ej.Scenario, float]]:
         yield "villages", study.scenario, SETTINGS["loose"][1] * study.scenario.people / 200
 
 
-def small() -> Iterator[tuple[str, ej.Scenario]]:
-    """Thirteen graphs of 15 to 34 people with tight thresholds, small enough for a proof."""
-    thresholds, _ = SETTINGS["tight"]
+def small(setting: str) -> Iterator[tuple[str, ej.Scenario]]:
+    """Thirteen graphs of 15 to 34 people, small enough for a proof."""
+    thresholds, _ = SETTINGS[setting]
     for index, people in enumerate((15, 20, 25, 30)):
         for place, (name, graph) in enumerate(generated(people, index, degree=4).items()):
             yield f"{name}, {people}", populate(graph, thresholds, 3 * index + place)

@@ -63,7 +63,8 @@ class Solver:
             method = max(order, key=lambda name: methods.judge.rank(choices[name]))
         if method not in baselines:
             _check_met(methods.judge, choices[method])
-        rivals = {name: choices[name] for name in ("plain", *baselines, "none") if name in choices}
+        stages = ("search", "plain") if "plain" in choices else ()
+        rivals = {name: choices[name] for name in (*stages, *baselines, "none")}
         found = describe(problem, choices[method], method, rivals, self.uncertainty, self.generator)
         return replace(found, proven=methods.is_proven)
 
