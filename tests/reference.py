@@ -39,6 +39,7 @@ class Society:
     groups: dict
     factor: dict
     solidarity: dict
+    repaired: frozenset = frozenset()
 
     def scenario(self, order=range(PEOPLE)):
         graph = nx.DiGraph()
@@ -58,7 +59,7 @@ class Society:
     def credibility(self, speaker, listener):
         gamma = self.reliability[speaker]
         for name, members in self.groups.items():
-            if speaker in members:
+            if speaker in members and speaker not in self.repaired:
                 gamma *= self.factor[name]
                 if listener in members:
                     gamma *= self.factor[name] ** -self.solidarity[name]
@@ -79,18 +80,20 @@ class Society:
         first = self.seeds | {x for x in range(PEOPLE) if self.resistivity[x] == 0}
         return first.union(*(nx.descendants(graph, x) for x in first))
 
-    def run(self, steps, controlled=False):
+    def run(self, steps, controlled=False, schedule=None):
         """Adopter sets, inputs, and whether some share came too close to call."""
         everyone, rho = range(PEOPLE), list(self.resistivity)
         history, inputs, too_close = [set(self.seeds)], [], False
         target = [max(self.share(x, self.seeds) - Fraction(1, 200), 0) for x in everyone]
         gain = [riccati_gain(b) * controlled for b in self.responsiveness]
-        for _ in range(steps):
+        for step in range(steps):
             adopters = history[-1]
             share = [self.share(x, adopters) for x in everyone]
             too_close |= any(0 < abs(share[x] - rho[x]) <= rho[x] / 10_000 for x in everyone)
             history.append(adopters | {x for x in everyone if share[x] >= rho[x]})
             paid = [max(gain[x] * (rho[x] - target[x]), 0) * (x not in adopters) for x in everyone]
+            if schedule is not None:
+                paid = [schedule.get((x, step), 0) * (x not in adopters) for x in everyone]
             rho = [min(max(rho[x] + self.responsiveness[x] * paid[x], 0), 1) for x in everyone]
             inputs.append(paid)
         return history, inputs, too_close

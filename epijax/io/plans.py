@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epijax.errors import InputError, suggest
+from epijax.errors import InputError, suggest, warn
 from epijax.io import output
 from epijax.io.tables import Table, read_table
 from epijax.model.domains import NON_NEGATIVE, POSITIVE, Domain, checked, whole_number
@@ -17,6 +17,7 @@ from epijax.model.setup import make_setup
 from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.problem import Choice, Problem, check_money
 from epijax.studies.planning.result import Plan, describe
+from epijax.studies.planning.worlds import Uncertainty, check_uncertainty
 
 FORMAT_VERSION = 1
 
@@ -61,17 +62,19 @@ def load_plan(
     *,
     steps: int,
     objective: str | float = "maximin",
-    price: Any = 1.0,
+    price: Any = None,
+    robust: bool | Uncertainty = False,
     random_seed: Any = 0,
 ) -> Plan:
     """Read a plan, and run it on a scenario for `steps` steps.
 
     The file needs the columns `person`, `step` and `amount`, so it may also be your own. `price`
-    applies only where it has no such column. Its figures are computed anew, for `objective`.
+    applies only where it has no such column. The figures are computed anew, for `objective`, and
+    under the uncertainty that `robust` gives.
     """
     make_setup(scenario)
     steps = whole_number("steps", steps, 1)
-    money = check_money(scenario, steps, budget=None, price=price)
+    money = check_money(scenario, steps, budget=None, price=1.0 if price is None else price)
     table = read_table(Path(path), "Give the path of a saved plan.")
     if "format_version" in table.header:
         versions = _column(table, "format_version", POSITIVE)
@@ -80,7 +83,9 @@ def load_plan(
                 f"{path} has version {versions.max():g}, newer than epijax. Upgrade it."
             )
     people, when, amounts = _people(table, scenario), _steps(table, steps), _column(table, "amount")
-    actions = _actions(table, amounts)
+    actions = _actions(table)
+    for column, values in ("step", when), ("amount", amounts):
+        _refuse(table, (actions != "pay") & (values > 0), column, "is for a seed or repair. Give 0")
     repeats = pd.MultiIndex.from_arrays([people, when, actions]).duplicated()
     _refuse(table, repeats, "person", "repeats an earlier row's person and step. Add them up")
 
@@ -88,6 +93,8 @@ def load_plan(
     if "price" in table.header:
         prices[people] = given = _column(table, "price", POSITIVE)
         _refuse(table, prices[people] != given, "price", "differs from a later row. Give them one")
+        if price is not None and (prices != money.price).any():
+            warn(f"{path} has prices of its own, which hold in place of the one given.")
     inputs, marks, pays = (
         np.zeros((steps, len(prices))),
         np.zeros(len(prices), bool),
@@ -100,7 +107,14 @@ def load_plan(
     problem = Problem(scenario, steps, goal, money._replace(price=prices), lever, marks.sum())
     nothing = {"none": Choice(0 * inputs, marks & False)}
     generator = numpy_generator(random_seed)
-    return describe(problem, Choice(inputs, marks), "loaded", nothing, None, generator)
+    return describe(
+        problem,
+        Choice(inputs, marks),
+        "loaded",
+        nothing,
+        check_uncertainty(robust, scenario),
+        generator,
+    )
 
 
 def _positions(scenario: Scenario) -> dict[str, int]:
@@ -133,13 +147,12 @@ def _steps(table: Table, steps: int) -> np.ndarray:
     return when.astype(int)
 
 
-def _actions(table: Table, amounts: np.ndarray) -> np.ndarray:
+def _actions(table: Table) -> np.ndarray:
     if "action" not in table.header:
         return np.full(len(table), "pay")
     actions, known = table.column("action", "a plan"), ["pay", *_LEVERS]
     for action in set(actions) - set(known):
         _refuse(table, actions == action, "action", f"is unknown. {suggest(action, known)[:-1]}")
-    _refuse(table, (actions != "pay") & (amounts > 0), "amount", "is for a seed or repair. Give 0")
     mixed = (actions == "repair") & (actions == "seed").any()
     _refuse(table, mixed, "action", "stands beside seeds. Keep seeds and repairs in separate plans")
     return actions

@@ -186,7 +186,7 @@ class PolicySection(Section):
 class PlanSection(Section):
     """Prices and caps, in the user's money, and the column of categories for flat offers."""
 
-    price: PerPerson = 1.0
+    price: PerPerson | None = None
     person_cap: PerPerson | None = None
     step_cap: PerStep | None = None
     categories: str | None = None

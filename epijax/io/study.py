@@ -111,9 +111,11 @@ def _build(settings: Settings, folder: Path) -> Study:
 
 
 def _money(plan: PlanSection, people: Population) -> dict[str, Any]:
-    money: dict[str, Any] = {"price": people.values("plan.price", plan.price, POSITIVE)}
-    if plan.person_cap is not None:
-        money["person_cap"] = people.values("plan.person_cap", plan.person_cap, NON_NEGATIVE)
+    money: dict[str, Any] = {
+        name: people.values(f"plan.{name}", getattr(plan, name), domain)
+        for name, domain in (("price", POSITIVE), ("person_cap", NON_NEGATIVE))
+        if getattr(plan, name) is not None
+    }
     if plan.step_cap is not None:
         money["step_cap"] = plan.step_cap
     return money

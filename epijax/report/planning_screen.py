@@ -39,7 +39,7 @@ def _plan(found: Plan) -> list[Section]:
         f"Adoption after {found.steps} steps, on the exact model: {found.adoption:.1%} ({groups}).",
     ]
     comparison = _rounded(found.comparison.drop(columns="worst_adoption"))
-    noisy = f"Noisy welfare: {_drawn(found.uncertainty)}. {_LEAD}"
+    noisy = f"Thresholds as given, but for noisy welfare: {_drawn(found.uncertainty)}. {_LEAD}"
     return [
         (heading, found.table.sort_values("amount", ascending=False)[:_MOST_PAYMENTS], notes),
         ("Beside the baselines", comparison, [noisy]),
@@ -68,13 +68,16 @@ def _offers(found: Offers) -> list[Section]:
     amounts = pd.DataFrame({"category": list(found.amounts), "offer": list(found.amounts.values())})
     is_single = len(amounts) > 1 and (amounts["offer"] == found.single).all()
     note = "No mix of offers was clearly better than a single one." * bool(is_single)
+    given = (
+        f"With the thresholds as given: adoption {found.adoption:.1%}, spend {figure(found.spend)}."
+    )
     key = (
         f"Exact model; {_drawn(found.uncertainty)}. Deadweight: paid to people who would have "
         f"adopted anyway. {_LEAD}"
     )
     comparison = _rounded(found.comparison.drop(columns="worst_adoption"))
     return [
-        ("Flat offers, paid to each eligible adopter", amounts, [note]),
+        ("Flat offers, paid to each eligible adopter", amounts, [note, given]),
         (f"Beside the best single offer, of {figure(found.single)}", comparison, [key]),
     ]
 

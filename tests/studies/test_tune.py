@@ -1,8 +1,10 @@
 import jax.numpy as jnp
+import numpy as np
 import optax
 import pytest
 
 import epijax as ej
+from epijax.errors import InputWarning
 from experiments.fair_tuning import tune_study
 from tests.reference import worked_example
 
@@ -64,6 +66,7 @@ def test_the_start_is_kept_if_nothing_beats_it(path_of_3):
         ({"objective": "fair"}, "fewer than two"),
         ({"objective": "cost", "rule": ej.Exact()}, "no useful gradient"),
         ({"objective": "completion_time", "steps": 1}, "objective is inf"),
+        ({"objective": "cost", "constraints": {"cost": 3}}, r"Give \(low, high\)"),
     ],
 )
 def test_bad_arguments_are_named(path_of_3, options, message):
@@ -86,3 +89,57 @@ def test_the_parameters_repeat_the_result_at_a_bound(field):
     )
     assert tuned.improved
     assert policy.input_weight.min() > 0.00999
+
+
+def first_payment(_, run):
+    """With horizon 1 and input weight w, person 4 gets 0.7 / (w + 1)."""
+    return run.inputs[0, 3]
+
+
+def test_a_constraint_binds_at_its_limit():
+    options = {"policy": ej.LQR(horizon=1), "steps": 1, "objective": "cost", "iterations": 80}
+    tuned = ej.tune(
+        worked_example(),
+        "policy.input_weight",
+        constraints={first_payment: (0.14, None)},
+        **options,
+    )
+    assert tuned.feasible
+    assert tuned.after["first_payment"] >= 0.14
+    assert tuned.parameters["policy.input_weight"] == pytest.approx(4, rel=0.01)
+
+    with pytest.warns(InputWarning, match="nearest miss"):
+        tuned = ej.tune(
+            worked_example(), "policy.input_weight", constraints={"cost": (9, None)}, **options
+        )
+    assert not tuned.feasible
+    assert tuned.after["cost"] > tuned.before["cost"]
+
+
+def test_another_start_leaves_a_local_minimum():
+    def two_valleys(scenario, run):
+        paid = first_payment(scenario, run)
+        return jnp.minimum(0.1 + 10 * (paid - 0.35) ** 2, 30 * (paid - 0.22) ** 2)
+
+    options = {"policy": ej.LQR(horizon=1), "steps": 1, "iterations": 40}
+    tuned = ej.tune(worked_example(), "policy.input_weight", objective=two_valleys, **options)
+    assert tuned.history[:, 0].min() == pytest.approx(0.1)
+    assert tuned.after["objective"] < 1e-3
+
+
+@pytest.mark.slow
+def test_a_batch_narrows_the_gap_on_scenarios_that_it_has_not_seen(cars):
+    errors = 0.05 * np.random.default_rng(1).logistic(size=(40, cars.people))
+    batch = [cars.replace(resistivity=np.clip(cars.resistivity + row, 0.001, 1)) for row in errors]
+    policy = ej.LQR(input_weight=np.ones(cars.people))
+    options = {"objective": "fair", "steps": 10, "iterations": 50, "held_out": batch[8:]}
+    tuned = ej.tune(batch[:8], "policy.input_weight", policy=policy, **options)
+    before, after = (
+        np.array(
+            [ej.metrics.waiting_gap(one, ej.simulate(one, policy=p, steps=10)) for one in batch[8:]]
+        )
+        for p in (policy, tuned.policy)
+    )
+    gap = tuned.held_out.loc["waiting_gap"]
+    assert gap["change"] == pytest.approx((after - before).mean(), abs=1e-5)
+    assert gap["change"] < -3 * gap["standard_error"] < 0

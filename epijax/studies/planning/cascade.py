@@ -161,7 +161,7 @@ def _adoption_step(state: Cascade, world: int, who: int) -> int:
         if step == start:
             if person.cut >= person.in_full:
                 return step + 1
-            hair = person.in_full - fate.threshold if state.pays_lack else 0.0
+            hair = person.in_full - (fate.threshold if state.pays_lack else person.resistivity)
             lowered = fate.threshold + hair - person.cut
             needed = min(needed, max(lowered * fate.total, 1.0))
         heard += state.arrivals[who, world, step]

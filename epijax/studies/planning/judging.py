@@ -68,7 +68,8 @@ class Judge:
         return other
 
     def rates(self, choice: Choice) -> np.ndarray:
-        """(draws, rows), with one draw if all is known."""
+        """(draws, rows), with one draw if all is known. Leaning on a tie earns nothing."""
+        choice = choice._replace(inputs=self.problem.less_half_a_hair(choice.inputs))
         if self.uncertainty is None:
             return outcome(self.problem, choice).rates[None]
         return rates_in(self._worlds, self.problem, choice)

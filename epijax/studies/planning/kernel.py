@@ -1,6 +1,8 @@
 """How the search's inner loops are compiled."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -15,6 +17,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
+_SOURCES = "kernel", "cascade", "standing", "moves"
 
 
 def inner(function: F) -> F:
@@ -24,6 +27,9 @@ def inner(function: F) -> F:
 
 def kernel(function: F) -> F:
     """A kernel that Python calls. It is kept on disk, if there is anywhere to write."""
+    # Numba notices a change in the kernel's own file only, so its name covers those that it calls.
+    sources = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:

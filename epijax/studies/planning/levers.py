@@ -83,14 +83,26 @@ def choose_repairs(
     problem = Problem(scenario, steps, goal, money, "repairs", count)
     _check_count(problem, "are believed less, or more, than they deserve")
     solver = Solver.checked(None, effort, random_seed, progress)
+    if target is not None:
+        return _beside_payments(solver, problem, method)
     found = solver.solve(problem, method)
-    if target is None:
-        rates = np.array([*found.group_adoption.values(), found.adoption])
-        goal = goal._replace(aversion=np.inf, weights=goal.sizes / goal.sizes.sum(), target=rates)
-    unrepaired = Problem(scenario, steps, goal, money._replace(budget=np.inf))
     if not found.repaired:
         return replace(found, saving=0.0)
-    return replace(found, saving=solver.solve(unrepaired, "auto").spend - found.spend)
+    rates = np.array([*found.group_adoption.values(), found.adoption])
+    as_much = goal._replace(aversion=np.inf, weights=goal.sizes / goal.sizes.sum(), target=rates)
+    paying = Problem(scenario, steps, as_much, money._replace(budget=np.inf))
+    return replace(found, saving=solver.solve(paying, method).spend)
+
+
+def _beside_payments(solver: Solver, problem: Problem, method: str) -> Plan:
+    """Each search also starts from the other's plan, so that luck does not pass for a saving."""
+    unrepaired = replace(problem, lever=None, marks=0)
+    first = solver.solve(unrepaired, method)
+    found = solver.solve(problem, method, first.policy)
+    paying = min(first, solver.solve(unrepaired, method, found.policy), key=lambda one: one.spend)
+    if found.repaired and found.spend < paying.spend:
+        return replace(found, saving=paying.spend - found.spend)
+    return replace(paying, saving=0.0)
 
 
 def _check_count(problem: Problem, who: str) -> None:

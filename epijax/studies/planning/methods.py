@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from epijax.model.policies import Schedule
 from epijax.studies.planning import greedy, rationing
 from epijax.studies.planning.board import Board
 from epijax.studies.planning.descent import descend
@@ -28,14 +29,16 @@ class Methods:
         generator: np.random.Generator,
         effort: float,
         progress: bool,
+        hint: Schedule | None = None,
     ) -> None:
+        """The search does at least as well as converting the people whom `hint` pays."""
         self._problem, self._uncertainty = problem, uncertainty
         self._generator, self._effort, self._progress = generator, effort, progress
         self._known = problem.in_whole_people()
         self._board = Board(self._known)
         self._known_judge = Judge(self._known, None, generator)
         self.judge = Judge(problem, uncertainty, generator) if uncertainty else self._known_judge
-        self.is_proven = False
+        self._hint, self.is_proven = hint, False
 
     def choose(self, method: str) -> Choice:
         """The choice of one of the methods below."""
@@ -44,13 +47,16 @@ class Methods:
     @cached_property
     def _plain_plan(self) -> np.ndarray:
         """The best plan that a search finds for known thresholds."""
-        if self._problem.lever is None:
-            return self._searched(None, [self._board.empty()])
-        starts = []
-        for build in greedy.greedy, greedy.by_degree:
-            build(self._board)
-            starts.append(self._board.present())
-        return self._searched(None, starts)
+        board, starts = self._board, []
+        if self._hint is not None:
+            is_paid, plan = np.asarray(self._hint.inputs) > 0, board.empty()
+            plan["cut"] = np.where(is_paid.any(axis=0), self._problem.deepest_cut, 0)
+            plan["start"] = 1 + is_paid.argmax(axis=0)
+            starts.append(plan)
+        for build in (greedy.greedy, greedy.by_degree) if self._problem.lever else ():
+            build(board)
+            starts.append(board.present())
+        return self._searched(None, starts or [board.empty()])
 
     def _none(self) -> Choice:
         return self._choice(self._board.empty())
@@ -156,7 +162,11 @@ class Methods:
                 lambda some: self._known_judge.meets_target(Choice(spend(problem, some), nobody)),
                 problem.deepest_cut @ problem.rate * 1.001,
             )
-        return within_limits(problem, Choice(spend(problem, budget), nobody))
+        choice = within_limits(problem, Choice(spend(problem, budget), nobody))
+        # With round numbers, a rule can pay someone their lack to the last digit.
+        if (outcome(problem, choice).rates != self._known_judge.rates(choice)).any():
+            return within_limits(problem, Choice(problem.less_half_a_hair(choice.inputs), nobody))
+        return choice
 
     def _trimmed(self, choice: Choice) -> Choice:
         """Without idle repairs; and if all is known, without payments that come too late."""

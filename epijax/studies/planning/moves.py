@@ -69,7 +69,8 @@ def move_offer(
         cut = person.deepest
     else:
         # What they lack in one of the worlds; or everything; or a little more or less.
-        cut = fate.threshold - share_at(arrivals, fate.total, step)
+        hair = 1.001 * (person.in_full - person.resistivity)
+        cut = fate.threshold - share_at(arrivals, fate.total, step) + hair
         if luck[5] < 0.15:
             cut = person.deepest
         elif person.cut > 0 and luck[5] < 0.8:

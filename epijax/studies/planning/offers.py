@@ -15,6 +15,7 @@ from epijax.model.policies import Schedule
 from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import make_setup
+from epijax.model.simulate import simulate
 from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.judging import enough_draws, mean_and_error
 from epijax.studies.planning.problem import Problem, check_money
@@ -33,6 +34,7 @@ class Offers:
     Attributes:
         amounts: The offer to each category. If no mix is clearly better, all are `single`.
         single: The best offer that is the same for everyone eligible.
+        adoption: The final rate with the thresholds as given; `spend` likewise.
         comparison: Rows for the offers, the single offer and none, as means over fresh draws of
             `uncertainty` on the exact model. `deadweight` is the spend on people who would have
             adopted anyway, and `overspend_chance` the part of the draws that exceed the budget.
@@ -43,6 +45,8 @@ class Offers:
 
     amounts: dict[str, float]
     single: float
+    adoption: float
+    spend: float
     comparison: pd.DataFrame = field(repr=False)
     policy: Schedule = field(repr=False)
     uncertainty: Uncertainty = field(repr=False)
@@ -69,14 +73,15 @@ def flat_offers(
     Args:
         categories: Names, each with members given like seeds; by default the groups and "rest".
             Someone in several gets the largest offer, and someone in none is not eligible.
-        risk: The chance of exceeding the budget that is allowed, from 0.001 to 0.5.
+        risk: The chance of exceeding the budget that is allowed, from 0.001 to 0.5. Without
+            `robust` it plays no part, and the budget holds for the given thresholds only.
 
     The other arguments are those of `plan`.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([], [], people=2, seeds=[], resistivity=[0.2, 0.9])
     >>> offers = ej.flat_offers(pair, budget=50, price=100, steps=2, robust=False)
-    >>> round(offers.amounts["rest"]), float(offers.comparison["adoption"]["offers"])
+    >>> round(offers.amounts["rest"]), offers.adoption
     (20, 0.5)
     """
     make_setup(scenario)
@@ -100,12 +105,16 @@ def flat_offers(
     lead, error = mean_and_error(check.welfare(best) - check.welfare(single))
     best = best if lead > 2 * error + 1e-12 else single
 
-    report, unit = trial(assumed or Uncertainty(), draws), money.price.max()
+    report, unit = trial(assumed or Uncertainty(), draws), money.unit
+    policy = Schedule(report.inputs(best))
+    adopted = np.asarray(simulate(scenario, policy=policy, steps=steps).final_adoption) == 1
     return Offers(
         amounts=dict(zip(names, (best * unit).tolist(), strict=True)),
         single=float(single[0] * unit),
+        adoption=float(adopted.mean()),
+        spend=float(unit * report.amounts(best) @ adopted),
         comparison=report.compare({"offers": best, "single": single, "none": 0 * single}),
-        policy=Schedule(report.inputs(best)),
+        policy=policy,
         uncertainty=report.uncertainty,
     )
 
@@ -156,7 +165,8 @@ class _Trial:
         return inputs
 
     def run(self, offers: np.ndarray) -> _Result:
-        adopted = adoption_in(self._worlds, self.problem.scenario, self.inputs(offers))
+        inputs = self.problem.less_half_a_hair(self.inputs(offers))
+        adopted = adoption_in(self._worlds, self.problem.scenario, inputs)
         return _Result(adopted, np.einsum("p,pd->d", self.amounts(offers), adopted))
 
     def welfare(self, offers: np.ndarray) -> np.ndarray:
@@ -187,7 +197,7 @@ class _Trial:
 
     def compare(self, rivals: Mapping[str, np.ndarray]) -> pd.DataFrame:
         problem, rows = self.problem, {}
-        unit, anyway = problem.money.price.max(), self.run(rivals["none"]).adopted
+        unit, anyway = problem.money.unit, self.run(rivals["none"]).adopted
         ours = self.welfare(rivals["offers"])
         for name, offers in rivals.items():
             (adopted, spend), terms = self.run(offers), self.welfare(offers)

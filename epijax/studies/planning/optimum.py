@@ -6,6 +6,7 @@ With a binary a(x, t) for "has adopted by step t" and the cut c(x, s) that is pa
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from epijax.errors import InputError, warn
 from epijax.studies.planning.board import Board
 from epijax.studies.planning.problem import HAIR, Problem
+from epijax.studies.planning.standing import Standing
 
 _MOST_PEOPLE = 200
 
@@ -35,18 +37,39 @@ def optimum(board: Board, seconds: float) -> bool:
     if not problem.deepest_cut.any():
         return True
     natural = board.state.fates["step"][:, 0].copy()
-    # The program pays no hairs. If they break a limit, it must leave room for them all.
-    for reserve in 0.0, HAIR * float(problem.resistivity @ problem.rate):
+    found, is_proven = _affordable(board, problem, natural, seconds)
+    if problem.goal.target is None:
+        # Among the plans that are as good for every group, take a cheap one.
+        goal, first = problem.goal, board.present()
+        rates = board.state.adopters[0] / goal.sizes
+        as_good = replace(problem, goal=goal._replace(weights=goal.sizes, target=rates))
+        cheaper, _ = _affordable(board, as_good, natural, seconds / 4, quietly=True)
+        if cheaper.value < found.value or cheaper.spend > found.spend:
+            board.load(first)
+    return is_proven
+
+
+def _affordable(
+    board: Board, problem: Problem, natural: np.ndarray, seconds: float, quietly: bool = False
+) -> tuple[Standing, bool]:
+    """The program pays no hairs. While they break a limit, it must leave more room for them."""
+    reserve, values = 0.0, []
+    while True:
         steps, is_proven = _solve(problem, natural, reserve, seconds)
         plan = board.empty()
         plan["cut"] = np.where(steps < natural, problem.deepest_cut, 0)
         plan["start"] = np.maximum(steps - 1, 1)
         found = board.load(plan)
+        values.append(-found.spend if board.aim.has_target else found.value)
         if found.within_caps and found.spend <= board.aim.budget:
             break
-    if not is_proven:
+        reserve = 2 * reserve + HAIR * (problem.resistivity * problem.rate)[steps < natural].sum()
+    is_near_miss = values[-1] < values[0] - 1e-9
+    if not quietly and not is_proven:
         warn(f"The solver proved no optimum in {seconds:g} s. Raise effort, or take fewer steps.")
-    return is_proven
+    elif not quietly and is_near_miss:
+        warn("A better plan costs exactly a limit, with no margin. Raise the limits by 0.1%.")
+    return found, is_proven and not is_near_miss
 
 
 def _solve(
@@ -54,7 +77,9 @@ def _solve(
 ) -> tuple[np.ndarray, bool]:
     """Each person's adoption step. The variables are a(., 1..T), c(., 0..T-2) and the welfare."""
     goal, money, steps = problem.goal, problem.neutral_money, problem.steps
-    people, rate = problem.scenario.people, problem.rate
+    # The solver's tolerances are absolute, so the cheapest person sets the unit.
+    people, unit = problem.scenario.people, problem.rate.min()
+    rate = problem.rate / unit
     lack, shares = _beyond_the_seeds(problem)
     everyone, kron = sparse.eye_array(people), sparse.kron
     earlier, later = (sparse.eye_array(steps - 1, steps, k=shift) for shift in (0, 1))
@@ -76,13 +101,13 @@ def _solve(
     # A person's cap must hold their hair too.
     deepest = problem.deepest_cut
     is_capped = deepest < problem.resistivity * (1 + HAIR)
-    usable = np.maximum(deepest - 2 * HAIR * problem.resistivity * is_capped, 0)
+    usable = np.maximum(deepest - 1.02 * HAIR * problem.resistivity * is_capped, 0)
     limits = np.maximum(np.minimum(np.cumsum(money.step_cap)[:-1], money.budget) - reserve, 0)
     constraints = [
         at_most(0, needed, -kron(so_far, everyone)),
         at_most(0, kron(earlier - later, everyone)),
         at_most(usable, cuts=kron(so_far[-1:], everyone)),
-        at_most(limits, cuts=kron(so_far, rate[None])),
+        at_most(limits / unit, cuts=kron(so_far, rate[None])),
     ]
     spend = np.tile(rate, steps - 1)
     if goal.target is None:

@@ -34,6 +34,8 @@ def plan(
     Resistivity never recovers, so with known thresholds a plan picks a step t >= 1 for some people
     and pays (resistivity - share(t)) / -responsiveness by step t - 1. They adopt at step t + 1.
 
+    It adds 0.01% of their resistivity, so a limit that exactly equals the lack is not enough.
+
     Args:
         budget: The most to spend, in money: input times `price`.
         target: In place of a budget, the final adoption that every group must reach, or a
@@ -45,7 +47,8 @@ def plan(
         person_cap: The most that one person may get in all, given likewise.
         step_cap: The most that may be spent in one step: a number, or a (steps,) array.
         robust: True or an `Uncertainty`, to plan for drawn thresholds and bias factors. A plain
-            plan pays just enough, and so breaks under a small error.
+            plan pays just enough, and so breaks under a small error. A robust target is for the
+            mean, or the tail's mean, of the smallest lead over it; single draws can fall short.
         method: "auto" takes the best of its search and the baselines, which are "equal",
             "degree", "lqr" and "greedy". "search" and "descent" run alone, and "optimum" calls an
             integer solver, which suits about 30 people.

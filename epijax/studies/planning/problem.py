@@ -27,12 +27,16 @@ class Money(NamedTuple):
     step_cap: np.ndarray  # (steps,)
     budget: float
 
+    @property
+    def unit(self) -> float:
+        return float(np.median(self.price))
+
     def neutral(self) -> "Money":
-        """The same in units of the highest price, and rounded, so that no currency shows."""
+        """The same in units of the median price, and rounded, so that no currency shows."""
 
         def converted(amount: Any, kept: float = 1 - _RESERVE) -> Any:
             with np.errstate(over="ignore"):
-                return np.float64(np.float32(amount / self.price.max())) * kept
+                return np.float64(np.float32(amount / self.unit)) * kept
 
         return Money(converted(self.price, 1), *map(converted, self[1:]))
 
@@ -143,6 +147,12 @@ class Problem:
             return self
         target = np.ceil(goal.target * goal.sizes - 1e-9) / goal.sizes
         return replace(self, goal=goal._replace(target=target))
+
+    def less_half_a_hair(self, inputs: np.ndarray) -> np.ndarray:
+        """(steps, people) inputs that persuade those whom these do without the tie tolerance."""
+        totals = inputs.sum(axis=0)
+        half = HAIR / 2 * self.resistivity * self.rate / self.neutral_money.price
+        return inputs * np.maximum(1 - half / np.where(totals > 0, totals, 1), 0)[None]
 
     def marked(self, marks: np.ndarray) -> Scenario:
         """The scenario with these people seeded or repaired."""

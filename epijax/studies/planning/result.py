@@ -31,9 +31,11 @@ class Plan:
         welfare: The objective's value; for a target, the lowest adoption of a group that has one.
         noisy_welfare: Its mean, or its tail's mean, over fresh draws of `uncertainty`.
         method: The method that found it.
-        proven: Whether the integer solver proved that nothing is better.
+        proven: Whether the integer solver proved that no plan has more welfare, or meets the
+            target for less.
         saving: For `choose_repairs`, how much more the same adoption costs without the repairs.
-        comparison: A row for this plan and for each baseline. `lead` is this plan's
+        comparison: A row for this plan and for each baseline, with the thresholds as given but
+            for `noisy_welfare`. `lead` is this plan's
             `noisy_welfare` less the row's, and `lead_error` its paired standard error.
         under_error: This plan on fresh draws at several scales of threshold noise: the mean
             `welfare` with its standard error, that of the `worst_tenth`, and mean adoption.

@@ -5,8 +5,9 @@ on the machine's speed or its number of cores.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import methodcaller
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from epijax.studies.planning.worlds import Uncertainty, draw_worlds
 from epijax.studies.progress import progress_bar
 
 _MOVES_PER_CALL = 8192
-_WAVES, _STAGES_PER_WAVE = 4, 20
+_WAVES, _MOST_STAGES_PER_WAVE, _LEAST_WORK_PER_STAGE = 4, 20, 2e4
 _WORK_PER_PERSON, _LEAST_WORK, _MOST_WORK = 2.5e6, 4e7, 8e9
 # Small problems gain from more chains, and large ones from longer chains.
 _PEOPLE_TIMES_CHAINS, _MOST_CHAINS = 1200, 24
@@ -86,14 +87,16 @@ def search(
     # A mean over worlds moves by fractions of a person, so it wants a cooler walk.
     hottest, coolest = (0.7, 0.07) if uncertainty is None else (0.15, 0.02)
     count = count if uncertainty is None else min(count, 4)
+    # Stages that are too short would spend their time in Python.
+    stages = int(np.clip(work / count / _WAVES / _LEAST_WORK_PER_STAGE, 2, _MOST_STAGES_PER_WAVE))
     chains = [
         _Chain(starts[index % len(starts)], child, (1.0, 0.5, 0.0)[index % 3])
         for index, child in enumerate(generator.spawn(count))
     ]
-    temperatures = np.geomspace(hottest, coolest, _WAVES * _STAGES_PER_WAVE).reshape(_WAVES, -1)
+    temperatures = np.geomspace(hottest, coolest, _WAVES * stages).reshape(_WAVES, -1)
     # Each wave buys too much and then sells the worst. That finds cascades that need several
     # payments at once, which a walk held at the limit cannot afford to try.
-    ebb = np.maximum(1 - np.arange(_STAGES_PER_WAVE) / (0.7 * _STAGES_PER_WAVE), 0)
+    ebb = np.maximum(1 - np.arange(stages) / (0.7 * (stages - 1)), 0)
 
     def place(chain: _Chain) -> None:
         chain.place(_board(problem, uncertainty, chain.generator))
@@ -102,17 +105,13 @@ def search(
         ThreadPoolExecutor(os.cpu_count()) as threads,
         progress_bar(temperatures.size, "stages", progress) as bar,
     ):
-
-        def each(task: Callable[[_Chain], None]) -> None:
-            list(threads.map(task, chains))
-
         for wave, row in enumerate(temperatures):
             # Fresh draws keep a robust plan from fitting one sample.
             if wave == 0 or uncertainty is not None:
-                each(place)
+                list(threads.map(place, chains))
             for temperature, height in zip(row, ebb * (1 - wave / _WAVES), strict=True):
-                stage = temperature, height, work / count / temperatures.size
-                each(lambda chain, stage=stage: chain.walk(*stage))  # type: ignore[misc]
+                walk = methodcaller("walk", temperature, height, work / count / temperatures.size)
+                list(threads.map(walk, chains))
                 bar.update()
     return [chain.best() for chain in chains]
 

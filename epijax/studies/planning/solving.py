@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from epijax.errors import InputError, suggest
+from epijax.errors import InputError, suggest, warn
 from epijax.model.domains import one_number
+from epijax.model.policies import Schedule
 from epijax.model.randomness import numpy_generator
-from epijax.studies.planning.judging import Judge, outcome
+from epijax.studies.planning.judging import Judge
 from epijax.studies.planning.problem import Choice, Problem
 from epijax.studies.planning.result import Plan, describe
 from epijax.studies.planning.worlds import Uncertainty
@@ -37,10 +38,10 @@ class Solver:
         effort = one_number("effort", effort)
         return cls(uncertainty, effort, numpy_generator(random_seed), progress)
 
-    def methods(self, problem: Problem) -> "Methods":
+    def methods(self, problem: Problem, hint: Schedule | None = None) -> "Methods":
         from epijax.studies.planning.methods import Methods  # Numba is slow to import
 
-        return Methods(problem, self.uncertainty, self.generator, self.effort, self.progress)
+        return Methods(problem, self.uncertainty, self.generator, self.effort, self.progress, hint)
 
     def own_methods(self, problem: Problem) -> list[str]:
         """What "auto" tries besides the baselines."""
@@ -48,21 +49,21 @@ class Solver:
             return ["search"]
         return ["search", *["polished"] * bool(problem.deepest_cut.any()), "plain"]
 
-    def solve(self, problem: Problem, method: str) -> Plan:
+    def solve(self, problem: Problem, method: str, hint: Schedule | None = None) -> Plan:
         """Under "auto", the best of the searches and the baselines."""
         baselines = PAYING_BASELINES if problem.lever is None else MARKING_BASELINES
         others = ("descent", "optimum") if problem.lever is None else ()
         _check_method(method, ("auto", "search", *others, *baselines), self.uncertainty)
-        _check_reachable(problem)
-        methods = self.methods(problem)
+        _check_reachable(problem, self.generator)
+        asked = method
+        methods = self.methods(problem, hint)
         names = ["none", *baselines, *(self.own_methods(problem) if method == "auto" else [method])]
         choices = {name: methods.choose(name) for name in dict.fromkeys(names)}
         if method == "auto":
-            # A tie goes to the empty plan, and then to the search.
-            order = ["none", *self.own_methods(problem), *baselines]
+            # A tie goes to the empty plan, unless seeds were asked for, and then to the search.
+            order = ["none"] * (problem.lever != "seeds") + [*self.own_methods(problem), *baselines]
             method = max(order, key=lambda name: methods.judge.rank(choices[name]))
-        if method not in baselines:
-            _check_met(methods.judge, choices[method])
+        _check_met(methods.judge, choices[method], asked in baselines)
         stages = ("search", "plain") if "plain" in choices else ()
         rivals = {name: choices[name] for name in (*stages, *baselines, "none")}
         found = describe(problem, choices[method], method, rivals, self.uncertainty, self.generator)
@@ -76,30 +77,36 @@ def _check_method(method: str, known: Sequence[str], uncertainty: Uncertainty | 
         raise InputError("method 'optimum' needs known thresholds. Leave out method or robust.")
 
 
-def _check_reachable(problem: Problem) -> None:
+def _check_reachable(problem: Problem, generator: np.random.Generator) -> None:
     """Paying everyone all that they may get, at once, is the most that money can do."""
     if problem.goal.target is None or problem.lever is not None:
         return
     inputs = np.zeros((problem.steps, problem.scenario.people))
     inputs[0] = problem.deepest_cut * problem.rate / problem.neutral_money.price
-    rates = outcome(problem, Choice(inputs, np.zeros(problem.scenario.people, bool))).rates
+    lavish = Choice(inputs, np.zeros(problem.scenario.people, bool))
+    rates = Judge(problem, None, generator).rates(lavish)[0]
     if not problem.goal.is_met(rates):
-        remedy = "raise person_cap" if problem.steps > 1 else "allow 2 steps, as payments take 2"
+        remedy = "allow 2 steps, as payments take 2"
+        if problem.steps > 1:
+            remedy = "raise person_cap, which must exceed what someone lacks, and not just equal it"
         raise InputError(
-            f"The target is out of reach: even if everyone is paid all that they may get, "
+            "The target is out of reach: even if everyone is paid all that they may get, "
             f"{_shortfall(problem, rates)}. Lower the target, or {remedy}."
         )
 
 
-def _check_met(judge: Judge, choice: Choice) -> None:
+def _check_met(judge: Judge, choice: Choice, is_baseline: bool) -> None:
     problem = judge.problem
-    if problem.goal.target is not None and not judge.meets_target(choice):
-        drawn = "" if judge.uncertainty is None else " under this uncertainty"
+    if problem.goal.target is None or judge.meets_target(choice):
+        return
+    target = "the target" if judge.uncertainty is None else "the target under this uncertainty"
+    shortfall = _shortfall(problem, judge.rates(choice).mean(axis=0))
+    if not is_baseline:
         raise InputError(
-            f"Found no plan that meets the target{drawn}: in the best, "
-            f"{_shortfall(problem, judge.rates(choice).mean(axis=0))}. Lower the target, or raise "
-            "the caps, the steps or the effort."
+            f"Found no plan that meets {target}: in the best, {shortfall}. Lower the target, or "
+            "raise the caps, the steps or the effort."
         )
+    warn(f"This baseline does NOT meet {target}: {shortfall}. Leave out method.")
 
 
 def _shortfall(problem: Problem, rates: np.ndarray) -> str:

@@ -16,7 +16,7 @@ from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.judging import Judge
 from epijax.studies.planning.problem import Choice, Problem, check_money
 from epijax.studies.planning.result import adoption_figures
-from epijax.studies.planning.solving import Solver
+from epijax.studies.planning.solving import PAYING_BASELINES, Solver
 from epijax.studies.planning.worlds import Uncertainty, check_uncertainty
 from epijax.studies.progress import progress_bar
 
@@ -117,7 +117,7 @@ def _best_of_all(
 ) -> dict[Key, Choice]:
     for problem in problems.values():
         methods = solver.methods(problem)
-        pool += [methods.choose(name) for name in ("greedy", *solver.own_methods(problem))]
+        pool += [methods.choose(name) for name in (*solver.own_methods(problem), *PAYING_BASELINES)]
         bar.update()
     judge = Judge(next(iter(problems.values())), solver.uncertainty, solver.generator)
     tried = [(choice, judge.rates(choice)) for choice in pool]

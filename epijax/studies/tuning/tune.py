@@ -157,10 +157,10 @@ def _tunable(setups: Sequence[Setup], paths: str | Sequence[str]) -> tuple[Path,
                 f"{other.scenario.groups}. Give all the same, in the same order."
             )
         for path in parse_all(other, paths):
-            if read(other, path).shape != read(first, path).shape:
+            if not np.array_equal(read(other, path), read(first, path)):
                 raise InputError(
-                    f"{path} differs in shape between the scenarios. Tune it by group, as in "
-                    f"{path.field}[rest]."
+                    f"{path} differs between the scenarios, and one tuned value would replace them "
+                    f"all. Tune a multiplier, such as {path.field}[rest], or make them agree."
                 )
     return tunable
 
