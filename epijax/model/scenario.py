@@ -235,7 +235,7 @@ class Scenario:
 
     def tie_credibility(self) -> jax.Array:
         """(ties,) gamma: how much each listener believes their speaker, before tie strength."""
-        return tie_credibility(in_current_precision(self))
+        return _tie_credibility(self)
 
     def __repr__(self) -> str:
         if not hasattr(self.unknown, "shape"):
@@ -253,6 +253,11 @@ def names_of(scenario: Scenario) -> Sequence[Hashable]:
 @jax.jit
 def _share(scenario: Scenario, adoption: jax.Array) -> jax.Array:
     return attention(in_current_precision(scenario)).share(adoption)
+
+
+@jax.jit
+def _tie_credibility(scenario: Scenario) -> jax.Array:
+    return tie_credibility(in_current_precision(scenario))
 
 
 def _build(people: People, ties: graphs.Ties, given: dict[str, Any]) -> Scenario:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from epijax.report.style import BLUE, GREEN, GREY, ORANGE, PINK, SKY, name_rows
-from epijax.report.text import figure
+from epijax.report.text import figure, headcount
 from epijax.studies.planning.offers import Offers
 from epijax.studies.planning.result import Plan
 from epijax.studies.planning.trade_off import TradeOff
@@ -32,7 +32,7 @@ def _payments(ax: "Axes", found: Plan) -> tuple[str, str]:
     ax.bar(range(found.steps), totals, color=BLUE)
     ax.locator_params(axis="x", integer=True)
     ax.set(ylabel="amount", ylim=(0, None))
-    return f"Payments to {found.table['person'].nunique():,} people", "step"
+    return f"Payments to {headcount(found.table['person'].nunique())}", "step"
 
 
 def _under_error(ax: "Axes", found: Plan) -> tuple[str, str]:

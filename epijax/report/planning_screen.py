@@ -5,7 +5,7 @@ import pandas as pd
 
 from epijax.errors import listing
 from epijax.report.sections import Section
-from epijax.report.text import figure
+from epijax.report.text import figure, headcount
 from epijax.studies.planning.offers import Offers
 from epijax.studies.planning.result import Plan
 from epijax.studies.planning.trade_off import TradeOff
@@ -27,7 +27,7 @@ def _plan(found: Plan) -> list[Section]:
     groups = ", ".join(f"{name} {rate:.1%}" for name, rate in found.group_adoption.items())
     proof = ", proven optimal" if found.proven else ""
     heading = (
-        f"Spend {figure(found.spend)} on {found.table['person'].nunique():,} people "
+        f"Spend {figure(found.spend)} on {headcount(found.table['person'].nunique())} "
         f"({found.method}{proof})"
     )
     notes = [

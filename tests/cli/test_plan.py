@@ -37,7 +37,7 @@ def test_version_1_of_a_plan_replays(root):
 
 
 def test_money_and_categories_come_from_the_study_file(tmp_path):
-    section = '[plan]\nprice = "rooms"\nstep_cap = [0.5, 0.5, 9, 9, 9]\ncategories = "kind"\n'
+    section = '[plan]\nprice = "rooms"\nstep_cap = [0.5, 0.5, 0.5, 0.5, 0]\ncategories = "kind"\n'
     path = write_study(tmp_path, STUDY + section)
     assert ej.load_study(path).categories["y"].tolist() == [False, False, True, True]
     summary = json.loads(invoke("plan", path, "--target=rest=1", QUICK, "--json").stdout)

@@ -1,11 +1,13 @@
 """A problem laid out for the compiled search, with one plan on it."""
 
+from functools import partial
+
+import jax
 import numpy as np
 
 from epijax.model.paths import write
 from epijax.model.rules import TIE_TOLERANCE
-from epijax.model.scenario import Scenario
-from epijax.model.setup import make_setup
+from epijax.model.setup import Setup, make_setup
 from epijax.studies.planning.annealing import try_edits
 from epijax.studies.planning.cascade import CHANGE, EDIT, FATE, PERSON, WEIGHT_SCALE, Cascade
 from epijax.studies.planning.problem import HAIR, Problem
@@ -122,13 +124,18 @@ class Board:
 def _whole_weights(problem: Problem, worlds: Worlds | None) -> np.ndarray:
     """(1 + 1 or worlds, ties) each tie's attention: if its speaker is repaired, and as it is."""
     scenario = problem.scenario
-    variants: list[Scenario] = [scenario]
+    believed = np.asarray(scenario.tie_credibility())[None]
     if worlds is not None and worlds.factors is not None:
-        setup = make_setup(scenario)
-        variants = [write(setup, {FACTOR: factors}).scenario for factors in worlds.factors.T]
-    first = scenario.fair() if problem.lever == "repairs" else variants[0]
-    credibility = np.array([one.tie_credibility() for one in (first, *variants)], float)
+        believed = np.asarray(_credibility_at(make_setup(scenario), worlds.factors))
+    repaired = scenario.fair().tie_credibility() if problem.lever == "repairs" else believed[0]
+    credibility = np.vstack([repaired, believed]).astype(float)
     weight = credibility * np.asarray(scenario.weight, float)[None]
     listeners = np.asarray(scenario.listeners)
     most = np.bincount(listeners, weight.max(axis=0), scenario.people)
     return np.ceil(weight / np.where(most > 0, most, 1)[listeners] * WEIGHT_SCALE)
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, 1))
+def _credibility_at(setup: Setup, factors: jax.Array) -> jax.Array:
+    return write(setup, {FACTOR: factors}).scenario.tie_credibility()

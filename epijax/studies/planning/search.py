@@ -8,6 +8,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from epijax.studies.progress import progress_bar
 
 _MOVES_PER_CALL = 8192
 _WAVES, _MOST_STAGES_PER_WAVE, _LEAST_WORK_PER_STAGE = 4, 20, 2e4
+_LEAST_WORK_PER_THREAD = 2e5  # below which handing over takes longer than the work
 _WORK_PER_PERSON, _LEAST_WORK, _MOST_WORK = 2.5e6, 4e7, 8e9
 # Small problems gain from more chains, and large ones from longer chains.
 _PEOPLE_TIMES_CHAINS, _MOST_CHAINS = 1200, 24
@@ -98,6 +100,8 @@ def search(
     # payments at once, which a walk held at the limit cannot afford to try.
     ebb = np.maximum(1 - np.arange(stages) / (0.7 * (stages - 1)), 0)
 
+    share = work / count / temperatures.size
+
     def place(chain: _Chain) -> None:
         chain.place(_board(problem, uncertainty, chain.generator))
 
@@ -105,13 +109,14 @@ def search(
         ThreadPoolExecutor(os.cpu_count()) as threads,
         progress_bar(temperatures.size, "stages", progress) as bar,
     ):
+        each: Any = threads.map if share >= _LEAST_WORK_PER_THREAD else map
         for wave, row in enumerate(temperatures):
             # Fresh draws keep a robust plan from fitting one sample.
             if wave == 0 or uncertainty is not None:
-                list(threads.map(place, chains))
+                list(each(place, chains))
             for temperature, height in zip(row, ebb * (1 - wave / _WAVES), strict=True):
-                walk = methodcaller("walk", temperature, height, work / count / temperatures.size)
-                list(threads.map(walk, chains))
+                walk = methodcaller("walk", temperature, height, share)
+                list(each(walk, chains))
                 bar.update()
     return [chain.best() for chain in chains]
 
