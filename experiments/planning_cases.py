@@ -76,9 +76,9 @@ def villages() -> Iterator[tuple[str, ej.Scenario, float]]:
 
 
 def small(setting: str) -> Iterator[tuple[str, ej.Scenario]]:
-    """Thirteen graphs of 15 to 34 people, small enough for a proof."""
+    """Sixteen graphs of 15 to 34 people, small enough for a proof."""
     thresholds, _ = SETTINGS[setting]
-    for index, people in enumerate((15, 20, 25, 30)):
+    for index, people in enumerate((15, 20, 25, 30, 18)):
         for place, (name, graph) in enumerate(generated(people, index, degree=4).items()):
             yield f"{name}, {people}", populate(graph, thresholds, 3 * index + place)
     yield "karate club, 34", populate(nx.karate_club_graph(), thresholds, 12)

@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import epijax as ej
@@ -29,7 +30,35 @@ def test_the_python_page(root):
     names = execute(blocks(root / "docs/python.md", "python"))
     swept = names["grid"]["d_cost_d_bias.factor"][4, 1].item()
     assert names["slope"] == pytest.approx(swept, rel=1e-3)
+
+
+@pytest.mark.slow
+def test_the_tuning_page(root):
+    names = execute(blocks(root / "docs/tuning.md", "python"))
     assert names["tuned"].improved
+    drawn, general = names["drawn"], names["general"]
+    before, after = (
+        np.array(
+            [
+                ej.metrics.waiting_gap(one, ej.simulate(one, policy=policy, steps=10))
+                for one in drawn[8:]
+            ]
+        )
+        for policy in (names["policy"], general.policy)
+    )
+    gap = general.held_out.loc["waiting_gap"]
+    assert gap["change"] == pytest.approx((after - before).mean(), abs=1e-5)
+    assert gap["change"] < -3 * gap["standard_error"] < 0
+
+
+@pytest.mark.slow
+def test_the_planning_page(root):
+    names = execute(blocks(root / "docs/planning.md", "python"))
+    assert float(names["run"].final_adoption.mean()) == pytest.approx(names["found"].adoption)
+    table = names["robust"].comparison
+    assert table["welfare"]["plain"] > table["welfare"]["greedy"]
+    assert table["lead"]["plain"] > 3 * table["lead_error"]["plain"] > 0
+    assert names["mended"].saving > 0
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import typer
 
 from epijax.cli import common, decisions
 from epijax.cli.common import option
-from epijax.errors import InputError
+from epijax.errors import InputError, warn
 from epijax.io.plans import load_plan
 from epijax.io.study import load_study
 from epijax.report.planning_screen import planning_sections
@@ -80,50 +80,55 @@ def plan(
 ) -> None:
     """Find whom to pay, how much and when, within a budget or for a target."""
     with common.plain_messages():
-        given = [seeds, repairs, replay, flat or None, fronts or None]
-        asked = [
-            job for job, value in zip(list(_JOBS)[1:], given, strict=True) if value is not None
-        ]
-        if len(asked) > 1:
-            raise InputError(f"{asked[0]} and {asked[1]} are separate jobs. Give one of them.")
-        job = asked[0] if asked else next(iter(_JOBS))
+        job = _one_job([seeds, repairs, replay, flat or None, fronts or None])
         function, stem = _JOBS[job]
         common.check_out(out, decisions.file_names(stem), overwrite)
 
-        money = {"price": price, "person_cap": person_cap, "step_cap": step_cap}
-        overrides = {f"plan.{key}": value for key, value in money.items() if value is not None}
-        overrides = common.parse_overrides(assignments) | overrides
-        study = load_study(study_file, data=data, overrides=overrides)
-
+        money = _given({"price": price, "person_cap": person_cap, "step_cap": step_cap})
         flags = {
             "count": repairs if seeds is None else seeds,
             "path": replay and str(replay),
             "budgets" if fronts else "budget": budgets if fronts else _one_budget(budgets),
             "target": _target(targets),
-            "objectives" if fronts else "objective": _objective(objective),
+            "objectives" if fronts else "objective": objective and _number(objective),
             "robust": _uncertainty(robust, noise, factor, tail),
             "risk": risk,
             "method": method,
             "effort": effort,
         }
-        options = {name: value for name, value in flags.items() if value is not None}
-        # The study's own caps must hold, but a job that pays nothing needs none.
-        caps = {} if seeds is not None else study.money
-        _check_options(
-            job, function, options | caps | {k: v for k, v in money.items() if v is not None}
-        )
-        settings = caps | {
+        options, known = _given(flags), signature(function).parameters
+        _check_options(job, function, options | money)
+
+        overrides = {f"plan.{key}": value for key, value in money.items()}
+        overrides = common.parse_overrides(assignments) | overrides
+        study = load_study(study_file, data=data, overrides=overrides)
+        unheeded = [f"plan.{key}" for key in study.money if key not in known]
+        if unheeded and job in ("--offers", "--repairs"):
+            warn(f"{job} has no caps, so it may pay more than {' or '.join(unheeded)}.")
+        settings = study.money | {
             "scenario": study.scenario,
             "categories": study.categories,
             "steps": study.steps,
             "random_seed": study.settings["random_seed"],
             "progress": common.shows_progress(),
         }
-        known = signature(function).parameters
-        found = function(**options, **{k: v for k, v in settings.items() if k in known})
+        found = function(**options, **{key: settings[key] for key in settings if key in known})
 
         summary = decisions.summarise(study, options, found, out, stem)
         common.show(study, study_file, summary if as_json else planning_sections(found))
+
+
+def _one_job(flags: list[Any]) -> str:
+    """From the value of each job's flag, in the order of `_JOBS`."""
+    default, *others = _JOBS
+    asked = list(_given(dict(zip(others, flags, strict=True))))
+    if len(asked) > 1:
+        raise InputError(f"{asked[0]} and {asked[1]} are separate jobs. Give one of them.")
+    return asked[0] if asked else default
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _check_options(job: str, function: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -131,21 +136,15 @@ def _check_options(job: str, function: Callable[..., Any], options: dict[str, An
     known = signature(function).parameters
     for name in options:
         if name not in known:
-            key = f", or plan.{name} in the study file" * name.endswith("_cap")
-            raise InputError(f"{job.capitalize()} takes no {_flag(name)}{key}. Leave it out.")
+            flag = (
+                "--" + name.replace("_", "-") + ", --noise, --factor or --tail" * (name == "robust")
+            )
+            raise InputError(f"{job.capitalize()} takes no {flag}. Leave it out.")
     for name in "budget", "budgets":
         if name in known and known[name].default is Parameter.empty and name not in options:
             raise InputError(f"{job} needs --budget. Give the most to spend.")
     if function is payments.plan and ("budget" in options) == ("target" in options):
         raise InputError("Give either --budget, the most to spend, or --target, such as 0.8.")
-
-
-def _flag(argument: str) -> str:
-    return (
-        "--robust, --noise, --factor or --tail"
-        if argument == "robust"
-        else "--" + argument.replace("_", "-")
-    )
 
 
 def _one_budget(budgets: list[float] | None) -> float | None:
@@ -160,10 +159,6 @@ def _target(texts: list[str] | None) -> Any:
     return common.named_numbers("--target", texts, "women=0.8") or None
 
 
-def _objective(text: str | None) -> str | float | None:
-    return None if text is None else _number(text)
-
-
 def _number(text: str) -> str | float:
     """Other text goes on to the function, whose message says what it takes."""
     try:
@@ -176,6 +171,5 @@ def _uncertainty(
     robust: bool, noise: float | None, factor: str | None, tail: float | None
 ) -> worlds.Uncertainty | None:
     ends = None if factor is None else [_number(end) for end in factor.split(":")]
-    given = {"noise": noise, "factor": ends, "tail": tail}
-    fields: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    fields = _given({"noise": noise, "factor": ends, "tail": tail})
     return worlds.Uncertainty(**fields) if robust or fields else None

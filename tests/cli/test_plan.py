@@ -45,7 +45,9 @@ def test_money_and_categories_come_from_the_study_file(tmp_path):
     assert {row["person"] for row in summary["table"]} == {"c"}
     assert summary["spend"] == pytest.approx(1.05, rel=1e-3)
     assert max(row["amount"] for row in summary["table"]) <= 0.5
-    assert "plan.step_cap" in invoke("plan", path, "--offers", "--budget=1", exit_code=1).stderr
+    offers = invoke("plan", path, "--offers", "--budget=1", "--json")
+    assert list(json.loads(offers.stdout)["amounts"]) == ["x", "y"]
+    assert "may pay more than plan.step_cap" in offers.stderr
 
 
 def test_users_text_stays_text_and_a_fragile_plan_says_so(tmp_path):

@@ -1,5 +1,4 @@
 import jax.numpy as jnp
-import numpy as np
 import optax
 import pytest
 
@@ -125,21 +124,3 @@ def test_another_start_leaves_a_local_minimum():
     tuned = ej.tune(worked_example(), "policy.input_weight", objective=two_valleys, **options)
     assert tuned.history[:, 0].min() == pytest.approx(0.1)
     assert tuned.after["objective"] < 1e-3
-
-
-@pytest.mark.slow
-def test_a_batch_narrows_the_gap_on_scenarios_that_it_has_not_seen(cars):
-    errors = 0.05 * np.random.default_rng(1).logistic(size=(40, cars.people))
-    batch = [cars.replace(resistivity=np.clip(cars.resistivity + row, 0.001, 1)) for row in errors]
-    policy = ej.LQR(input_weight=np.ones(cars.people))
-    options = {"objective": "fair", "steps": 10, "iterations": 50, "held_out": batch[8:]}
-    tuned = ej.tune(batch[:8], "policy.input_weight", policy=policy, **options)
-    before, after = (
-        np.array(
-            [ej.metrics.waiting_gap(one, ej.simulate(one, policy=p, steps=10)) for one in batch[8:]]
-        )
-        for p in (policy, tuned.policy)
-    )
-    gap = tuned.held_out.loc["waiting_gap"]
-    assert gap["change"] == pytest.approx((after - before).mean(), abs=1e-5)
-    assert gap["change"] < -3 * gap["standard_error"] < 0

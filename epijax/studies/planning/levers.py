@@ -96,6 +96,7 @@ def choose_repairs(
 
 def _beside_payments(solver: Solver, problem: Problem, method: str) -> Plan:
     """Each search also starts from the other's plan, so that luck does not pass for a saving."""
+    solver.check_method(problem, method)
     unrepaired = replace(problem, lever=None, marks=0)
     first = solver.solve(unrepaired, method)
     found = solver.solve(problem, method, first.policy)

@@ -111,6 +111,8 @@ class Methods:
         problem, judge = self._problem, self.judge
         if uncertainty is None:
             problem, judge = self._known, self._known_judge
+        if problem.goal.target is not None and judge.meets_target(self._none()):
+            return self._board.empty()
         plans = search(problem, uncertainty, starts, self._generator, self._effort, self._progress)
         return self._best(plans, judge)
 

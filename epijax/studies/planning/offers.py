@@ -73,7 +73,7 @@ def flat_offers(
     Args:
         categories: Names, each with members given like seeds; by default the groups and "rest".
             Someone in several gets the largest offer, and someone in none is not eligible.
-        risk: The chance of exceeding the budget that is allowed, from 0.001 to 0.5. Without
+        risk: The chance of exceeding the budget that is allowed, from 0.01 to 0.5. Without
             `robust` it plays no part, and the budget holds for the given thresholds only.
 
     The other arguments are those of `plan`.
@@ -85,7 +85,7 @@ def flat_offers(
     (20, 0.5)
     """
     make_setup(scenario)
-    steps, risk = whole_number("steps", steps, 2), one_number("risk", risk, Domain(0.001, 0.5))
+    steps, risk = whole_number("steps", steps, 2), one_number("risk", risk, Domain(0.01, 0.5))
     money = check_money(
         scenario, steps, budget=one_number("budget", budget, Domain(0)), price=price
     )

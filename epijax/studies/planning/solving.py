@@ -1,6 +1,5 @@
 """From a problem to the plan of the method that was asked for, beside its baselines."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from epijax.studies.planning.methods import Methods
 
 PAYING_BASELINES = ("equal", "degree", "lqr", "greedy")
-MARKING_BASELINES = ("degree", "greedy")
 
 
 @dataclass(frozen=True)
@@ -51,30 +49,33 @@ class Solver:
 
     def solve(self, problem: Problem, method: str, hint: Schedule | None = None) -> Plan:
         """Under "auto", the best of the searches and the baselines."""
-        baselines = PAYING_BASELINES if problem.lever is None else MARKING_BASELINES
-        others = ("descent", "optimum") if problem.lever is None else ()
-        _check_method(method, ("auto", "search", *others, *baselines), self.uncertainty)
+        self.check_method(problem, method)
         _check_reachable(problem, self.generator)
-        asked = method
-        methods = self.methods(problem, hint)
-        names = ["none", *baselines, *(self.own_methods(problem) if method == "auto" else [method])]
-        choices = {name: methods.choose(name) for name in dict.fromkeys(names)}
+        methods, baselines = self.methods(problem, hint), _baselines(problem)
+        own = self.own_methods(problem) if method == "auto" else [method]
+        choices = {name: methods.choose(name) for name in dict.fromkeys(["none", *baselines, *own])}
+        is_baseline = method in baselines
         if method == "auto":
             # A tie goes to the empty plan, unless seeds were asked for, and then to the search.
-            order = ["none"] * (problem.lever != "seeds") + [*self.own_methods(problem), *baselines]
+            order = ["none"] * (problem.lever != "seeds") + [*own, *baselines]
             method = max(order, key=lambda name: methods.judge.rank(choices[name]))
-        _check_met(methods.judge, choices[method], asked in baselines)
+        _check_met(methods.judge, choices[method], is_baseline)
         stages = ("search", "plain") if "plain" in choices else ()
         rivals = {name: choices[name] for name in (*stages, *baselines, "none")}
         found = describe(problem, choices[method], method, rivals, self.uncertainty, self.generator)
         return replace(found, proven=methods.is_proven)
 
+    def check_method(self, problem: Problem, method: str) -> None:
+        """Refuse a method that does not suit the problem."""
+        others = ("descent", "optimum") if problem.lever is None else ()
+        if method not in (known := ("auto", "search", *others, *_baselines(problem))):
+            raise InputError(f"There is no method {method!r} here. {suggest(method, known)}")
+        if method == "optimum" and self.uncertainty is not None:
+            raise InputError("method 'optimum' needs known thresholds. Leave out method or robust.")
 
-def _check_method(method: str, known: Sequence[str], uncertainty: Uncertainty | None) -> None:
-    if method not in known:
-        raise InputError(f"There is no method {method!r} here. {suggest(method, known)}")
-    if method == "optimum" and uncertainty is not None:
-        raise InputError("method 'optimum' needs known thresholds. Leave out method or robust.")
+
+def _baselines(problem: Problem) -> tuple[str, ...]:
+    return PAYING_BASELINES if problem.lever is None else ("degree", "greedy")
 
 
 def _check_reachable(problem: Problem, generator: np.random.Generator) -> None:

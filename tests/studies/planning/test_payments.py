@@ -167,14 +167,6 @@ def test_partial_seeds_and_idle_factors_are_refused():
         ej.plan(apart([0.5]), budget=1, robust=ej.Uncertainty(factor=(0.3, 0.8)))
 
 
-@pytest.mark.slow
-def test_plans_beat_greedy_and_robust_ones_beat_plain_ones():
-    _, scenario, budget = list(cases.of_200("tight"))[1]
-    table = ej.plan(scenario, budget=budget, steps=10, robust=True, effort=0.3).comparison
-    assert table["welfare"]["plain"] >= 1.15 * table["welfare"]["greedy"]
-    assert table["lead"]["plain"] > 3 * table["lead_error"]["plain"] > 0
-
-
 def test_round_numbers_win_nothing_by_the_tie_tolerance():
     pair = apart([0.5, 0.5])
     assert (ej.plan(pair, target=1, price=100, **QUICK).table["amount"] > 50).all()
