@@ -42,7 +42,11 @@ def choose_seeds(
     steps, count = whole_number("steps", steps, 1), whole_number("count", count, 0)
     money = check_money(scenario, steps, budget=0)
     problem = Problem(scenario, steps, find_goal(scenario, objective), money, "seeds", count)
-    _check_count(problem, "are not seeds yet")
+    if count > (most := int(problem.markable.sum())):
+        raise InputError(
+            f"count is {count:,}, but only {most:,} of the {scenario.people:,} people are not "
+            f"seeds yet. Give at most {most:,}."
+        )
     uncertainty = check_uncertainty(robust, scenario)
     return Solver.checked(uncertainty, effort, random_seed, progress).solve(problem, method)
 
@@ -81,7 +85,12 @@ def choose_repairs(
     money = check_money(scenario, steps, budget=0 if target is None else None, price=price)
     goal = find_goal(scenario, objective, target)
     problem = Problem(scenario, steps, goal, money, "repairs", count)
-    _check_count(problem, "are believed less, or more, than they deserve")
+    if not problem.markable.any():
+        raise InputError(
+            "Everyone is believed as much as they are reliable, so there is nothing to repair. "
+            "Give the scenario groups and a bias."
+        )
+    problem = replace(problem, marks=min(count, int(problem.markable.sum())))
     solver = Solver.checked(None, effort, random_seed, progress)
     if target is not None:
         return _beside_payments(solver, problem, method)
@@ -104,11 +113,3 @@ def _beside_payments(solver: Solver, problem: Problem, method: str) -> Plan:
     if found.repaired and found.spend < paying.spend:
         return replace(found, saving=paying.spend - found.spend)
     return replace(paying, saving=0.0)
-
-
-def _check_count(problem: Problem, who: str) -> None:
-    if problem.marks > (most := int(problem.markable.sum())):
-        raise InputError(
-            f"count is {problem.marks:,}, but only {most:,} of the "
-            f"{problem.scenario.people:,} people {who}. Give at most {most:,}."
-        )

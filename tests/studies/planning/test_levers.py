@@ -32,7 +32,7 @@ def test_the_repairs_are_the_best_of_every_set_and_none_is_idle(society):
         for (y, x), w in society.strength.items()
         if w and society.credibility(y, x) != society.reliability[y]
     }
-    assume(len(doubted) >= 2)
+    assume(doubted)
     found = ej.choose_repairs(society.scenario(), 2, objective="utilitarian", **QUICK)
     sets = [frozenset(some) for size in range(3) for some in combinations(doubted, size)]
     each = {some: adoption(replace(society, repaired=some)) for some in sets}
@@ -64,10 +64,10 @@ def test_a_repair_saves_what_it_adds_to_the_share(per_tie):
     assert found.scenario.tie_credibility().tolist() == [1, 1]
 
 
-def test_too_many_are_refused(path_of_3):
+def test_a_lever_needs_people_to_act_on(path_of_3):
     with pytest.raises(ValueError, match="only 2 of the 3 people are not seeds"):
         ej.choose_seeds(path_of_3, 3)
-    with pytest.raises(ValueError, match="only 0 of the 3 people are believed less"):
+    with pytest.raises(ValueError, match="nothing to repair"):
         ej.choose_repairs(path_of_3, 1)
 
 
