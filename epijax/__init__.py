@@ -3,6 +3,7 @@
 from epijax import datasets, metrics, theory
 from epijax._version import __version__
 from epijax.io.plans import load_plan, save_plan
+from epijax.io.store import load_sweep
 from epijax.io.study import load_study
 from epijax.model.bias import Bias
 from epijax.model.messages import MessagePassing
@@ -22,7 +23,9 @@ from epijax.studies.sensitivity.attribution import attribute
 from epijax.studies.sensitivity.local import sensitivity
 from epijax.studies.sensitivity.ranges import global_sensitivity
 from epijax.studies.sensitivity.tipping import tipping_points
-from epijax.studies.sweep import sweep
+from epijax.studies.sweeps.designs import Paired
+from epijax.studies.sweeps.replicates import Replicates
+from epijax.studies.sweeps.sweep import sweep
 from epijax.studies.tuning.tune import tune
 
 __all__ = [
@@ -30,6 +33,8 @@ __all__ = [
     "Bias",
     "Exact",
     "MessagePassing",
+    "Paired",
+    "Replicates",
     "Run",
     "Scenario",
     "Schedule",
@@ -46,6 +51,7 @@ __all__ = [
     "global_sensitivity",
     "load_plan",
     "load_study",
+    "load_sweep",
     "metrics",
     "plan",
     "plot",

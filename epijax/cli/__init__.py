@@ -9,12 +9,14 @@ from epijax.cli.demo import demo
 from epijax.cli.plan import plan
 from epijax.cli.run import run
 from epijax.cli.sensitivity import sensitivity
+from epijax.cli.sweep import sweep
 from epijax.cli.tune import tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command()(run)
 app.command()(demo)
 app.command()(sensitivity)
+app.command()(sweep)
 app.command()(plan)
 app.command()(tune)
 

@@ -12,13 +12,12 @@ from epijax.io.study import load_study
 from epijax.model.domains import one_number, whole_number
 from epijax.model.paths import get_parameter, set_parameters, split_group
 from epijax.model.people import REST
-from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario
 from epijax.report.planning_screen import tuning_sections
+from epijax.studies.sweeps.replicates import RESISTIVITY, Replicates
 from epijax.studies.tuning.tune import tune as tune_parameters
 
 _WEIGHT = "policy.input_weight"
-_LEAST_RESISTIVITY = 1e-3  # at 0, a drawn person would adopt unprompted
 
 
 def tune(
@@ -78,7 +77,8 @@ def tune(
         batch, held_out = [scenario], None
         if draws is not None:
             noise = one_number("--noise", 0.05 if noise is None else noise)
-            drawn = _drawn(scenario, 5 * whole_number("--draws", draws, 1), noise, seed)
+            count = 5 * whole_number("--draws", draws, 1)
+            drawn = _drawn(scenario, Replicates(count, noise=noise, random_seed=seed))
             batch, held_out = drawn[:draws], drawn[draws:]
         found = tune_parameters(
             batch,
@@ -107,9 +107,6 @@ def _per_person(scenario: Scenario, policy: Any, paths: list[str]) -> Any:
     return set_parameters(scenario, values, policy=policy)[1]
 
 
-def _drawn(scenario: Scenario, count: int, noise: float, random_seed: int) -> list[Scenario]:
-    """Copies with logistic errors on the thresholds, which the controller sees."""
-    given = np.asarray(scenario.resistivity)
-    errors = noise * numpy_generator(random_seed).logistic(size=(count, scenario.people))
-    drawn = np.where(given > 0, np.clip(given + errors, _LEAST_RESISTIVITY, 1), 0)
-    return [scenario.replace(resistivity=row) for row in drawn]
+def _drawn(scenario: Scenario, replicates: Replicates) -> list[Scenario]:
+    rows = np.transpose(replicates.draw(scenario, np.arange(replicates.count))[RESISTIVITY])
+    return [scenario.replace(resistivity=row) for row in rows]

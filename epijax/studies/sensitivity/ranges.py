@@ -14,8 +14,8 @@ from epijax.model.policies import Policy
 from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario
 from epijax.model.setup import make_setup
+from epijax.studies.bounds import checked_ranges
 from epijax.studies.chunks import batch_metrics, fitting_chunk, in_chunks
-from epijax.studies.grid import checked_ranges
 from epijax.studies.measures import Metric, find_one_metric
 
 # Our names for SALib's figures, and whether it gives each an interval.

@@ -18,8 +18,8 @@ from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, make_setup
 from epijax.model.simulate import Run
+from epijax.studies.bounds import checked_ranges
 from epijax.studies.chunks import fitting_chunk, in_chunks
-from epijax.studies.grid import checked_ranges
 from epijax.studies.measures import Metric, evaluate, find_one_metric
 from epijax.studies.progress import progress_bar
 

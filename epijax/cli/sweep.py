@@ -1,0 +1,186 @@
+"""`epijax sweep`."""
+
+import concurrent.futures
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+import typer
+
+from epijax.cli import common, designs
+from epijax.cli.common import option
+from epijax.errors import InputError
+from epijax.io import output, sweep_results
+from epijax.io.identity import identity_of
+from epijax.io.store import RESULT, Store
+from epijax.io.study import Study, load_study
+from epijax.report.sweep_screen import sweep_sections
+from epijax.report.text import printable
+from epijax.studies.sweeps.execution import computed
+from epijax.studies.sweeps.job import make_job
+from epijax.studies.sweeps.memory import check_memory
+from epijax.studies.sweeps.replicates import Replicates
+from epijax.studies.sweeps.results import frame
+
+_CONNECT_SECONDS = 10
+
+
+def sweep(
+    study_files: Annotated[
+        list[Path], typer.Argument(metavar="STUDY.toml...", help="One study file for each graph.")
+    ],
+    out: Annotated[Path, option("--out", "DIR", "The store. The same command resumes it.")],
+    varied: Annotated[
+        list[str] | None,
+        option("--vary", "PATH=VALUES", "As 0.2,0.5 or LOW:HIGH:COUNT; if sampled, LOW:HIGH."),
+    ] = None,
+    design: Annotated[str, option("--design", "NAME", ", ".join(designs.DESIGNS))] = "grid",
+    samples: Annotated[int | None, option("--samples", "N", "Of a sampled design.")] = None,
+    count: Annotated[int | None, option("--replicates", "N", "Repeat with fresh draws.")] = None,
+    thresholds: Annotated[
+        str | None, option("--draw-resistivity", "LOW:HIGH", "Uniform, in each replicate.")
+    ] = None,
+    noise: Annotated[
+        float | None, option("--noise", "SCALE", "On the thresholds, in each replicate.")
+    ] = None,
+    seeds: Annotated[int | None, option("--draw-seeds", "K", "In each replicate.")] = None,
+    metrics: Annotated[
+        list[str] | None, option("--metric", "NAME", "By default adoption and cost. Repeatable.")
+    ] = None,
+    gradients: Annotated[
+        list[str] | None, option("--wrt", "PATH", "Add derivatives in this. Repeatable.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, option("--scheduler", "ADDRESS", "Run on this Dask scheduler.")
+    ] = None,
+    shard: Annotated[
+        str | None, option("--shard", "I/N", "Fill only share I of N, counted from 1.")
+    ] = None,
+    chunk_size: Annotated[int | None, option("--chunk-size", "N", "Scenarios at once.")] = None,
+    data: common.Data = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+) -> None:
+    """Run many scenarios, and save each part as it finishes."""
+    _keep_to_the_given_cores()
+    with common.plain_messages():
+        index, shards = _shard(shard)
+        studies = _studies(study_files, data, common.parse_overrides(assignments))
+        first = next(iter(studies.values()))
+        seed = first.settings["random_seed"]
+        span = thresholds and designs.parse_span("--draw-resistivity", thresholds)
+        drawn: dict[str, Any] = {"resistivity": span, "noise": noise, "seeds": seeds}
+        if (count is None) != all(value is None for value in drawn.values()):
+            raise InputError("--replicates goes with --draw-resistivity, --noise or --draw-seeds.")
+        if not varied and count is None:
+            raise InputError(
+                "Nothing varies. Add --vary, as in bias.factor=0.2:1:9, or --replicates."
+            )
+        scenarios = {name: study.scenario for name, study in studies.items()}
+        job = make_job(
+            scenarios if len(studies) > 1 else first.scenario,
+            designs.parse_design(varied or [], design, samples, seed),
+            policy=first.policy,
+            rule=None,
+            steps=first.steps,
+            metrics=metrics or ["adoption", "cost"],
+            gradients=gradients or False,
+            replicates=None if count is None else Replicates(count, **drawn, random_seed=seed),
+            chunk_size=chunk_size,
+        )
+        check_memory(job, computes_here=scheduler is None)
+        options = {"vary": varied, "design": design, "samples": samples, "replicates": count}
+        options |= drawn | {"metrics": job.metrics, "wrt": gradients}
+        # The order of the graphs matters, and a single one's name does not.
+        named = {
+            f"{place} {name}" if job.graph_names else "": one
+            for place, (name, one) in enumerate(studies.items())
+        }
+        empty = frame(job, list(scenarios.values()))
+        empty.attrs["study"] = json.dumps(identity := identity_of(named, options))
+
+        with _executor(scheduler) as executor:
+            store = Store.open(out, identity, empty, job.parts(whole_chunks=False))
+            missing = store.missing()
+            own = [part for part in missing if store.number(part) % shards == index - 1]
+            if done := len(store.parts) - len(missing):
+                typer.echo(f"Resuming: {done:,} of {len(store.parts):,} parts are done.", err=True)
+            for part, columns in computed(job, own, executor, common.shows_progress()):
+                store.write(part, columns)
+
+        found = None if store.missing() else store.finish()
+        if found is not None:
+            typer.echo(f"Saved {RESULT} in {printable(str(out))}", err=True)
+        summary = sweep_results.summarise(store, found)
+        shown = output.as_json(summary, first) if as_json else sweep_sections(summary)
+        common.show(first, study_files[0], shown)
+
+
+def _keep_to_the_given_cores() -> None:
+    """XLA heeds the process's affinity and NPROC, but SLURM may have set neither."""
+    if os.environ.get("SLURM_CPUS_PER_TASK", "").isdigit():
+        os.environ.setdefault("NPROC", os.environ["SLURM_CPUS_PER_TASK"])
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text or "1/1")
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard {text} is not I/N with I from 1 to N. Write it as 3/8.")
+    return int(match[1]), int(match[2])
+
+
+def _studies(paths: list[Path], data: Path | None, overrides: dict[str, Any]) -> dict[str, Study]:
+    """By their files' names, or by their whole paths if two have the same."""
+    is_clear = len({path.stem for path in paths}) == len(paths)
+    if len(set(paths)) < len(paths):
+        raise InputError("A study file is given twice. Give each once.")
+    studies = {
+        path.stem if is_clear else str(path): load_study(path, data=data, overrides=overrides)
+        for path in paths
+    }
+    first, *others = studies.values()
+    for path, other in zip(paths[1:], others, strict=True):
+        if (other.steps, other.settings["random_seed"]) != (
+            first.steps,
+            first.settings["random_seed"],
+        ) or not _same(other.policy, first.policy):
+            raise InputError(
+                f"{path} differs from {paths[0]} in its steps, random_seed or policy, which all "
+                "graphs share. Make them agree, or sweep each by itself."
+            )
+    return studies
+
+
+def _same(one: Any, other: Any) -> bool:
+    (ours, structure), (theirs, their_structure) = map(jax.tree.flatten, (one, other))
+    return structure == their_structure and all(map(np.array_equal, ours, theirs))
+
+
+@contextmanager
+def _executor(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install epijax with its [dask] extra.") from None
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach the scheduler: {error}. Check --scheduler.") from None
+    with client:
+        if not client.nthreads():
+            typer.echo("The scheduler has no workers yet. Waiting for one.", err=True)
+        try:
+            yield client
+        except (distributed.KilledWorker, concurrent.futures.CancelledError) as error:
+            raise InputError(
+                f"The cluster failed: {error} The finished parts are kept; run again to resume."
+            ) from None

@@ -1,0 +1,37 @@
+"""Checks of whole ranges of parameter values."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from epijax.errors import InputError
+from epijax.model.domains import checked
+from epijax.model.paths import Path, parse, write
+from epijax.model.setup import Setup
+
+
+def check_corners(setup: Setup, axes: Mapping[Path, np.ndarray]) -> None:
+    """Multipliers can take a valid value out of range, which no traced run would notice."""
+    for for_values, for_multipliers in itertools.product((np.min, np.max), repeat=2):
+        corner = {
+            path: (for_multipliers if path.is_multiplier else for_values)(axis, axis=0)
+            for path, axis in axes.items()
+        }
+        try:
+            write(setup, corner)
+        except InputError as error:
+            raise InputError(f"With these multipliers, {error}") from None
+
+
+def checked_ranges(setup: Setup, given: Mapping[str, Any]) -> dict[Path, np.ndarray]:
+    """A valid (low, high) for each of some paths."""
+    ranges = {}
+    for text, ends in given.items():
+        path = parse(setup, text)
+        ranges[path] = checked(f"The range of {path}", ends, path.domain, lambda _: "at one end")
+        if ranges[path].shape != (2,) or ranges[path][0] >= ranges[path][1]:
+            raise InputError(f"The range of {path} is {ends!r}. Give (low, high), with low < high.")
+    check_corners(setup, ranges)
+    return ranges

@@ -1,0 +1,62 @@
+"""Each scenario's own derivatives, from one backward pass per metric."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from epijax.model.domains import DOMAINS
+from epijax.model.paths import Path, in_writing_order, read
+from epijax.model.scenario import PER_TIE
+from epijax.model.setup import Setup
+from epijax.studies.chunks import batch_metrics
+from epijax.studies.measures import Metric
+
+
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def batch_gradients(
+    setup: Setup,
+    functions: tuple[Metric, ...],
+    steps: int,
+    wrt: tuple[Path, ...],
+    values: dict[Path, jax.Array],
+) -> tuple[jax.Array, list[jax.Array]]:
+    """The values, and for each path the (metrics, ..., scenarios) derivatives."""
+    size = next(iter(values.values())).shape[-1]
+
+    def present(path: Path, varied: dict[Path, jax.Array]) -> jax.Array:
+        if path in varied:
+            return varied[path]
+        if path.is_multiplier or (shared := Path(path.field, None)) not in varied:
+            value = read(setup, path)
+            return jnp.broadcast_to(value[..., None], (*value.shape, size))
+        # One group's bias follows that of all groups, in its value and its derivative.
+        whole = varied[shared]
+        return whole if whole.ndim == 1 else whole[setup.scenario.groups.index(str(path.group))]
+
+    def measured(changes: list[jax.Array]) -> jax.Array:
+        varied, change = dict(values), dict(zip(wrt, changes, strict=True))
+        for path in in_writing_order(wrt):
+            varied[path] = present(path, varied) + change[path]
+        return batch_metrics(setup, functions, steps, varied)
+
+    # Scenarios do not interact, so one backward pass gives each its own gradient.
+    table, pull_back = jax.vjp(measured, [jnp.zeros_like(present(path, values)) for path in wrt])
+    selectors = jnp.broadcast_to(jnp.eye(len(table))[:, :, None], (len(table), *table.shape))
+    return table, jax.lax.map(lambda selector: pull_back(selector)[0], selectors)
+
+
+def own_dimensions(path: Path, count: int) -> list[str]:
+    """Names for the axes of a parameter that is itself an array."""
+    if count and path.field in PER_TIE:
+        return ["tie"]
+    if count and path.field.startswith("bias."):
+        return ["group"]
+    if count and path.field.split(".")[0] in ("policy", "rule") and path.field not in DOMAINS:
+        return [f"{path}_{axis}" for axis in range(count)]
+    return ["step", "person"][2 - count :]
+
+
+def own_shape(setup: Setup, path: Path, varied: dict[Path, tuple[int, ...]]) -> tuple[int, ...]:
+    """The shape of one scenario's derivative, given that of each value that varies."""
+    return varied[path] if path in varied else read(setup, path).shape

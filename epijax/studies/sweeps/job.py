@@ -1,0 +1,181 @@
+"""A sweep, cut into parts that any process can compute."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.errors import InputError, listing
+from epijax.model.domains import whole_number
+from epijax.model.paths import Path, parse_all
+from epijax.model.rules import Exact, Sigmoid
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup, make_setup
+from epijax.studies.chunks import batch_metrics, fitting_chunk
+from epijax.studies.measures import Metric, Metrics, find_metrics
+from epijax.studies.sweeps.gradients import batch_gradients, own_shape
+from epijax.studies.sweeps.points import Points
+from epijax.studies.sweeps.replicates import Replicates
+
+GRAPH = "graph"
+# People times steps times scenarios: seconds of work, which is little to lose and enough to send.
+_PART_CELLS = 2**30
+_LEAST_PARTS = 32
+
+Columns = dict[str, np.ndarray]
+
+
+class Graph(NamedTuple):
+    """What is swept on one scenario."""
+
+    setup: Setup
+    points: Points
+    functions: tuple[Metric, ...]
+    chunk: int
+
+
+class Part(NamedTuple):
+    """Consecutive scenarios of one graph."""
+
+    graph: int
+    first: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.first
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that a worker needs. It holds NumPy arrays, which keep their precision when pickled."""
+
+    graphs: list[Graph]
+    graph_names: list[Any] | None
+    metrics: tuple[str, ...]
+    steps: int
+    wrt: tuple[Path, ...]
+    is_float64: bool
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The dimensions of the result."""
+        graphs = {} if self.graph_names is None else {GRAPH: len(self.graphs)}
+        return graphs | self.graphs[0].points.sizes
+
+    def parts(self, *, whole_chunks: bool) -> list[Part]:
+        """Without `whole_chunks`, they do not depend on the chunk size."""
+        parts = []
+        for index, graph in enumerate(self.graphs):
+            scenario, total = graph.setup.scenario, graph.points.size
+            unit = graph.chunk if whole_chunks else fitting_chunk(scenario)
+            most = min(_PART_CELLS // (scenario.people * (self.steps + 1)), total // _LEAST_PARTS)
+            size = max(most // unit, 1) * unit
+            parts += [Part(index, at, min(at + size, total)) for at in range(0, total, size)]
+        return parts
+
+    def variables(self) -> dict[str, tuple[Path | None, tuple[int, ...]]]:
+        """Each result's name, with the path of a derivative and its shape for one scenario."""
+        setup, points = self.graphs[0][:2]
+        prefixes = ("", "smooth_") if self.wrt and isinstance(setup.rule, Exact) else ("",)
+        found: dict[str, Any] = {
+            prefix + name: (None, ()) for prefix in prefixes for name in self.metrics
+        }
+        for path in self.wrt:
+            shape = own_shape(_smooth(setup), path, points.shapes(setup))
+            found |= {f"d_{name}_d_{path}": (path, shape) for name in self.metrics}
+        return found
+
+    def compute(self, part: Part, advance: Callable[[int], Any] = lambda _: None) -> Columns:
+        """Each variable, with the part's scenarios on the first axis."""
+        graph, pieces = self.graphs[part.graph], []
+        # The precision is a setting of the thread, which may be a worker's.
+        with jax.enable_x64(self.is_float64):
+            setup = jax.device_put(graph.setup)
+            width = min(graph.chunk, graph.points.size)
+            for first in range(part.first, part.stop, width):
+                # The last chunk repeats its last scenario, to keep its compiled size.
+                scenarios = np.minimum(np.arange(first, first + width), part.stop - 1)
+                pieces.append(
+                    self._chunk(setup, graph.functions, graph.points.values(setup, scenarios))
+                )
+                advance(min(width, part.stop - first))
+            names = self.variables()
+        columns = (
+            np.concatenate(piece, axis=-1)[..., : part.size] for piece in zip(*pieces, strict=True)
+        )
+        return {
+            name: np.moveaxis(column, -1, 0) for name, column in zip(names, columns, strict=True)
+        }
+
+    def _chunk(
+        self, setup: Setup, functions: tuple[Metric, ...], values: dict[Path, Any]
+    ) -> list[np.ndarray]:
+        tables = []
+        if isinstance(setup.rule, Exact) or not self.wrt:
+            tables.append(batch_metrics(setup, functions, self.steps, values))
+        if self.wrt:
+            table, slopes = batch_gradients(_smooth(setup), functions, self.steps, self.wrt, values)
+            tables += [table, *slopes]
+        return [row for table in jax.device_get(tables) for row in table]
+
+
+def _smooth(setup: Setup) -> Setup:
+    return setup._replace(rule=Sigmoid()) if isinstance(setup.rule, Exact) else setup
+
+
+def named_scenarios(given: Any) -> tuple[list[Any] | None, list[Scenario]]:
+    """The graphs' names, or None for a single scenario, and the scenarios."""
+    if not isinstance(given, Mapping | list | tuple):
+        return None, [given]
+    if not given:
+        raise InputError(
+            "scenario is empty. Give one scenario, or a mapping from names to several."
+        )
+    named = given if isinstance(given, Mapping) else dict(enumerate(given))
+    return list(named), list(named.values())
+
+
+def make_job(
+    scenario: Any,
+    grid: Any,
+    *,
+    policy: Any,
+    rule: Any,
+    steps: int,
+    metrics: Metrics,
+    gradients: Any,
+    replicates: Replicates | None,
+    chunk_size: int | None,
+) -> Job:
+    """Check the arguments of `sweep`."""
+    if not isinstance(replicates, Replicates | None):
+        raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
+    chunk = None if chunk_size is None else whole_number("chunk_size", chunk_size, 1)
+    names, scenarios = named_scenarios(scenario)
+    graphs, shapes = [], set()
+    for one in scenarios:
+        setup = make_setup(one, policy, rule)
+        points, named = Points(setup, grid, replicates), find_metrics(one, metrics)
+        swept = [str(path) for path in points.axes]
+        wrt = parse_all(_smooth(setup), swept if gradients is True else gradients or ())
+        if gradients is True and not wrt:
+            raise InputError("gradients is True, but no path is swept. Name the paths.")
+        shapes.add(tuple(own_shape(_smooth(setup), path, points.shapes(setup)) for path in wrt))
+        functions = tuple(named.values())
+        graphs.append(Graph(jax.device_get(setup), points, functions, chunk or fitting_chunk(one)))
+    if len(shapes) > 1:
+        raise InputError(
+            f"The gradients in {listing(map(str, wrt))} differ in shape between the graphs. Sweep "
+            "each graph by itself, or take them by group."
+        )
+    is_float64 = jnp.result_type(float) == jnp.float64
+    job = Job(graphs, names, tuple(named), whole_number("steps", steps, 0), wrt, is_float64)
+    if clashes := [name for name in named if name in (*swept, *job.sizes)]:
+        raise InputError(f"{clashes[0]!r} names both a metric and a dimension. Rename the metric.")
+    return job

@@ -1,0 +1,73 @@
+"""Metrics, and their gradients, over many scenarios."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import xarray as xr
+
+from epijax.model.policies import Policy
+from epijax.model.rules import Rule
+from epijax.model.scenario import Scenario
+from epijax.studies.measures import Metrics
+from epijax.studies.sweeps.designs import Paired
+from epijax.studies.sweeps.execution import computed
+from epijax.studies.sweeps.job import make_job, named_scenarios
+from epijax.studies.sweeps.memory import check_memory
+from epijax.studies.sweeps.replicates import Replicates
+from epijax.studies.sweeps.results import assemble, frame
+
+
+def sweep(
+    scenario: Scenario | Mapping[Any, Scenario] | Sequence[Scenario],
+    grid: Mapping[str, Any] | Paired,
+    *,
+    policy: Policy | None = None,
+    rule: Rule | None = None,
+    steps: int = 20,
+    metrics: Metrics = ("adoption", "cost"),
+    gradients: bool | str | Sequence[str] = False,
+    replicates: Replicates | None = None,
+    executor: Any = None,
+    chunk_size: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Run every combination of the values in `grid`.
+
+    Args:
+        scenario: One, or several by name, along the dimension `graph`.
+        grid: Parameter paths (see `set_parameters`), each with a row of numbers. A per-person path
+            also takes a (scenarios, people) array. Or a `Paired` design, whose paths vary together.
+        metrics: Names, functions of (scenario, run), or a mapping from names to either.
+        gradients: True for derivatives in the swept paths, or the paths to take them in.
+        replicates: `Replicates`, to repeat each scenario with drawn thresholds or seeds.
+        executor: A Dask `Client`, or any `concurrent.futures.Executor` that does not fork.
+        chunk_size: Scenarios per compiled call. Lower it if memory runs short.
+        progress: Whether a long sweep shows a bar.
+
+    `policy`, `rule` and `steps` are those of `simulate`.
+
+    Returns:
+        One dimension per path and one variable per metric. Derivatives are named
+        `d_<metric>_d_<path>`. Under the exact rule they come from `Sigmoid()`, whose values stand
+        beside the exact ones as `smooth_<metric>`: where the two differ, distrust the derivative.
+        Results that are not finite give a warning, and are counted in the attribute `non_finite`.
+
+    >>> import epijax as ej
+    >>> grid = ej.sweep(ej.datasets.electric_cars(), {"bias.factor": [0.5, 1]}, policy=ej.LQR())
+    >>> bool(grid["cost"].sel({"bias.factor": 0.5}) > grid["cost"].sel({"bias.factor": 1}))
+    True
+    """
+    job = make_job(
+        scenario,
+        grid,
+        policy=policy,
+        rule=rule,
+        steps=steps,
+        metrics=metrics,
+        gradients=gradients,
+        replicates=replicates,
+        chunk_size=chunk_size,
+    )
+    check_memory(job, computes_here=executor is None)
+    parts = computed(job, job.parts(whole_chunks=True), executor, progress)
+    return assemble(frame(job, named_scenarios(scenario)[1]), parts)
