@@ -1,6 +1,6 @@
 """`python -m epijax`."""
 
-from epijax.cli import app
+from epijax.cli import main
 
 if __name__ == "__main__":
-    app(prog_name="epijax")
+    main()

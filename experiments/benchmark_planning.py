@@ -5,14 +5,13 @@ left out unless EPIJAX_DATA is set.
 """
 
 import os
-import resource
 import tempfile
 import time
 from functools import partial
 
 import epijax as ej
 from experiments import planning_cases as cases
-from experiments.benchmark import in_fresh_processes, print_spread
+from experiments.timing import in_fresh_processes, peak_gigabytes, print_spread
 
 
 def measure(people: str, cache: str) -> dict[str, float]:
@@ -23,9 +22,7 @@ def measure(people: str, cache: str) -> dict[str, float]:
         start = time.perf_counter()
         ej.plan(scenario, budget=budget, steps=cases.STEPS, progress=False)
         figures[f"{call} call (s)"] = time.perf_counter() - start
-    return figures | {
-        "peak memory (GB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    }
+    return figures | {"peak memory (GB)": peak_gigabytes()}
 
 
 def main() -> None:

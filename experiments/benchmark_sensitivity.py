@@ -14,7 +14,7 @@ from pathlib import Path
 import jax
 
 import epijax as ej
-from experiments.benchmark import STEPS, in_fresh_processes, population, print_spread
+from experiments.timing import STEPS, in_fresh_processes, population, print_spread
 
 
 def adoption(resistivity: jax.Array, scenario: ej.Scenario, policy: ej.LQR | None) -> jax.Array:

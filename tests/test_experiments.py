@@ -3,7 +3,8 @@ import sys
 import numpy as np
 import pytest
 
-from experiments import benchmark, paper
+import epijax as ej
+from experiments import paper, plain_vmap, timing
 
 
 def test_costs_are_consistent_with_table_1():
@@ -24,5 +25,10 @@ def test_the_paper_script_saves_its_tables_and_figures(tmp_path, monkeypatch):
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".csv"] * 2 + [".png"] * 3
 
 
-def test_the_benchmark_compares_equal_answers():
-    assert benchmark.measure(200, 16)["largest relative difference"] < 1e-5
+def test_the_benchmarks_plain_vmap_computes_what_sweep_does():
+    scenario, factors = timing.population(200), np.linspace(0.1, 1, 8)
+    options = {"policy": ej.LQR(), "steps": plain_vmap.STEPS, "gradients": True}
+    found = ej.sweep(scenario, {"bias.factor": factors}, **options)
+    ours = found[["cost", "adoption", "smooth_cost", "d_cost_d_bias.factor"]].to_array()
+    plain = [run(scenario, factors) for run in (plain_vmap.exact_sweep, plain_vmap.gradient_sweep)]
+    np.testing.assert_allclose(ours, np.vstack(plain), rtol=1e-3)

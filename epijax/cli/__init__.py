@@ -1,7 +1,11 @@
 """The `epijax` command."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
+import jax
 import typer
 
 from epijax._version import __version__
@@ -28,9 +32,23 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def main(
+def _common_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """How innovations spread when some people are believed less than they deserve."""
+
+
+def main() -> None:
+    """Run the command, as the only user of this process."""
+    # XLA heeds the process's affinity and NPROC, but SLURM may have set neither.
+    if os.environ.get("SLURM_CPUS_PER_TASK", "").isdigit():
+        os.environ.setdefault("NPROC", os.environ["SLURM_CPUS_PER_TASK"])
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with suppress(OSError, RuntimeError):  # without a home to write to, compile each time
+            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "epijax")
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    app(prog_name="epijax")

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,7 +67,6 @@ def sweep(
     as_json: common.Json = False,
 ) -> None:
     """Run many scenarios, and save each part as it finishes."""
-    _keep_to_the_given_cores()
     with common.plain_messages():
         index, shards = _shard(shard)
         studies = _studies(study_files, data, common.parse_overrides(assignments))
@@ -95,7 +93,12 @@ def sweep(
             chunk_size=chunk_size,
         )
         check_memory(job, computes_here=scheduler is None)
-        options = {"vary": varied, "design": design, "samples": samples, "replicates": count}
+        options: dict[str, Any] = {
+            "vary": varied,
+            "design": design,
+            "samples": samples,
+            "replicates": count,
+        }
         options |= drawn | {"metrics": job.metrics, "wrt": gradients}
         # The order of the graphs matters, and a single one's name does not.
         named = {
@@ -106,7 +109,7 @@ def sweep(
         empty.attrs["study"] = json.dumps(identity := identity_of(named, options))
 
         with _executor(scheduler) as executor:
-            store = Store.open(out, identity, empty, job.parts(whole_chunks=False))
+            store = Store.open(out, identity, empty, job.parts())
             missing = store.missing()
             own = [part for part in missing if store.number(part) % shards == index - 1]
             if done := len(store.parts) - len(missing):
@@ -120,12 +123,6 @@ def sweep(
         summary = sweep_results.summarise(store, found)
         shown = output.as_json(summary, first) if as_json else sweep_sections(summary)
         common.show(first, study_files[0], shown)
-
-
-def _keep_to_the_given_cores() -> None:
-    """XLA heeds the process's affinity and NPROC, but SLURM may have set neither."""
-    if os.environ.get("SLURM_CPUS_PER_TASK", "").isdigit():
-        os.environ.setdefault("NPROC", os.environ["SLURM_CPUS_PER_TASK"])
 
 
 def _shard(text: str | None) -> tuple[int, int]:
@@ -158,8 +155,8 @@ def _studies(paths: list[Path], data: Path | None, overrides: dict[str, Any]) ->
 
 
 def _same(one: Any, other: Any) -> bool:
-    (ours, structure), (theirs, their_structure) = map(jax.tree.flatten, (one, other))
-    return structure == their_structure and all(map(np.array_equal, ours, theirs))
+    structures = {jax.tree.structure(policy) for policy in (one, other)}
+    return len(structures) == 1 and jax.tree.all(jax.tree.map(np.array_equal, one, other))
 
 
 @contextmanager

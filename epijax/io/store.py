@@ -174,4 +174,4 @@ def _differences(old: Any, new: Any, prefix: str = "") -> list[str]:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return [] if old == new else [prefix.removesuffix(".")]
     pairs = ((key, old.get(key), new.get(key)) for key in old | new)
-    return [name for key, *both in pairs for name in _differences(*both, f"{prefix}{key}.")]
+    return [name for key, one, two in pairs for name in _differences(one, two, f"{prefix}{key}.")]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 
 from epijax.model.credibility import attention
 from epijax.model.paths import Path, write
@@ -21,10 +22,12 @@ def measure_batch(
     values: dict[Path, jax.Array],
     steps: int,
     measure: Callable[[Scenario, Run], T],
+    until_still: bool = False,
 ) -> tuple[T, Any]:
     """`measure` of a run, and the rule's last state, at each place on the last axis of `values`.
 
-    That axis stays last in the results.
+    That axis stays last in the results. `until_still` stops once nobody adopts in any scenario,
+    and keeps no histories. It is right only for the exact rule without a policy or a gradient.
     """
     setup = in_current_precision(setup)
     columns = [Batched(value) for value in values.values()]
@@ -45,5 +48,18 @@ def measure_batch(
     def measured(one: Setup, last: State, records: Record) -> T:
         return measure(one.scenario, finish(one, last, records))
 
-    state, records = loop(step, batch_all(each(start, network), size), steps)
+    first = batch_all(each(start, network), size)
+    state, records = (_loop_until_still if until_still else loop)(step, first, steps)
     return arrays((batch_all(each(measured, state, records), size), state.rule))
+
+
+def _loop_until_still(step: Callable[..., Any], first: Any, steps: int) -> tuple[Any, Any]:
+    def advanced(carry: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
+        before, index, _ = carry
+        after = step(before, index)[0]
+        return after, index + 1, (after.adoption.array != before.adoption.array).any()
+
+    start = first, jnp.array(0), jnp.array(True)
+    last, taken, _ = jax.lax.while_loop(lambda now: now[2] & (now[1] < steps), advanced, start)
+    waiting = last.waiting.array + (steps - taken) * (1 - last.adoption.array)
+    return last._replace(waiting=Batched(waiting)), loop(step, first, 0)[1]

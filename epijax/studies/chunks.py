@@ -9,9 +9,10 @@ import numpy as np
 
 from epijax.model.batch import measure_batch
 from epijax.model.paths import Path
+from epijax.model.rules import Exact
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
-from epijax.studies.measures import Metric, evaluate
+from epijax.studies.measures import Metric, evaluate, is_built_in
 from epijax.studies.progress import progress_bar
 
 # People times scenarios in one chunk, so that the arrays of a step stay in the cache.
@@ -23,7 +24,11 @@ def batch_metrics(
     setup: Setup, functions: tuple[Metric, ...], steps: int, values: dict[Path, jax.Array]
 ) -> jax.Array:
     """(metrics, scenarios) for values that have the scenarios last."""
-    return measure_batch(setup, values, steps, partial(evaluate, functions))[0]
+    # Ours read only a run's totals, unless there is a policy.
+    can_stop = (
+        setup.policy is None and type(setup.rule) is Exact and all(map(is_built_in, functions))
+    )
+    return measure_batch(setup, values, steps, partial(evaluate, functions), can_stop)[0]
 
 
 def fitting_chunk(scenario: Scenario) -> int:

@@ -62,6 +62,18 @@ def find_metric(scenario: Scenario, metric: str | Metric) -> Metric:
     return _InGroup(function, group)
 
 
+def split_metric(function: Metric) -> tuple[Callable[..., jax.Array], str | None]:
+    """The function and the group behind what `find_metric` gave."""
+    return (
+        (function.function, function.group) if isinstance(function, _InGroup) else (function, None)
+    )
+
+
+def is_built_in(function: Metric) -> bool:
+    """Whether what `find_metric` gave is one of ours."""
+    return not isinstance(function, _Fresh)
+
+
 def find_metrics(scenario: Scenario, given: Metrics) -> dict[str, Metric]:
     """Metrics by name. A function goes by its `__name__`, unless a mapping names it."""
     if not isinstance(given, Mapping):

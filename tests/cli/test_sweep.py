@@ -78,14 +78,16 @@ def test_a_failed_write_and_a_damaged_part_are_mended_by_a_resume(
 
 
 @pytest.mark.slow
-def test_a_killed_command_resumes(study, tmp_path, root):
-    flags = "--vary=bias.factor=0.2:1:1000", "--replicates=1000", "--noise=0.05"
+def test_a_killed_command_resumes(study, tmp_path, root, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    flags = "--vary=bias.factor=0.2:1:1000", "--replicates=200", "--noise=0.05"
     store, command = tmp_path / "store", [sys.executable, "-m", "epijax", "sweep", study, *flags]
     with subprocess.Popen([*command, "--out", store], cwd=root) as process:
         while not (store / "parts/1.nc").exists() and process.poll() is None:
             time.sleep(0.005)
         process.kill()
     assert not (store / "sweep.nc").exists()
+    assert any((tmp_path / "cache/epijax").iterdir())
     assert "Resuming" in invoke("sweep", study, *flags, "--out", store).stderr
     invoke("sweep", study, *flags, "--out", tmp_path / "calm")
     assert_whole(store, ej.load_sweep(tmp_path / "calm"))
@@ -143,7 +145,7 @@ def test_each_study_file_is_a_graph(study, tmp_path):
         ("--vary=bias.factor=1 --samples=4", "goes with --design"),
         ("--vary=bias.factor=1 --shard=0/4", "from 1 to N"),
         ("--replicates=5", "goes with --draw"),
-        ("--replicates=1000000000000 --noise=0.1", "GB of memory"),
+        ("--replicates=1000000000 --noise=0.1 --vary=bias.factor=0.1:1:1000", "GB of memory"),
     ],
 )
 def test_bad_flags_give_one_message(study, tmp_path, flags, message):

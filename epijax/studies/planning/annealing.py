@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from epijax.studies.kernel import inner, kernel
 from epijax.studies.planning.cascade import WORK, Cascade, edit, finish
-from epijax.studies.planning.kernel import inner, kernel
 from epijax.studies.planning.moves import Options, move_mark, move_offer
 from epijax.studies.planning.standing import Aim, Standing, assess
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epijax.studies.planning.kernel import inner
+from epijax.studies.kernel import inner
 
 # Whole-number weights add and subtract exactly, so that no error builds up over the edits.
 WEIGHT_SCALE = 2.0**48

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from epijax.studies.kernel import inner
 from epijax.studies.planning.cascade import Cascade, share_at
-from epijax.studies.planning.kernel import inner
 
 
 class Options(NamedTuple):

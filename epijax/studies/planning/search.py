@@ -4,7 +4,6 @@ The work is counted, not timed, and each chain has its own generator. So the res
 on the machine's speed or its number of cores.
 """
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from operator import methodcaller
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from epijax.studies.cores import usable_cores
 from epijax.studies.planning.annealing import CHAIN, DRAWS_PER_MOVE, WORK_PER_MOVE, anneal
 from epijax.studies.planning.board import Board
 from epijax.studies.planning.cascade import WORK
@@ -106,7 +106,7 @@ def search(
         chain.place(_board(problem, uncertainty, chain.generator))
 
     with (
-        ThreadPoolExecutor(os.cpu_count()) as threads,
+        ThreadPoolExecutor(usable_cores()) as threads,
         progress_bar(temperatures.size, "stages", progress) as bar,
     ):
         each: Any = threads.map if share >= _LEAST_WORK_PER_THREAD else map

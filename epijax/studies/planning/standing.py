@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epijax.studies.planning.kernel import inner
+from epijax.studies.kernel import inner
 
 # What an adopter is worth in a group that does not count yet, since they may persuade others.
 _BYSTANDER = 0.1

@@ -28,7 +28,7 @@ class Paired:
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping) or not self.values:
             raise InputError("Paired takes a mapping from parameter paths to rows of values.")
-        lengths = {path: len(row) for path, row in self.values.items() if np.iterable(row)}
+        lengths = {path: len(list(row)) for path, row in self.values.items() if np.iterable(row)}
         if len(set(lengths.values())) > 1:
             raise InputError(f"Paired rows have the lengths {lengths}. Give all the same length.")
 

@@ -1,12 +1,17 @@
 """Compute a job's parts here, on any executor, or on Dask."""
 
-import concurrent.futures
+import queue
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import Any
 
+import jax
+
 from epijax.errors import InputError
+from epijax.studies.cores import usable_cores
 from epijax.studies.progress import progress_bar
 from epijax.studies.sweeps.job import Columns, Job, Part
 
@@ -26,33 +31,57 @@ def computed(
         )
     with progress_bar(sum(part.size for part in parts), "scenarios", progress) as bar:
         if executor is None:
-            yield from ((part, job.compute(part, bar.update)) for part in parts)
+            yield from _here(job, parts, bar.update)
             return
         for part, columns in _on_executor(job, parts, executor):
             bar.update(part.size)
             yield part, columns
 
 
+def _here(job: Job, parts: Sequence[Part], advance: Any) -> Iterator[tuple[Part, Columns]]:
+    """A thread for each core or device, with whole chunks of its own."""
+    devices, idle = jax.local_devices(), queue.SimpleQueue[Any]()
+    count = max(len(devices), usable_cores() if devices[0].platform == "cpu" else 1)
+    for index in range(count):
+        idle.put(devices[index % len(devices)])
+
+    def compute(part: Part) -> tuple[Part, Columns]:
+        device = idle.get()
+        try:
+            return part, job.compute(part, device, advance)
+        finally:
+            idle.put(device)
+
+    if count == 1 or len(parts) == 1:
+        yield from map(compute, parts)
+        return
+    with ThreadPoolExecutor(count) as threads:
+        yield from _as_finished(lambda part: threads.submit(compute, part), parts)
+
+
 def _on_executor(job: Job, parts: Sequence[Part], executor: Any) -> Iterator[tuple[Part, Columns]]:
-    wait: Any = concurrent.futures.wait
     shared: Any = job
     # `Client.get_executor()` would send the job with every part.
     client = getattr(executor, "_client", executor)
     if type(client).__module__.startswith("distributed."):
-        from distributed import wait
-
         executor, shared = client, _on_each_worker(client, job)
-    elif isinstance(executor, concurrent.futures.ProcessPoolExecutor):
+    elif isinstance(executor, ProcessPoolExecutor):
         _refuse_fork(executor)
-    waiting, pending = iter(parts), set()
+    return _as_finished(partial(executor.submit, _compute, shared), parts)
+
+
+def _as_finished(submit: Callable[[Part], Any], parts: Sequence[Part]) -> Iterator[Any]:
+    """Works alike for Dask's futures and the standard ones. Stopping early cancels the rest."""
+    waiting, pending, finished = iter(parts), set[Any](), queue.SimpleQueue[Any]()
     try:
         while True:
-            more = islice(waiting, _MOST_PENDING - len(pending))
-            pending |= {executor.submit(_compute, shared, part) for part in more}
+            for part in islice(waiting, _MOST_PENDING - len(pending)):
+                pending.add(future := submit(part))
+                future.add_done_callback(finished.put)
             if not pending:
                 return
-            done, pending = wait(pending, return_when="FIRST_COMPLETED")
-            yield from (future.result() for future in done)
+            pending.remove(future := finished.get())
+            yield future.result()
     finally:
         for future in pending:
             future.cancel()

@@ -1,4 +1,4 @@
-"""Each scenario's own derivatives, from one backward pass per metric."""
+"""Each scenario's own derivatives."""
 
 from functools import partial
 
@@ -40,8 +40,21 @@ def batch_gradients(
             varied[path] = present(path, varied) + change[path]
         return batch_metrics(setup, functions, steps, varied)
 
+    zeros = [jnp.zeros_like(present(path, values)) for path in wrt]
+    if len(wrt) <= 2 * len(functions) and all(zero.ndim == 1 for zero in zeros):
+        # For a few numbers, forward passes are faster, and store no steps.
+        def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return jax.jvp(
+                measured,
+                (zeros,),
+                ([zero + part for zero, part in zip(zeros, direction, strict=True)],),
+            )
+
+        tables, slopes = jax.lax.map(along, jnp.eye(len(wrt)))
+        return tables[0], list(slopes)
+
     # Scenarios do not interact, so one backward pass gives each its own gradient.
-    table, pull_back = jax.vjp(measured, [jnp.zeros_like(present(path, values)) for path in wrt])
+    table, pull_back = jax.vjp(measured, zeros)
     selectors = jnp.broadcast_to(jnp.eye(len(table))[:, :, None], (len(table), *table.shape))
     return table, jax.lax.map(lambda selector: pull_back(selector)[0], selectors)
 

@@ -17,6 +17,7 @@ from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.chunks import batch_metrics, fitting_chunk
 from epijax.studies.measures import Metric, Metrics, find_metrics
+from epijax.studies.sweeps.event_driven import EventDriven, suits
 from epijax.studies.sweeps.gradients import batch_gradients, own_shape
 from epijax.studies.sweeps.points import Points
 from epijax.studies.sweeps.replicates import Replicates
@@ -25,6 +26,7 @@ GRAPH = "graph"
 # People times steps times scenarios: seconds of work, which is little to lose and enough to send.
 _PART_CELLS = 2**30
 _LEAST_PARTS = 32
+_WIDEST_ON_A_DEVICE = 2**14
 
 Columns = dict[str, np.ndarray]
 
@@ -35,7 +37,7 @@ class Graph(NamedTuple):
     setup: Setup
     points: Points
     functions: tuple[Metric, ...]
-    chunk: int
+    events: EventDriven | None
 
 
 class Part(NamedTuple):
@@ -60,6 +62,7 @@ class Job:
     steps: int
     wrt: tuple[Path, ...]
     is_float64: bool
+    chunk_size: int | None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
@@ -68,13 +71,14 @@ class Job:
         graphs = {} if self.graph_names is None else {GRAPH: len(self.graphs)}
         return graphs | self.graphs[0].points.sizes
 
-    def parts(self, *, whole_chunks: bool) -> list[Part]:
-        """Without `whole_chunks`, they do not depend on the chunk size."""
+    def parts(self, device: Any = None) -> list[Part]:
+        """Whole chunks for this device; without one, parts that depend on the sweep alone."""
         parts = []
         for index, graph in enumerate(self.graphs):
             scenario, total = graph.setup.scenario, graph.points.size
-            unit = graph.chunk if whole_chunks else fitting_chunk(scenario)
-            most = min(_PART_CELLS // (scenario.people * (self.steps + 1)), total // _LEAST_PARTS)
+            unit = fitting_chunk(scenario) if device is None else self.width(graph, device)
+            steps = 1 if graph.events is not None else self.steps + 1
+            most = min(_PART_CELLS // (scenario.people * steps), total // _LEAST_PARTS)
             size = max(most // unit, 1) * unit
             parts += [Part(index, at, min(at + size, total)) for at in range(0, total, size)]
         return parts
@@ -91,27 +95,48 @@ class Job:
             found |= {f"d_{name}_d_{path}": (path, shape) for name in self.metrics}
         return found
 
-    def compute(self, part: Part, advance: Callable[[int], Any] = lambda _: None) -> Columns:
+    def compute(
+        self, part: Part, device: Any = None, advance: Callable[[int], Any] = lambda _: None
+    ) -> Columns:
         """Each variable, with the part's scenarios on the first axis."""
-        graph, pieces = self.graphs[part.graph], []
+        graph, device = self.graphs[part.graph], device or jax.local_devices()[0]
         # The precision is a setting of the thread, which may be a worker's.
-        with jax.enable_x64(self.is_float64):
-            setup = jax.device_put(graph.setup)
-            width = min(graph.chunk, graph.points.size)
-            for first in range(part.first, part.stop, width):
-                # The last chunk repeats its last scenario, to keep its compiled size.
-                scenarios = np.minimum(np.arange(first, first + width), part.stop - 1)
-                pieces.append(
-                    self._chunk(setup, graph.functions, graph.points.values(setup, scenarios))
-                )
-                advance(min(width, part.stop - first))
-            names = self.variables()
-        columns = (
-            np.concatenate(piece, axis=-1)[..., : part.size] for piece in zip(*pieces, strict=True)
-        )
-        return {
-            name: np.moveaxis(column, -1, 0) for name, column in zip(names, columns, strict=True)
-        }
+        with jax.enable_x64(self.is_float64), jax.default_device(device):
+            if graph.events is not None and device.platform == "cpu":
+                columns = graph.events.run(graph.functions, part.first, part.stop)
+                advance(part.size)
+            else:
+                columns = self._in_chunks(part, device, advance)
+            return dict(zip(self.variables(), columns, strict=True))
+
+    def _in_chunks(
+        self, part: Part, device: Any, advance: Callable[[int], Any]
+    ) -> list[np.ndarray]:
+        graph, pieces = self.graphs[part.graph], []
+        setup = jax.device_put(graph.setup, device)
+        width = min(self.width(graph, device), graph.points.size)
+        for first in range(part.first, part.stop, width):
+            # The last chunk repeats its last scenario, to keep its compiled size.
+            scenarios = np.minimum(np.arange(first, first + width), part.stop - 1)
+            pieces.append(
+                self._chunk(setup, graph.functions, graph.points.values(setup, scenarios))
+            )
+            advance(min(width, part.stop - first))
+        joined = (np.concatenate(piece, axis=-1) for piece in zip(*pieces, strict=True))
+        return [np.moveaxis(column[..., : part.size], -1, 0) for column in joined]
+
+    def width(self, graph: Graph, device: Any) -> int:
+        """The scenarios in a chunk: as asked, or to suit a CPU's cache or a device's memory."""
+        scenario, memory = graph.setup.scenario, (device.memory_stats() or {}).get("bytes_limit")
+        if self.chunk_size is not None:
+            return self.chunk_size
+        if memory is None:
+            # Each core has a chunk of its own in the cache, but a narrow product is slow.
+            return max(fitting_chunk(scenario) // 2, min(fitting_chunk(scenario), 32))
+        # The portable product may hold a number per tie, and so may its derivative.
+        numbers = 2 * scenario.ties + scenario.people * (16 + 8 * self.steps * bool(self.wrt))
+        fitting = max(memory // 4 // (numbers * (8 if self.is_float64 else 4)), 1)
+        return min(2 ** (fitting.bit_length() - 1), _WIDEST_ON_A_DEVICE)
 
     def _chunk(
         self, setup: Setup, functions: tuple[Metric, ...], values: dict[Path, Any]
@@ -157,6 +182,7 @@ def make_job(
     if not isinstance(replicates, Replicates | None):
         raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
     chunk = None if chunk_size is None else whole_number("chunk_size", chunk_size, 1)
+    steps = whole_number("steps", steps, 0)
     names, scenarios = named_scenarios(scenario)
     graphs, shapes = [], set()
     for one in scenarios:
@@ -168,14 +194,17 @@ def make_job(
             raise InputError("gradients is True, but no path is swept. Name the paths.")
         shapes.add(tuple(own_shape(_smooth(setup), path, points.shapes(setup)) for path in wrt))
         functions = tuple(named.values())
-        graphs.append(Graph(jax.device_get(setup), points, functions, chunk or fitting_chunk(one)))
+        setup, events = jax.device_get(setup), None
+        if replicates is not None and not wrt and suits(setup, points, functions, steps):
+            events = EventDriven(setup, points, replicates, steps)
+        graphs.append(Graph(setup, points, functions, events))
     if len(shapes) > 1:
         raise InputError(
             f"The gradients in {listing(map(str, wrt))} differ in shape between the graphs. Sweep "
             "each graph by itself, or take them by group."
         )
     is_float64 = jnp.result_type(float) == jnp.float64
-    job = Job(graphs, names, tuple(named), whole_number("steps", steps, 0), wrt, is_float64)
+    job = Job(graphs, names, tuple(named), steps, wrt, is_float64, chunk)
     if clashes := [name for name in named if name in (*swept, *job.sizes)]:
         raise InputError(f"{clashes[0]!r} names both a metric and a dimension. Rename the metric.")
     return job

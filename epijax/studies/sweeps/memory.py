@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import jax
 import psutil
 
 from epijax.errors import InputError
@@ -26,7 +27,7 @@ def check_memory(job: Job, *, computes_here: bool) -> None:
         )
     arrays = _LIVE_ARRAYS + _KEPT_ARRAYS * job.steps * bool(job.wrt)
     for graph in job.graphs if computes_here else ():
-        width = min(graph.chunk, graph.points.size)
+        width = min(job.width(graph, jax.local_devices()[0]), graph.points.size)
         if (size := arrays * graph.setup.scenario.people * width * itemsize) > limit:
             raise InputError(
                 f"A chunk of {width:,} scenarios would take over {_in_words(size)}, and there are "

@@ -44,17 +44,20 @@ class Points:
             check_corners(setup, self.axes | extremes)
         self.size = math.prod(self.sizes.values())
 
-    def values(self, setup: Setup, scenarios: np.ndarray) -> dict[Path, Any]:
-        """Each path's values for these scenarios, which are on the last axis."""
+    def swept(self, scenarios: np.ndarray) -> dict[Path, Any]:
+        """Each swept path's values for these scenarios, which are on the last axis."""
         places = np.unravel_index(scenarios, tuple(self.sizes.values()))
         place = dict(zip(self.sizes, places, strict=True))
-        values = {
+        return {
             path: np.moveaxis(axis[place[self._along[path]]], 0, -1).astype(jnp.result_type(float))
             for path, axis in self.axes.items()
         }
-        if self.replicates is None:
-            return values
-        return values | self.replicates.draw(setup.scenario, place[REPLICATE])
+
+    def values(self, setup: Setup, scenarios: np.ndarray) -> dict[Path, Any]:
+        """Those, and the drawn ones."""
+        if (replicates := self.replicates) is None:
+            return self.swept(scenarios)
+        return self.swept(scenarios) | replicates.draw(setup.scenario, scenarios % replicates.count)
 
     def shapes(self, setup: Setup) -> dict[Path, tuple[int, ...]]:
         """The shape of one scenario's value, for each path that varies."""
@@ -78,5 +81,6 @@ def _axis(setup: Setup, path: Path, given: Any) -> np.ndarray:
         raise InputError(
             f"grid[{str(path)!r}] has shape {axis.shape}. Give a row of numbers{table}."
         )
-    write(setup, {path: axis.min(axis=0)})  # for the warning about a margin of 0
+    if not path.is_multiplier:
+        write(setup, {path: axis.min(axis=0)})  # for the warning about a margin of 0
     return axis

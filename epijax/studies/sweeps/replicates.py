@@ -1,7 +1,6 @@
 """Thresholds and seeds that are drawn afresh for each replicate of a sweep."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,10 +13,9 @@ from epijax.model.paths import Path
 from epijax.model.pytree import assign
 from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario
+from epijax.studies.sweeps import luck
 
 RESISTIVITY, SEEDS = Path("resistivity", None), Path("seeds", None)
-# At 0, someone would adopt with no adopter in sight.
-_LEAST_RESISTIVITY = 1e-6
 
 
 @dataclass(frozen=True, init=False)
@@ -44,7 +42,7 @@ class Replicates:
     resistivity: tuple[float, float] | None
     noise: float | None
     seeds: int | None
-    entropy: tuple[int, int]
+    entropy: tuple[int, ...]
 
     def __init__(
         self,
@@ -70,11 +68,13 @@ class Replicates:
             resistivity=resistivity,
             noise=None if noise is None else one_number("noise", noise),
             seeds=None if seeds is None else whole_number("seeds", seeds, 1),
-            entropy=tuple(numpy_generator(random_seed).integers(2**32, size=2).tolist()),
+            entropy=tuple(numpy_generator(random_seed).integers(2**32, size=8).tolist()),
         )
 
     def extremes(self, scenario: Scenario) -> dict[Path, np.ndarray]:
         """The least and the greatest value that each drawn path can take."""
+        if self.count > 2**32:
+            raise InputError(f"count is {self.count:,}. Give at most {2**32:,} replicates.")
         if self.seeds is not None and self.seeds > scenario.people:
             raise InputError(
                 f"seeds is {self.seeds:,}. Give at most {scenario.people:,}, everyone."
@@ -85,35 +85,42 @@ class Replicates:
         }
         return {path: np.array(ends, float) for path, ends in drawn.items() if ends}
 
-    def draw(self, scenario: Scenario, indices: np.ndarray) -> dict[Path, jax.Array]:
+    def keys(self, indices: np.ndarray) -> np.ndarray:
+        """(4, len(indices)) a pair of keys for the thresholds, and one for the seeds."""
+        entropy = np.array(self.entropy, np.uint32).reshape(2, 4, 1)
+        return luck.scramble(indices.astype(np.uint32)[None], *entropy)
+
+    def draw(self, scenario: Scenario, indices: np.ndarray) -> dict[Path, Any]:
         """(people, len(indices)) values for each drawn path."""
-        key = jax.random.wrap_key_data(np.array(self.entropy, np.uint32), impl="threefry2x32")
-        given = scenario.resistivity, self.resistivity, self.noise
-        return _draw(key, indices.astype(np.uint32), *given, self.seeds)
-
-
-@partial(jax.jit, static_argnums=5)
-def _draw(
-    key: jax.Array,
-    indices: jax.Array,
-    present: jax.Array,
-    span: tuple[float, float] | None,
-    noise: float | None,
-    seeds: int | None,
-) -> dict[Path, jax.Array]:
-    def one(index: jax.Array) -> dict[Path, jax.Array]:
-        first, second = jax.random.split(jax.random.fold_in(key, index))
-        # In float32 whatever the precision, so that the draws are the same in both.
-        luck = jax.random.uniform(first, present.shape, jnp.float32, _LEAST_RESISTIVITY)
-        luck, drawn = luck.astype(jnp.result_type(float)), {}
-        if span is not None:
-            drawn[RESISTIVITY] = span[0] + (span[1] - span[0]) * luck
-        if noise is not None:
-            moved = jnp.clip(present + noise * jax.scipy.special.logit(luck), _LEAST_RESISTIVITY, 1)
-            drawn[RESISTIVITY] = jnp.where(present > 0, moved, 0).astype(luck.dtype)
-        if seeds is not None:
-            chosen = jax.lax.top_k(jax.random.uniform(second, present.shape, jnp.float32), seeds)[1]
-            drawn[SEEDS] = jnp.zeros_like(luck).at[chosen].set(1)
+        drawn: dict[Path, Any] = {}
+        if self.resistivity or self.noise:
+            given = scenario.resistivity, self.resistivity, self.noise
+            drawn[RESISTIVITY] = _resistivity(self.keys(indices), *given)
+        if self.seeds is not None:
+            drawn[SEEDS] = np.zeros((scenario.people, len(indices)), jnp.result_type(float))
+            drawn[SEEDS][self.drawn_seeds(scenario.people, indices).T, np.arange(len(indices))] = 1
         return drawn
 
-    return jax.vmap(one, out_axes=-1)(indices)
+    def drawn_seeds(self, people: int, indices: np.ndarray) -> np.ndarray:
+        """(len(indices), seeds) the people whose draws are the lowest."""
+        everyone, keys = np.arange(people, dtype=np.uint32), self.keys(indices)[2:]
+        count = self.seeds or 0
+        rows = [
+            luck.scramble(everyone, *pair).argpartition(count - 1)[:count].astype(np.uint32)
+            for pair in keys.T
+        ]
+        return np.array(rows)
+
+
+@jax.jit
+def _resistivity(
+    keys: jax.Array, present: jax.Array, span: tuple[float, float] | None, noise: float
+) -> jax.Array:
+    everyone = jnp.arange(len(present), dtype=jnp.uint32)[:, None]
+    chance = luck.uniform(luck.scramble(everyone, keys[:1], keys[1:2])).astype(
+        jnp.result_type(float)
+    )
+    if span is not None:
+        return span[0] + (span[1] - span[0]) * chance
+    moved = present[:, None] + noise * jax.scipy.special.logit(chance)
+    return jnp.where(present[:, None] > 0, jnp.clip(moved, luck.LEAST_RESISTIVITY, 1), 0)

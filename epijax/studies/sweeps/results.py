@@ -35,7 +35,7 @@ def frame(job: Job, scenarios: Sequence[Scenario]) -> xr.Dataset:
     coordinates = graph.points.coordinates()
     if job.graph_names is not None:
         coordinates[GRAPH] = _storable(job.graph_names)
-    labels = {
+    labels: dict[str, list[Any]] = {
         "group": [one.groups for one in scenarios],
         "person": [one.labels for one in scenarios],
     }

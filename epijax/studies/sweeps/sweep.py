@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import xarray as xr
 
 from epijax.model.policies import Policy
@@ -69,5 +70,5 @@ def sweep(
         chunk_size=chunk_size,
     )
     check_memory(job, computes_here=executor is None)
-    parts = computed(job, job.parts(whole_chunks=True), executor, progress)
+    parts = computed(job, job.parts(jax.local_devices()[0]), executor, progress)
     return assemble(frame(job, named_scenarios(scenario)[1]), parts)

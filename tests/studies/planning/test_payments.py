@@ -118,8 +118,8 @@ def test_a_robust_target_holds_on_fresh_draws(hesitant):
 
 def test_the_result_depends_on_the_seed_alone(cars, monkeypatch):
     def inputs(random_seed, cores):
-        monkeypatch.setattr("os.cpu_count", lambda: cores)
-        options = {"steps": 4, "effort": 0.005, "method": "search", "random_seed": random_seed}
+        monkeypatch.setenv("NPROC", str(cores))
+        options = {"steps": 4, "effort": 0.4, "method": "search", "random_seed": random_seed}
         return np.asarray(ej.plan(cars, budget=2, **options).policy.inputs)
 
     np.testing.assert_array_equal(inputs(5, 1), inputs(jax.random.key(5), 4))

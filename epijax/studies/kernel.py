@@ -1,4 +1,4 @@
-"""How the search's inner loops are compiled."""
+"""How inner loops are compiled with Numba."""
 
 import zlib
 from collections.abc import Callable
@@ -17,7 +17,12 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
-_SOURCES = "kernel", "cascade", "standing", "moves"
+_CALLED = (
+    "kernel.py",
+    "sweeps/luck.py",
+    "sweeps/lanes.py",
+    *(f"planning/{name}.py" for name in ("cascade", "standing", "moves")),
+)
 
 
 def inner(function: F) -> F:
@@ -28,7 +33,7 @@ def inner(function: F) -> F:
 def kernel(function: F) -> F:
     """A kernel that Python calls. It is kept on disk, if there is anywhere to write."""
     # Numba notices a change in the kernel's own file only, so its name covers those that it calls.
-    sources = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
+    sources = b"".join((Path(__file__).parent / name).read_bytes() for name in _CALLED)
     function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)

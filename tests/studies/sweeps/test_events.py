@@ -1,0 +1,78 @@
+"""The event-driven kernels, and stopping early, against the whole dense loop."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import epijax as ej
+from epijax.studies.sweeps import choosing, event_driven
+from tests.reference import PEOPLE, societies
+
+WAYS = "lazy", "eager", "shared"
+COUNT_ADOPTERS = choosing.count_adopters
+
+
+def on_events(monkeypatch, way, *arguments, **options):
+    calls = []
+
+    def counted(*inputs):
+        calls.append(None)
+        return COUNT_ADOPTERS(*inputs, way)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(event_driven, "_LEAST_TIE_VISITS", 0)
+        patch.setattr(choosing, "count_adopters", counted)
+        found = ej.sweep(*arguments, **options)
+    assert calls
+    return found
+
+
+@settings(max_examples=30)
+@given(societies(), st.integers(0, 4))
+def test_every_kernel_equals_rational_arithmetic_at_ties(monkeypatch, society, steps):
+    drawn = ej.Replicates(32, noise=1e-12)  # too little to move a float32 threshold
+    history, _, too_close = society.run(steps)
+    for way in WAYS:
+        found = on_events(monkeypatch, way, society.scenario(), {}, replicates=drawn, steps=steps)
+        assert too_close or (found["adoption"] == np.float32(len(history[-1]) / PEOPLE)).all()
+
+
+@pytest.mark.parametrize(
+    "draws", [{"resistivity": (0.1, 0.9)}, {"noise": 0.1, "seeds": 9}, {"seeds": 30}], ids=str
+)
+def test_every_kernel_equals_jax_on_the_same_draws(cars, monkeypatch, draws):
+    grid = {"bias.factor": [0.2, 1.0], "resistivity[older]": [0, 0.8]}
+    metrics = [
+        "adoption",
+        "adoption[women]",
+        "adoption[rest]",
+        "adoption_gap",
+        "worst_adoption",
+        "cost",
+    ]
+    options = {
+        "replicates": ej.Replicates(45, **draws),
+        "steps": 6,
+        "metrics": metrics,
+        "chunk_size": 16,
+    }
+    dense = ej.sweep(cars, grid, **options)
+    assert len(np.unique(dense["adoption"])) > 20
+    for way in *WAYS, None:
+        xr.testing.assert_allclose(
+            on_events(monkeypatch, way, cars, grid, **options), dense, atol=1e-6
+        )
+
+
+def test_stopping_early_changes_no_metric(cars):
+    names = "adoption", "waiting_time", "waiting_gap", "mean_cost"
+    # A user's own function may read the histories, so it gets the whole loop.
+    whole = {name: partial(getattr(ej.metrics, name)) for name in names}
+    grid = {"resistivity": [0.1, 0.25, 0.9]}
+    early = ej.sweep(cars, grid, metrics=names, steps=40)
+    xr.testing.assert_allclose(early, ej.sweep(cars, grid, metrics=whole, steps=40))
+    assert early["waiting_time"][2] > 39
