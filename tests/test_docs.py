@@ -26,8 +26,9 @@ def test_the_readme_example(root):
 
 
 @pytest.mark.slow
-def test_the_python_page(root):
-    names = execute(blocks(root / "docs/python.md", "python"))
+def test_the_python_and_sweep_pages(root):
+    pages = "python", "sweeps"
+    names = execute(block for page in pages for block in blocks(root / f"docs/{page}.md", "python"))
     swept = names["grid"]["d_cost_d_bias.factor"][4, 1].item()
     assert names["slope"] == pytest.approx(swept, rel=1e-3)
 
