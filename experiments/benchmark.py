@@ -57,10 +57,10 @@ def open_loop(graph_name: str, cascade: str, with_ndlib: bool) -> dict[str, floa
     thresholds = generator.uniform(0, high, len(graph))
     scenario = ej.Scenario.from_networkx(graph, seeds=seeds, resistivity=thresholds)
 
-    def ours(count: int, metric: object = "adoption") -> np.ndarray:
+    def ours(count: int) -> np.ndarray:
         drawn = ej.Replicates(count, resistivity=(0, high))
-        found = sweep(scenario, {}, replicates=drawn, steps=TO_THE_END, metrics={"a": metric})
-        return found["a"].to_numpy() * len(graph)
+        found = sweep(scenario, {}, replicates=drawn, steps=TO_THE_END, metrics="adoption")
+        return found["adoption"].to_numpy() * len(graph)
 
     first, warm, adopters = timed(partial(ours, runs))
     figures = {"adoption": adopters.mean() / len(graph), "epijax (ms)": 1e3 * warm / runs}
@@ -106,11 +106,14 @@ def closed_loop(with_gradient: bool, people: int = 10_000, count: int = 256) -> 
     first, warm, found = timed(ours)
     figures = {"epijax (ms)": 1e3 * warm / count, "first call, extra (s)": first - warm}
     figures["peak memory (GB)"] = peak_gigabytes()
-    _, seconds, expected = timed(partial(plain, scenario, factors), 1)
+    _, seconds, expected = timed(partial(plain, scenario, factors), 1 if with_gradient else 3)
     assert_close(found, expected)
     if jax.default_backend() != "cpu":
         with jax.default_device(jax.devices("cpu")[0]):
             assert_close(found[:, ::32], plain(population(people), factors[::32]))
+    if with_gradient:
+        _, forward, _ = timed(partial(plain_vmap.forward_sweep, scenario, factors), 1)
+        figures["forward-mode vmap over epijax"] = forward / warm
     return figures | {
         "plain vmap (ms)": 1e3 * seconds / count,
         "plain vmap over epijax": seconds / warm,
@@ -192,7 +195,10 @@ def main() -> None:
 
     # Asked in a process of its own, which then gives a GPU's memory back.
     device = in_fresh_processes(device_kind, 1)[0]
-    print(f"{device}, {platform.machine()}, {os.cpu_count()} cores; jax {jax.__version__}")
+    print(f"{device}, {platform.machine()}, {peers.CORES} cores; jax {jax.__version__}")
+    print("Peers installed:", *(peer.__name__ for peer in peers.installed()))
+    if not os.environ.get("EPIJAX_DATA"):
+        print("The real graph is left out, as EPIJAX_DATA is not set.")
     for title, task, processes in tasks(options.parts or known, options.processes):
         print(f"\n{title}")
         print_spread(in_fresh_processes(task, processes))

@@ -8,6 +8,8 @@ from importlib.util import find_spec
 import networkx as nx
 import numpy as np
 
+CORES = len(os.sched_getaffinity(0))
+
 
 def influence_graph(graph: nx.Graph) -> nx.DiGraph:
     """Nodes 0 to n - 1, with each listener's attention split evenly."""
@@ -56,7 +58,7 @@ class PyNetIM:
         return round(self._model(thresholds, 1, 1).run_monte_carlo_diffusion(1))
 
     def mean_adopters(self, runs: int) -> float:
-        return self.model.run_monte_carlo_diffusion(runs, 0, True, len(os.sched_getaffinity(0)))
+        return self.model.run_monte_carlo_diffusion(runs, 0, True, CORES)
 
     def _model(self, divisors: np.ndarray, low: float, high: float):
         import pynetim

@@ -47,3 +47,13 @@ def gradient_sweep(scenario: ej.Scenario, factors: jax.Array) -> jax.Array:
     """(2, factors) the smooth cost, and its derivative in the factor."""
     both = jax.value_and_grad(lambda factor: plain_run(scenario, factor, smooth=True)[0])
     return jnp.stack(jax.vmap(both)(factors))
+
+
+@jax.jit
+def forward_sweep(scenario: ej.Scenario, factors: jax.Array) -> jax.Array:
+    """The same in forward mode, as someone would write it who knows that this is faster."""
+
+    def both(factor: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jax.jvp(lambda one: plain_run(scenario, one, smooth=True)[0], (factor,), (1.0,))
+
+    return jnp.stack(jax.vmap(both)(factors))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from epijax.errors import InputError, suggest
-from epijax.studies.sweeps.designs import METHODS, Paired
+from epijax.studies.sweeps.designs import METHODS, MOST_VALUES, Paired
 
 DESIGNS = ("grid", "paired", *METHODS)
 
@@ -47,9 +47,12 @@ def _row(path: str, text: str) -> np.ndarray:
         if ":" not in text:
             return np.array([float(number) for number in text.split(",")])
         low, high, count = text.split(":")
+        if int(count) > MOST_VALUES:
+            raise ValueError
         # Rounded, so that 0.3 can be selected as 0.3.
         return np.linspace(float(low), float(high), int(count)).round(12)
-    except (ValueError, MemoryError):
+    except ValueError:
         raise InputError(
-            f"--vary {path} has {text!r}. Give numbers, as in 0.2,0.5,1, or LOW:HIGH:COUNT."
+            f"--vary {path} has {text!r}. Give numbers, as in 0.2,0.5,1, or LOW:HIGH:COUNT "
+            f"with a count of at most {MOST_VALUES:,}."
         ) from None

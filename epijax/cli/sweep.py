@@ -92,7 +92,7 @@ def sweep(
             replicates=None if count is None else Replicates(count, **drawn, random_seed=seed),
             chunk_size=chunk_size,
         )
-        check_memory(job, computes_here=scheduler is None)
+        check_memory(job, computes_here=scheduler is None, copies=2)  # one to be written
         options: dict[str, Any] = {
             "vary": varied,
             "design": design,
@@ -106,7 +106,7 @@ def sweep(
             for place, (name, one) in enumerate(studies.items())
         }
         empty = frame(job, list(scenarios.values()))
-        empty.attrs["study"] = json.dumps(identity := identity_of(named, options))
+        empty.attrs["study"] = json.dumps(identity := identity_of(named, options, job))
 
         with _executor(scheduler) as executor:
             store = Store.open(out, identity, empty, job.parts())
@@ -126,7 +126,7 @@ def sweep(
 
 
 def _shard(text: str | None) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d+)/(\d+)", text or "1/1")
+    match = re.fullmatch(r"(\d+)/(\d+)", "1/1" if text is None else text)
     if match is None or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard {text} is not I/N with I from 1 to N. Write it as 3/8.")
     return int(match[1]), int(match[2])
@@ -177,7 +177,7 @@ def _executor(address: str | None) -> Iterator[Any]:
             typer.echo("The scheduler has no workers yet. Waiting for one.", err=True)
         try:
             yield client
-        except (distributed.KilledWorker, concurrent.futures.CancelledError) as error:
+        except (distributed.KilledWorker, concurrent.futures.CancelledError, ImportError) as error:
             raise InputError(
-                f"The cluster failed: {error} The finished parts are kept; run again to resume."
+                f"The cluster failed: {error!r}. The finished parts are kept; run again to resume."
             ) from None

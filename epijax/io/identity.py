@@ -1,7 +1,7 @@
 """What a stored sweep's results depend on."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -9,22 +9,38 @@ import numpy as np
 
 from epijax.io.study import Study
 from epijax.model.scenario import PER_PERSON, PER_TIE, names_of
+from epijax.studies.sweeps.job import Job
 
 # They do not act on a sweep, or act only through the data.
 _IDLE_KEYS = ("title", "shuffles", "plan", "network", "version")
 
 
-def identity_of(studies: Mapping[str, Study], options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options, and each study's settings with a digest of what its tables held."""
-    return {"options": dict(options), "studies": {name: _one(one) for name, one in studies.items()}}
+def identity_of(
+    studies: Mapping[str, Study], options: Mapping[str, Any], job: Job
+) -> dict[str, Any]:
+    """The options and each study's settings, with digests of the values and tables behind them."""
+    points = job.graphs[0].points
+    # Another NumPy or SciPy may make other draws from the same seed.
+    entropy = () if points.replicates is None else points.replicates.entropy
+    return {
+        "options": dict(options),
+        "draws": _digest([*points.axes.values(), entropy]).hexdigest(),
+        "studies": {name: _one(one) for name, one in studies.items()},
+    }
+
+
+def _digest(arrays: Iterable[Any]) -> Any:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.asarray(array, "<f8").tobytes())
+    return digest
 
 
 def _one(study: Study) -> dict[str, Any]:
-    scenario, digest = study.scenario, hashlib.sha256()
+    scenario = study.scenario
     names = "speakers", "listeners", "seeds", "membership", "unknown", *PER_PERSON, *PER_TIE
     fields = [getattr(scenario, name) for name in names]
-    for array in jax.tree.leaves([fields, study.policy]):
-        digest.update(np.asarray(array, "<f8").tobytes())
+    digest = _digest(jax.tree.leaves([fields, study.policy]))
     digest.update(repr(list(names_of(scenario))).encode())
     settings = {key: value for key, value in study.settings.items() if key not in _IDLE_KEYS}
     precision = str(scenario.resistivity.dtype)

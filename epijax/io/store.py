@@ -6,11 +6,13 @@ parts/N.nc   the results of one part, along the dimension `scenario`
 sweep.nc     the whole result, once every part is there
 """
 
+import hashlib
 import json
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ from epijax.studies.sweeps.results import assemble
 FORMAT_VERSION = 1
 RESULT = "sweep.nc"
 
-_MANIFEST, _FRAME, _ENGINE = "store.json", "frame.nc", "h5netcdf"
+_MANIFEST, _FRAME = "store.json", "frame.nc"
 
 
 class Store:
@@ -32,7 +34,8 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self._manifest = json.loads((folder / _MANIFEST).read_bytes())
+            text = (folder / _MANIFEST).read_bytes()
+            self._manifest, self._token = json.loads(text), hashlib.sha256(text).hexdigest()
             version = self._manifest["format_version"]
             if version > FORMAT_VERSION:
                 raise InputError(f"{folder} has version {version}, newer than epijax. Upgrade it.")
@@ -45,7 +48,10 @@ class Store:
                 "folder that epijax sweep made, or a new one."
             ) from None
         self._numbers = {part: number for number, part in enumerate(self.parts)}
-        self._frame = _read(folder / _FRAME, "Sweep again into a new folder.")
+
+    @cached_property
+    def _frame(self) -> xr.Dataset:
+        return _read(self.folder / _FRAME, "Delete it, and run the sweep again to resume.")
 
     @classmethod
     def open(
@@ -56,15 +62,20 @@ class Store:
         names = [*json.loads(frame.attrs["layout"])["variables"], *map(str, frame.coords)]
         if unfit := [name for name in names if "/" in name]:
             raise InputError(f"netCDF cannot store the name {unfit[0]!r}. Rename it without '/'.")
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-            manifest = {"format_version": FORMAT_VERSION, "identity": identity, "parts": parts}
-            _create(folder, manifest | {"token": uuid.uuid4().hex}, frame)
+        text = json.dumps({"format_version": FORMAT_VERSION, "identity": identity, "parts": parts})
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            # Shards that start together write the same bytes, so it does not matter who is last.
+            if all(entry.name.startswith(".") for entry in folder.iterdir()):
+                _replace(folder / _MANIFEST, text.encode())
         store = cls(folder)
         if changed := _differences(store._manifest["identity"], identity):
             raise InputError(
                 f"{folder} holds a sweep that differs in {listing(changed)}. Repeat its settings "
                 f"(see its {_MANIFEST}) to resume, or give --out another folder."
             )
+        if not (folder / _FRAME).exists():
+            _write(folder / _FRAME, frame)
         return store
 
     def missing(self) -> list[Part]:
@@ -110,7 +121,7 @@ class Store:
         return self.folder / "parts" / f"{self.number(part)}.nc"
 
     def _stamp(self, part: Part) -> str:
-        return f"{self.number(part)} of {self._manifest['token']}"
+        return f"{self.number(part)} of {self._token}"
 
 
 def load_sweep(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dataset:
@@ -121,35 +132,25 @@ def load_sweep(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dat
     return Store(Path(path)).load(partial)
 
 
-def _create(folder: Path, manifest: Mapping[str, Any], frame: xr.Dataset) -> None:
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            staged = Path(scratch, "staged")
-            (staged / "parts").mkdir(parents=True)
-            _write(staged / _FRAME, frame)
-            _replace(staged / _MANIFEST, json.dumps(manifest).encode())
-            # This fails if another shard was first, and then its store serves.
-            staged.rename(folder)
-    except OSError as error:
-        if not (folder / _MANIFEST).exists():
-            raise InputError(
-                f"Cannot create {folder}: {error.strerror}. Name a new folder."
-            ) from None
-
-
-def _write(path: Path, dataset: xr.Dataset) -> None:
-    try:
-        # Encoded in memory, because HDF5 does not recover from a full disk.
-        _replace(path, bytes(dataset.to_netcdf(engine=_ENGINE)))  # type: ignore[call-overload]
+        yield
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror}. The finished parts are kept; put that right, "
-            "and run the sweep again to resume."
+            f"Cannot write {path}: {error.strerror}. Put that right, and run the sweep again; it "
+            "keeps any finished parts."
         ) from None
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _write(path: Path, dataset: xr.Dataset) -> None:
+    with _writing(path):
+        path.parent.mkdir(exist_ok=True)
+        # Encoded in memory, because HDF5 does not recover from a full disk.
+        _replace(path, dataset.to_netcdf(engine="h5netcdf"))
+
+
+def _replace(path: Path, content: bytes | memoryview) -> None:
     aside = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with aside.open("wb") as file:
@@ -164,7 +165,7 @@ def _replace(path: Path, content: bytes) -> None:
 def _read(path: Path, remedy: str) -> xr.Dataset:
     try:
         # From memory, as HDF5's file locks fail on many cluster file systems.
-        return xr.load_dataset(path.read_bytes(), engine=_ENGINE)
+        return xr.load_dataset(path.read_bytes(), engine="h5netcdf")
     except (OSError, ValueError):
         raise InputError(f"{path} is damaged or cannot be read. {remedy}") from None
 

@@ -1,6 +1,9 @@
-"""How many threads a study may use."""
+"""The cores and devices that a study may use."""
 
 import os
+from typing import Any
+
+import jax
 
 
 def usable_cores() -> int:
@@ -8,3 +11,11 @@ def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("NPROC", "")
     return max(min(cores or 1, int(limit) if limit.isdigit() else cores or 1), 1)
+
+
+def devices() -> list[Any]:
+    """All of this process's, unless the caller has chosen a default one."""
+    chosen = jax.config.values["jax_default_device"]
+    if chosen is None or isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)
+    return [chosen]

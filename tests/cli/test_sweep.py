@@ -93,12 +93,15 @@ def test_a_killed_command_resumes(study, tmp_path, root, monkeypatch):
     assert_whole(store, ej.load_sweep(tmp_path / "calm"))
 
 
-def test_other_settings_or_data_are_not_mixed_in(study, tmp_path):
+def test_other_settings_or_data_are_not_mixed_in(study, tmp_path, monkeypatch):
     command = "sweep", study, *FIVE_PARTS, "--out", tmp_path / "store", "--shard=9/9"
     invoke(*command)
     invoke(*command, "--chunk-size=7", "--set=title=Renamed")
     for flag, key in ("--set=steps=6", "steps"), ("--metric=cost", "options.metrics"):
         assert f"{key}'" in invoke(*command, flag, exit_code=1).stderr
+    with monkeypatch.context() as patch:
+        patch.setattr(np.random, "default_rng", lambda _: np.random.Generator(np.random.Philox(0)))
+        assert "'draws'" in invoke(*command, exit_code=1).stderr
     write_study(tmp_path, nodes=NODES.replace("0.9", "0.8"))
     assert "data'" in invoke(*command, exit_code=1).stderr
 
@@ -144,6 +147,8 @@ def test_each_study_file_is_a_graph(study, tmp_path):
         ("--vary=bias.factor=0.2:1:9 --design=sobol --samples=4", "not LOW:HIGH"),
         ("--vary=bias.factor=1 --samples=4", "goes with --design"),
         ("--vary=bias.factor=1 --shard=0/4", "from 1 to N"),
+        ("--vary=bias.factor=1 --shard=", "from 1 to N"),
+        ("--vary=bias.factor=0.2:1:1000000000", "at most"),
         ("--replicates=5", "goes with --draw"),
         ("--replicates=1000000000 --noise=0.1 --vary=bias.factor=0.1:1:1000", "GB of memory"),
     ],

@@ -1,6 +1,6 @@
 """Sweeps whose parameters vary together, along one dimension called `sample`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from epijax.model.domains import Domain, checked, whole_number
 from epijax.model.randomness import numpy_generator
 
 METHODS = ("sobol", "latin_hypercube")
+MOST_VALUES = 2**26  # of one path; they are held in memory before a sweep can be sized
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,11 @@ class Paired:
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping) or not self.values:
             raise InputError("Paired takes a mapping from parameter paths to rows of values.")
-        lengths = {path: len(list(row)) for path, row in self.values.items() if np.iterable(row)}
+        lengths = {
+            path: len(row)
+            for path, row in self.values.items()
+            if isinstance(row, Sized) and np.iterable(row)
+        }
         if len(set(lengths.values())) > 1:
             raise InputError(f"Paired rows have the lengths {lengths}. Give all the same length.")
 
@@ -54,6 +59,8 @@ class Paired:
         from scipy.stats import qmc  # a second to import
 
         samples, generator = whole_number("samples", samples, 1), numpy_generator(random_seed)
+        if samples > MOST_VALUES:
+            raise InputError(f"samples is {samples:,}. Give at most {MOST_VALUES:,}.")
         if method not in METHODS:
             raise InputError(f"There is no method {method!r}. {suggest(method, METHODS)}")
         if method == "sobol" and samples.bit_count() != 1:

@@ -18,8 +18,8 @@ from epijax.studies.measures import Metric, split_metric
 from epijax.studies.sweeps.points import Points
 from epijax.studies.sweeps.replicates import RESISTIVITY, SEEDS, Replicates
 
-# Each point of the design is laid out anew, which takes about as long as a few dense runs.
-_LEAST_REPLICATES = 32
+# The replicates that a kernel takes at once. Fewer would not repay laying out each point.
+BLOCK = 32
 # Less work than this takes less time than loading Numba.
 _LEAST_TIE_VISITS = 1e9
 _COUNTED = metrics.adoption, metrics.adoption_gap, metrics.worst_adoption, metrics.cost
@@ -31,7 +31,7 @@ def suits(setup: Setup, points: Points, functions: Sequence[Metric], steps: int)
     seeds = points.axes.get(SEEDS, scenario.seeds)
     return (
         replicates is not None
-        and replicates.count >= _LEAST_REPLICATES
+        and replicates.count >= BLOCK
         and points.size * steps * (scenario.ties + scenario.people) >= _LEAST_TIE_VISITS
         and setup.policy is None
         and type(setup.rule) is Exact
@@ -71,7 +71,7 @@ class EventDriven:
         from epijax.studies.sweeps import choosing  # Numba is slow to import
 
         people, seeds = self._laid_out(point)
-        padded = np.pad(replicates, (0, -len(replicates) % choosing.LANES), "edge")
+        padded = np.pad(replicates, (0, -len(replicates) % BLOCK), "edge")
         if self._replicates.seeds is not None:
             seeds = self._replicates.drawn_seeds(len(people.kind), padded)
         keys, kinds = self._replicates.keys(padded)[:2], self._kinds.shape[1]

@@ -4,16 +4,16 @@ import queue
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
-import jax
-
 from epijax.errors import InputError
-from epijax.studies.cores import usable_cores
+from epijax.studies.cores import devices, usable_cores
 from epijax.studies.progress import progress_bar
 from epijax.studies.sweeps.job import Columns, Job, Part
+from epijax.studies.sweeps.memory import chunks_that_fit
 
 # Enough to keep any cluster busy, without queueing a copy of the job for every part.
 _MOST_PENDING = 1024
@@ -40,10 +40,12 @@ def computed(
 
 def _here(job: Job, parts: Sequence[Part], advance: Any) -> Iterator[tuple[Part, Columns]]:
     """A thread for each core or device, with whole chunks of its own."""
-    devices, idle = jax.local_devices(), queue.SimpleQueue[Any]()
-    count = max(len(devices), usable_cores() if devices[0].platform == "cpu" else 1)
+    usable, idle = devices(), queue.SimpleQueue[Any]()
+    count = len(usable)
+    if usable[0].platform == "cpu":
+        count = max(count, min(usable_cores(), chunks_that_fit(job)))
     for index in range(count):
-        idle.put(devices[index % len(devices)])
+        idle.put(usable[index % len(usable)])
 
     def compute(part: Part) -> tuple[Part, Columns]:
         device = idle.get()
@@ -61,13 +63,15 @@ def _here(job: Job, parts: Sequence[Part], advance: Any) -> Iterator[tuple[Part,
 
 def _on_executor(job: Job, parts: Sequence[Part], executor: Any) -> Iterator[tuple[Part, Columns]]:
     shared: Any = job
+    submit = executor.submit
     # `Client.get_executor()` would send the job with every part.
     client = getattr(executor, "_client", executor)
     if type(client).__module__.startswith("distributed."):
-        executor, shared = client, _on_each_worker(client, job)
+        submit = partial(client.submit, **getattr(executor, "_kwargs", {}))
+        shared = _on_each_worker(client, job)
     elif isinstance(executor, ProcessPoolExecutor):
         _refuse_fork(executor)
-    return _as_finished(partial(executor.submit, _compute, shared), parts)
+    return _as_finished(partial(submit, _compute, shared), parts)
 
 
 def _as_finished(submit: Callable[[Part], Any], parts: Sequence[Part]) -> Iterator[Any]:
@@ -84,7 +88,8 @@ def _as_finished(submit: Callable[[Part], Any], parts: Sequence[Part]) -> Iterat
             yield future.result()
     finally:
         for future in pending:
-            future.cancel()
+            with suppress(Exception):  # Dask's client may be closed, which the first error tells
+                future.cancel()
 
 
 def _on_each_worker(client: Any, job: Job) -> Any:

@@ -41,8 +41,8 @@ def batch_gradients(
         return batch_metrics(setup, functions, steps, varied)
 
     zeros = [jnp.zeros_like(present(path, values)) for path in wrt]
-    if len(wrt) <= 2 * len(functions) and all(zero.ndim == 1 for zero in zeros):
-        # For a few numbers, forward passes are faster, and store no steps.
+    if goes_forward([zero.shape[:-1] for zero in zeros], len(functions)):
+
         def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
             return jax.jvp(
                 measured,
@@ -57,6 +57,11 @@ def batch_gradients(
     table, pull_back = jax.vjp(measured, zeros)
     selectors = jnp.broadcast_to(jnp.eye(len(table))[:, :, None], (len(table), *table.shape))
     return table, jax.lax.map(lambda selector: pull_back(selector)[0], selectors)
+
+
+def goes_forward(shapes: list[tuple[int, ...]], metrics: int) -> bool:
+    """For a few single numbers, forward passes are faster, and store no steps."""
+    return len(shapes) <= 2 * metrics and not any(shapes)
 
 
 def own_dimensions(path: Path, count: int) -> list[str]:

@@ -1,5 +1,6 @@
 """A sweep, cut into parts that any process can compute."""
 
+import math
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,9 +17,10 @@ from epijax.model.rules import Exact, Sigmoid
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.chunks import batch_metrics, fitting_chunk
+from epijax.studies.cores import devices
 from epijax.studies.measures import Metric, Metrics, find_metrics
-from epijax.studies.sweeps.event_driven import EventDriven, suits
-from epijax.studies.sweeps.gradients import batch_gradients, own_shape
+from epijax.studies.sweeps.event_driven import BLOCK, EventDriven, suits
+from epijax.studies.sweeps.gradients import batch_gradients, goes_forward, own_shape
 from epijax.studies.sweeps.points import Points
 from epijax.studies.sweeps.replicates import Replicates
 
@@ -77,7 +79,9 @@ class Job:
         for index, graph in enumerate(self.graphs):
             scenario, total = graph.setup.scenario, graph.points.size
             unit = fitting_chunk(scenario) if device is None else self.width(graph, device)
-            steps = 1 if graph.events is not None else self.steps + 1
+            steps = self.steps + 1
+            if graph.events is not None:
+                steps, unit = 1, math.lcm(unit, BLOCK)
             most = min(_PART_CELLS // (scenario.people * steps), total // _LEAST_PARTS)
             size = max(most // unit, 1) * unit
             parts += [Part(index, at, min(at + size, total)) for at in range(0, total, size)]
@@ -95,11 +99,16 @@ class Job:
             found |= {f"d_{name}_d_{path}": (path, shape) for name in self.metrics}
         return found
 
+    def stored_steps(self) -> int:
+        """The steps that a backward pass keeps."""
+        shapes = [shape for path, shape in self.variables().values() if path is not None]
+        return 0 if goes_forward(shapes[:: len(self.metrics)], len(self.metrics)) else self.steps
+
     def compute(
         self, part: Part, device: Any = None, advance: Callable[[int], Any] = lambda _: None
     ) -> Columns:
         """Each variable, with the part's scenarios on the first axis."""
-        graph, device = self.graphs[part.graph], device or jax.local_devices()[0]
+        graph, device = self.graphs[part.graph], device or devices()[0]
         # The precision is a setting of the thread, which may be a worker's.
         with jax.enable_x64(self.is_float64), jax.default_device(device):
             if graph.events is not None and device.platform == "cpu":
@@ -114,7 +123,9 @@ class Job:
     ) -> list[np.ndarray]:
         graph, pieces = self.graphs[part.graph], []
         setup = jax.device_put(graph.setup, device)
-        width = min(self.width(graph, device), graph.points.size)
+        # A store's parts may be far narrower than a device could take.
+        enough = max(2 ** (part.size - 1).bit_length(), fitting_chunk(graph.setup.scenario))
+        width = min(self.width(graph, device), graph.points.size, enough)
         for first in range(part.first, part.stop, width):
             # The last chunk repeats its last scenario, to keep its compiled size.
             scenarios = np.minimum(np.arange(first, first + width), part.stop - 1)
@@ -134,7 +145,7 @@ class Job:
             # Each core has a chunk of its own in the cache, but a narrow product is slow.
             return max(fitting_chunk(scenario) // 2, min(fitting_chunk(scenario), 32))
         # The portable product may hold a number per tie, and so may its derivative.
-        numbers = 2 * scenario.ties + scenario.people * (16 + 8 * self.steps * bool(self.wrt))
+        numbers = 2 * scenario.ties + scenario.people * (16 + 8 * self.stored_steps())
         fitting = max(memory // 4 // (numbers * (8 if self.is_float64 else 4)), 1)
         return min(2 ** (fitting.bit_length() - 1), _WIDEST_ON_A_DEVICE)
 

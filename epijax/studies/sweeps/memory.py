@@ -1,46 +1,62 @@
 """Refuse a sweep that cannot fit, before any of it runs."""
 
 import math
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-import jax
 import psutil
 
 from epijax.errors import InputError
+from epijax.studies.cores import devices
 from epijax.studies.sweeps.job import Job
 
-_CGROUP_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 # Arrays of people by scenarios: at least these in a step, and these kept per step for a gradient.
 _LIVE_ARRAYS, _KEPT_ARRAYS = 6, 3
 
 
-def check_memory(job: Job, *, computes_here: bool) -> None:
-    """Both sizes are lower bounds, so that nothing is refused that would fit."""
-    itemsize, limit = 8 if job.is_float64 else 4, memory_limit()
-    scenarios = math.prod(job.sizes.values())
+def check_memory(job: Job, *, computes_here: bool, copies: int = 1) -> None:
+    """The sizes are lower bounds, so that nothing is refused that would fit."""
+    scenarios, limit = math.prod(job.sizes.values()), memory_limit()
     numbers = sum(math.prod(shape) for _, shape in job.variables().values())
-    if (size := scenarios * numbers * itemsize) > limit:
+    if (size := copies * scenarios * numbers * (8 if job.is_float64 else 4)) > limit:
         raise InputError(
             f"The result would take {_in_words(size)} ({scenarios:,} scenarios of {numbers:,} "
             f"numbers), and there are {_in_words(limit)} of memory. Take fewer values, a sampled "
             "design in place of a grid, or gradients by group and not by person."
         )
-    arrays = _LIVE_ARRAYS + _KEPT_ARRAYS * job.steps * bool(job.wrt)
-    for graph in job.graphs if computes_here else ():
-        width = min(job.width(graph, jax.local_devices()[0]), graph.points.size)
-        if (size := arrays * graph.setup.scenario.people * width * itemsize) > limit:
-            raise InputError(
-                f"A chunk of {width:,} scenarios would take over {_in_words(size)}, and there are "
-                f"{_in_words(limit)} of memory. Give a smaller chunk size, or fewer steps."
-            )
+    if computes_here and (size := _chunk_bytes(job)) > limit:
+        raise InputError(
+            f"One chunk would take over {_in_words(size)}, and there are {_in_words(limit)} of "
+            "memory. Give a smaller chunk size, or fewer steps."
+        )
 
 
+def chunks_that_fit(job: Job) -> int:
+    """How many can run at once, with room for each to take four times its lower bound."""
+    return max(memory_limit() // (4 * _chunk_bytes(job)), 1)
+
+
+def _chunk_bytes(job: Job) -> int:
+    cells = max(
+        graph.setup.scenario.people * min(job.width(graph, devices()[0]), graph.points.size)
+        for graph in job.graphs
+    )
+    return (_LIVE_ARRAYS + _KEPT_ARRAYS * job.stored_steps()) * cells * (8 if job.is_float64 else 4)
+
+
+@cache
 def memory_limit() -> int:
-    """The machine's memory in bytes, or the container's if that is less."""
+    """The machine's memory in bytes, or less if a container or a batch job is held to less."""
     limits = [psutil.virtual_memory().total]
-    for path in map(Path, _CGROUP_LIMITS):
-        if path.is_file() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in Path(group), *Path(group).parents:
+                path = Path("/sys/fs/cgroup", controllers, *folder.parts[1:], name)
+                if path.is_file() and (text := path.read_text().strip()).isdigit():
+                    limits.append(int(text))
     return min(limits)
 
 

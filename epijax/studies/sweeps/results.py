@@ -49,6 +49,7 @@ def frame(job: Job, scenarios: Sequence[Scenario]) -> xr.Dataset:
         "rule": " ".join(repr(graph.setup.rule).split()),
         "replicates": replicates and asdict(replicates),
         "precision": precision,
+        "event_driven": [one.events is not None for one in job.graphs],
         "versions": {"epijax": __version__, "jax": jax.__version__},
     }
     layout = {

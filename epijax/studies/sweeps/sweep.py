@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import xarray as xr
 
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
+from epijax.studies.cores import devices
 from epijax.studies.measures import Metrics
 from epijax.studies.sweeps.designs import Paired
 from epijax.studies.sweeps.execution import computed
@@ -70,5 +70,5 @@ def sweep(
         chunk_size=chunk_size,
     )
     check_memory(job, computes_here=executor is None)
-    parts = computed(job, job.parts(jax.local_devices()[0]), executor, progress)
+    parts = computed(job, job.parts(devices()[0]), executor, progress)
     return assemble(frame(job, named_scenarios(scenario)[1]), parts)

@@ -104,5 +104,5 @@ def test_a_chunk_fits_a_devices_memory(cars):
         device = SimpleNamespace(memory_stats=lambda: {"bytes_limit": int(gigabytes * 1e9)})
         return job.width(job.graphs[0], device)
 
-    assert width(0.4, False) == 2 * width(0.2, False) > 8 * width(0.2, True)
-    assert width(0.2, True) * cars.people * 100 * 4 < 0.2e9
+    assert width(0.4, False) == 2 * width(0.2, False) > 8 * width(0.2, "reliability")
+    assert width(0.2, "reliability") * cars.people * 100 * 4 < 0.2e9
