@@ -7,10 +7,17 @@ import pandas as pd
 import epijax as ej
 
 
-def tune_study(path: str, data: str | None):
+def tune_study(path: str, data: str | None, starts: int = 8):
     study = ej.load_study(path, data=data)
     paths = [f"policy.input_weight[{group}]" for group in (*study.scenario.groups, "rest")]
-    return ej.tune(study.scenario, paths, policy=study.policy, objective="fair", steps=study.steps)
+    return ej.tune(
+        study.scenario,
+        paths,
+        policy=study.policy,
+        objective="fair",
+        steps=study.steps,
+        starts=starts,
+    )
 
 
 def main() -> None:

@@ -1,4 +1,6 @@
+import gc
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import jax
@@ -10,6 +12,8 @@ from hypothesis import HealthCheck, settings
 import epijax as ej
 
 matplotlib.use("agg")
+# Tracing makes many small objects, which the collector would scan again and again.
+gc.set_threshold(100_000, 50, 100)
 settings.register_profile(
     "quick",
     max_examples=60,
@@ -19,6 +23,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    # Most of the default run is compilation. The slow run has real work, and the real optimiser.
+    if config.option.markexpr == "not slow":
+        with suppress(AttributeError):
+            jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

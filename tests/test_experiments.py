@@ -25,6 +25,7 @@ def test_the_paper_script_saves_its_tables_and_figures(tmp_path, monkeypatch):
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".csv"] * 2 + [".png"] * 3
 
 
+@pytest.mark.slow
 def test_the_benchmarks_plain_vmap_computes_what_sweep_does():
     scenario, factors = timing.population(200), np.linspace(0.1, 1, 8)
     options = {"policy": ej.LQR(), "steps": plain_vmap.STEPS, "gradients": True}

@@ -66,13 +66,13 @@ def test_a_failed_write_and_a_damaged_part_are_mended_by_a_resume(
     command = "sweep", study, *FIVE_PARTS, "--out", store
     monkeypatch.setattr(os, "fsync", full_disk)
     assert "No space left on device" in invoke(*command, exit_code=1).stderr
-    assert sorted(path.name for path in (store / "parts").iterdir()) == ["0.nc", "1.nc"]
+    sound, damaged = (store / "parts").iterdir()
 
-    (store / "parts/1.nc").write_bytes((store / "parts/1.nc").read_bytes()[:300])
-    assert "1.nc is damaged" in invoke(*command, exit_code=1).stderr
-    shutil.copy(store / "parts/0.nc", store / "parts/1.nc")
+    damaged.write_bytes(damaged.read_bytes()[:300])
+    assert f"{damaged.name} is damaged" in invoke(*command, exit_code=1).stderr
+    shutil.copy(sound, damaged)
     assert "from another sweep or part" in invoke(*command, exit_code=1).stderr
-    (store / "parts/1.nc").unlink()
+    damaged.unlink()
     assert "4 of 5 parts are done" in invoke(*command).stderr
     assert_whole(store, undisturbed)
 

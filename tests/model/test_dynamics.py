@@ -9,6 +9,8 @@ import pytest
 import epijax as ej
 from tests.reference import adoption_steps
 
+pytestmark = pytest.mark.rounding
+
 
 @pytest.mark.parametrize(("seeds", "step"), [([1], 1), ([2, 3], None)])
 def test_reliability_decides_for_a_hub(seeds, step):

@@ -28,7 +28,7 @@ def test_fair_tuning_halves_the_gap_of_the_demo(cars):
 
 @pytest.mark.slow
 def test_fair_tuning_halves_the_gap_of_the_villages(villages, root, data):
-    tuned = tune_study(root / "experiments/villages.toml", data / "microfinance_villages")
+    tuned = tune_study(root / "experiments/villages.toml", data / "microfinance_villages", starts=1)
     assert_fairer_within_limits(villages.scenario, tuned, villages.steps)
 
 

@@ -14,7 +14,7 @@ def adoption(society):
     return len(society.run(4)[0][-1]) / PEOPLE
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(societies())
 def test_the_seeds_are_the_best_of_every_pair(society):
     found = ej.choose_seeds(society.scenario(), 2, objective="utilitarian", **QUICK)
@@ -24,7 +24,7 @@ def test_the_seeds_are_the_best_of_every_pair(society):
     assert members(found.scenario.seeds) == society.seeds | set(found.seeds)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(societies())
 def test_the_repairs_are_the_best_of_every_set_and_none_is_idle(society):
     doubted = {

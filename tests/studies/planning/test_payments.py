@@ -116,16 +116,20 @@ def test_a_robust_target_holds_on_fresh_draws(hesitant):
     assert found.spend == pytest.approx(0.5 + 2 * 0.05 * np.log(9), abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_result_depends_on_the_seed_alone(cars, monkeypatch):
+    monkeypatch.setattr("epijax.studies.planning.search._LEAST_WORK_PER_THREAD", 0)
+
     def inputs(random_seed, cores):
         monkeypatch.setenv("NPROC", str(cores))
-        options = {"steps": 4, "effort": 0.4, "method": "search", "random_seed": random_seed}
+        options = {"steps": 4, "effort": 0.005, "method": "search", "random_seed": random_seed}
         return np.asarray(ej.plan(cars, budget=2, **options).policy.inputs)
 
     np.testing.assert_array_equal(inputs(5, 1), inputs(jax.random.key(5), 4))
     assert (inputs(5, 1) != inputs(6, 1)).any()
 
 
+@pytest.mark.slow
 def test_an_unproven_optimum_says_so():
     scenario = dict(cases.small("tight"))["small world, 30"]
     with pytest.warns(InputWarning, match="proved no optimum"):

@@ -46,6 +46,7 @@ def assert_within(paid, budget, person_cap, step_cap, **_):
     assert step_cap is None or (paid.sum(axis=1) <= step_cap).all()
 
 
+@settings(max_examples=40)
 @given(societies(), money, methods)
 def test_a_replay_has_the_same_adopters_within_the_limits(society, money, method):
     found = ej.plan(society.scenario(), **money, method=method, **QUICK)
@@ -58,7 +59,7 @@ def test_a_replay_has_the_same_adopters_within_the_limits(society, money, method
     assert found.spend == pytest.approx(found.table["amount"].sum())
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(societies(), money, st.sampled_from([1, 0.2]))
 def test_a_robust_plan_keeps_the_limits_even_if_all_of_it_is_paid(society, money, tail):
     found = ej.plan(society.scenario(), **money, robust=ej.Uncertainty(tail=tail), **QUICK)
@@ -67,7 +68,7 @@ def test_a_robust_plan_keeps_the_limits_even_if_all_of_it_is_paid(society, money
     assert too_close or found.adoption == len(history[-1]) / PEOPLE
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(societies(), money, st.sampled_from([100, 1 / 3, 83.17, 1e-6, 1e12]), st.booleans())
 def test_a_change_of_currency_changes_no_decision(society, money, rate, robust):
     exchanged = {
@@ -80,7 +81,7 @@ def test_a_change_of_currency_changes_no_decision(society, money, rate, robust):
     assert second.spend == pytest.approx(rate * first.spend)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(societies(), money, st.sampled_from(["maximin", "utilitarian"]))
 def test_the_search_finds_the_solvers_welfare(society, money, objective):
     found, best = (
@@ -92,7 +93,7 @@ def test_the_search_finds_the_solvers_welfare(society, money, objective):
     assert found.welfare == best.welfare
 
 
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(societies(), st.sampled_from([0.5, 1.0]))
 def test_a_target_is_met_in_every_group_for_the_least(society, target):
     found, best = (

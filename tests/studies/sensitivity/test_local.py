@@ -53,6 +53,7 @@ def expected(numbers, metric):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["adoption", "cost"])
 def test_sampled_derivatives_match_enumeration(metric):
     policy = ej.LQR(horizon=1, input_weight=NUMBERS["policy.input_weight"])

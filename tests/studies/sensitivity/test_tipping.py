@@ -40,6 +40,7 @@ def along_a_factor(society):
     return "bias.factor[a]", places, with_factor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [along_resistivity, along_a_factor])
 @settings(max_examples=25)
 @given(society=societies())
