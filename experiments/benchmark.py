@@ -87,8 +87,9 @@ def open_loop(graph_name: str, cascade: str, with_ndlib: bool) -> dict[str, floa
     return figures
 
 
-def closed_loop(with_gradient: bool, people: int = 10_000, count: int = 256) -> dict[str, float]:
+def closed_loop(with_gradient: bool, people: int = 10_000) -> dict[str, float]:
     """A sweep of the bias factor under LQR."""
+    count = 128 if with_gradient else 256  # a plain gradient is slow, and slower in wider batches
     scenario, factors = population(people), np.linspace(0.1, 1, count)
     options = {"policy": ej.LQR(), "steps": plain_vmap.STEPS}
     names, plain = ["cost", "adoption"], plain_vmap.exact_sweep
