@@ -7,6 +7,7 @@ import epijax as ej
 from experiments import paper, plain_vmap, timing
 
 
+@pytest.mark.slow
 def test_costs_are_consistent_with_table_1():
     for _, row in paper.table_1(200).iterrows():
         assert row["cost 5%"] < row["paper cost"] < row["cost 95%"]

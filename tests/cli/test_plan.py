@@ -15,6 +15,7 @@ JOBS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stem", JOBS)
 def test_version_1_of_the_results_still_holds(root, tmp_path, stem):
     sample, (command, *flags) = root / "tests/samples/v1", JOBS[stem]

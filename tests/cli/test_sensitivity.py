@@ -12,6 +12,7 @@ EVERYTHING = [
 ]
 
 
+@pytest.mark.slow
 def test_version_1_of_the_results_still_holds(root, tmp_path):
     sample = root / "tests/samples/v1"
     screen = invoke("sensitivity", sample / "study.toml", *EVERYTHING, "--out", tmp_path).stdout
@@ -28,6 +29,7 @@ def test_version_1_of_the_results_still_holds(root, tmp_path):
         assert words in screen
 
 
+@pytest.mark.slow
 def test_defaults_and_users_text(tmp_path):
     odd = r"=[red]$\bad{$"
     files = {"nodes": NODES.replace("\nb,", f"\n{odd},"), "edges": EDGES.replace("b,", f"{odd},")}

@@ -81,6 +81,7 @@ def smooth_cost(scenario, policy=None, rule=None):
     return ej.metrics.cost(scenario, run)
 
 
+@pytest.mark.slow
 def test_nested_vmap_equals_a_loop(precision):
     scenario = worked_example()
 

@@ -73,6 +73,7 @@ def test_bad_arguments_are_named(path_of_3, options, message):
         ej.tune(path_of_3, "resistivity", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", ["policy.input_weight", "resistivity"])
 def test_the_parameters_repeat_the_result_at_a_bound(field):
     def thrift(_, run):

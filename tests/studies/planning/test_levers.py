@@ -71,6 +71,7 @@ def test_a_lever_needs_people_to_act_on(path_of_3):
         ej.choose_repairs(path_of_3, 1)
 
 
+@pytest.mark.slow
 def test_a_lucky_search_does_not_pass_for_a_saving(cars):
     nearly_fair = cars.replace(bias=ej.Bias(factor=0.9999))
     found = ej.choose_repairs(nearly_fair, 2, target=0.6, steps=4, effort=0.005)

@@ -27,6 +27,7 @@ def test_shapley_values_are_the_mean_over_all_orders():
     assert found.effect == pytest.approx(1.377563 - 1.134508, abs=2e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["shapley", "gradients"])
 @pytest.mark.parametrize("by", ["group", "intersection", "speaker"])
 def test_the_parts_add_up_to_the_effect(cars, by, method):

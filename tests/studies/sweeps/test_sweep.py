@@ -16,6 +16,7 @@ def test_chunks_change_nothing(path_of_3, chunk_size):
     np.testing.assert_allclose(3 * found["adoption"], [3, 3, 3, 3, 1, 1, 1], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_every_metric_equals_single_runs(cars, precision):
     thresholds = np.random.default_rng(0).uniform(0.1, 0.9, (2, cars.people))
     grid = {
