@@ -33,6 +33,7 @@ class Study:
         left_out: How many people `people.where` excluded.
         money: The `price`, `person_cap` and `step_cap` that the file gives, as `plan` takes them.
         categories: Those for `flat_offers`, if the file names their column.
+        people: The people studied, with the further columns of their table.
     """
 
     scenario: Scenario
@@ -42,6 +43,7 @@ class Study:
     left_out: int = 0
     money: dict[str, Any] = field(default_factory=dict)
     categories: dict[str, np.ndarray] | None = None
+    people: Population | None = field(default=None, repr=False)
 
 
 def load_study(
@@ -104,10 +106,8 @@ def _build(settings: Settings, folder: Path) -> Study:
     categories = None
     if plan.categories is not None:
         categories = people.categories("plan.categories", plan.categories)
-    left_out = int((~kept).sum())
-    return Study(
-        scenario, policy, settings.steps, record, left_out, _money(plan, people), categories
-    )
+    left_out, money = int((~kept).sum()), _money(plan, people)
+    return Study(scenario, policy, settings.steps, record, left_out, money, categories, people)
 
 
 def _money(plan: PlanSection, people: Population) -> dict[str, Any]:
