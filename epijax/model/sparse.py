@@ -18,6 +18,8 @@ from jax.interpreters import ad, batching, mlir
 
 # With fewer scenarios than this, a segment sum beats the native kernel.
 _NATIVE_WIDTH = 8
+# The terms of this many entries stay in the cache between being made and being summed.
+_BLOCK = 2**18
 
 
 class Layout(NamedTuple):
@@ -93,9 +95,27 @@ def _on_cpu(right: jax.Array, *parts: jax.Array) -> jax.Array:
     left = _unpack(parts).forward
     height, width = left.row_starts.shape[0] - 1, right.shape[0]
     if left.values.size == 0 or right.size < _NATIVE_WIDTH * width:
-        return portable_product(left, right)
+        return (
+            _in_blocks(left, right) if left.values.size > _BLOCK else portable_product(left, right)
+        )
     native = BCSR((left.values, left.columns, left.row_starts), shape=(height, width))
     return (native @ right.reshape(width, -1)).reshape(height, *right.shape[1:])
+
+
+def _in_blocks(left: Rows, right: jax.Array) -> jax.Array:
+    """The portable product, with the same sums in the same order."""
+
+    def add(total: jax.Array, first: Any, size: int) -> jax.Array:
+        values, rows, columns = (
+            jax.lax.dynamic_slice_in_dim(part, first, size) for part in left[:3]
+        )
+        terms = values.reshape(-1, *[1] * (right.ndim - 1)) * right[columns]
+        return total.at[rows].add(terms, indices_are_sorted=True)
+
+    blocks, rest = divmod(left.values.size, _BLOCK)
+    total = jnp.zeros((left.row_starts.shape[0] - 1, *right.shape[1:]), right.dtype)
+    total = jax.lax.fori_loop(0, blocks, lambda at, sums: add(sums, at * _BLOCK, _BLOCK), total)
+    return add(total, blocks * _BLOCK, rest)
 
 
 def _abstract(right: Any, *parts: Any) -> Any:

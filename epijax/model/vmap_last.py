@@ -96,6 +96,8 @@ def _apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
         return bind(*operands)
     if primitive.name == "jit":
         return _evaluate(equation.params["jaxpr"], operands)
+    if primitive.name == "gather" and not _is_batched(operands[1]):
+        return [_gather_rows(operands[0].array, operands[1], equation)]
 
     if primitive.name in _ELEMENTWISE:
         shape = equation.outvars[0].aval.shape
@@ -108,3 +110,14 @@ def _apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
     axes = tuple(-1 if _is_batched(operand) else None for operand in operands)
     values = [operand.array if _is_batched(operand) else operand for operand in operands]
     return [Batched(result) for result in jax.vmap(bind, axes, -1)(*values)]
+
+
+def _gather_rows(array: jax.Array, indices: jax.Array, equation: Any) -> Batched:
+    """Take the whole batch as part of each slice, where JAX's own rule moves it to the front."""
+    options, axes = equation.params, equation.params["dimension_numbers"]
+    last = equation.outvars[0].aval.ndim
+    wider = {
+        "dimension_numbers": axes._replace(offset_dims=(*axes.offset_dims, last)),
+        "slice_sizes": (*options["slice_sizes"], array.shape[-1]),
+    }
+    return Batched(equation.primitive.bind(array, indices, **options | wider))

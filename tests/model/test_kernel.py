@@ -68,3 +68,14 @@ def test_channels_serve_more_groups_than_a_word_has_bits(float64):
     )
     unshared = (member[:, speakers] & ~member[:, listeners]).sum(axis=0)
     np.testing.assert_allclose(scenario.tie_credibility(), 0.5**unshared)
+
+
+@pytest.mark.parametrize("block", [7, 8])
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_product_in_blocks_has_the_same_sums(monkeypatch, block, batch):
+    monkeypatch.setattr(sparse, "_BLOCK", block)
+    rows, columns, values = random_matrix()
+    matrix = sparse.matrix(sparse.pattern(rows, columns, (9, 13)), values)
+    right = jnp.asarray(np.random.default_rng(1).random((13, *batch)))
+    expected = sparse.portable_product(matrix.forward, right)
+    np.testing.assert_allclose(sparse._in_blocks(matrix.forward, right), expected, rtol=1e-6)

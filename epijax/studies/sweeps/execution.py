@@ -13,7 +13,7 @@ from epijax.errors import InputError
 from epijax.studies.cores import devices, usable_cores
 from epijax.studies.progress import progress_bar
 from epijax.studies.sweeps.job import Columns, Job, Part
-from epijax.studies.sweeps.memory import chunks_that_fit
+from epijax.studies.sweeps.memory import chunks_that_fit, keep_scratch_memory
 
 # Enough to keep any cluster busy, without queueing a copy of the job for every part.
 _MOST_PENDING = 1024
@@ -44,6 +44,7 @@ def _here(job: Job, parts: Sequence[Part], advance: Any) -> Iterator[tuple[Part,
     count = len(usable)
     if usable[0].platform == "cpu":
         count = max(count, min(usable_cores(), chunks_that_fit(job)))
+        keep_scratch_memory()
     for index in range(count):
         idle.put(usable[index % len(usable)])
 
@@ -115,5 +116,6 @@ def _compute(job: Job, part: Part) -> tuple[Part, Columns]:
     # A fresh copy of the job would compile the user's own metrics and policy again.
     job = _latest.get(job.token, job)
     _latest.clear()
+    keep_scratch_memory()
     _latest[job.token] = job
     return part, job.compute(part)

@@ -1,10 +1,11 @@
-"""Refuse a sweep that cannot fit, before any of it runs."""
+"""The memory that a sweep needs, and may have."""
 
 import math
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from epijax.errors import InputError
@@ -43,6 +44,16 @@ def _chunk_bytes(job: Job) -> int:
         for graph in job.graphs
     )
     return (_LIVE_ARRAYS + _KEPT_ARRAYS * job.stored_steps()) * cells * (8 if job.is_float64 else 4)
+
+
+@cache
+def keep_scratch_memory() -> None:
+    """Stop glibc from handing each chunk's scratch memory back to the system.
+
+    Faulting it in again doubled a chunk's time. glibc keeps up to twice the largest block that
+    was ever freed, of at most 32 MiB (see mallopt(3)), so free an untouched one of about that size.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 @cache
