@@ -1,0 +1,182 @@
+"""Learn the small correction to a human decision that closes a gap in a later outcome."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from epijax.audits.representational import cautions, gaps, inputs, models, wording
+from epijax.audits.representational.encoding import as_table, learn_encoding
+from epijax.audits.representational.objective import Objective
+from epijax.audits.representational.result import Disparities, Parts
+from epijax.audits.representational.search import SEARCH_ROWS, search
+from epijax.errors import InputError
+from epijax.model.domains import Domain, one_number, whole_number
+from epijax.model.randomness import numpy_generator
+from epijax.studies.progress import progress_bar
+
+_SPARSITY = Domain(0, 1, open_low=True, open_high=True)
+_FEWEST_ROWS = 20
+
+
+def disparities(
+    features: Any,
+    group: Any,
+    decision: Any,
+    outcome: Any = None,
+    *,
+    group_one: Any = None,
+    missing: str = "refuse",
+    observed_model: Callable[[Any, Any], Any] | None = None,
+    outcome_model: Callable[[Any, Any, Any], Any] | None = None,
+    sparsity: float = 0.01,
+    nodes: int = 4,
+    hidden: int = 4,
+    starts: int = 32,
+    iterations: int = 2000,
+    random_seed: Any = 0,
+    progress: bool = True,
+) -> Disparities:
+    """Learn a sparse correction to a decision that closes the gap between two groups' outcomes.
+
+    After Ravishankar, Shah and Neill (arXiv 2505.17533). The observed decision is
+    sigmoid(z(x, s)), and the desired one is sigmoid(z + RD), where
+
+        RD = sum over nodes k of w_k * relu(u_k * s + v_k . x + bias_k).
+
+    RD minimises (1 - sparsity) * |gap in outcomes| + sparsity * (sum of absolute weights).
+    To read it as an intervention, nothing unrecorded may drive both decision and outcome.
+
+    Args:
+        features: What was known before the decision: a DataFrame, or an array of shape
+            (rows, features). Text, boolean and categorical columns are categories.
+        group: One of two labels for each row.
+        decision: 0 or 1 for each row.
+        outcome: 0, 1 or a probability for each row. It may be left out given `outcome_model`.
+        group_one: The label of the group s = 1, which is the cheaper one to move. By default it
+            is the label that sorts last, such as 1 or True.
+        missing: "refuse" missing features, or "indicate" them, as a category of their own.
+        observed_model: `f(features, group)`, each row's probability of decision 1, in place of a
+            fitted network. It gets the features as given, and an array of labels.
+        outcome_model: `f(features, group, decision)`, each row's expected outcome, likewise.
+        nodes: The most nodes in the correction. `hidden` is the width of the two networks.
+        starts: How many random starts descend side by side, for `iterations` steps of Adam.
+
+    >>> import epijax as ej
+    >>> x, s = np.array([-1.0, 1, -1, 1]), np.array([0, 0, 1, 1])
+    >>> fit = ej.audits.disparities(
+    ...     x, s, [0, 1, 0, 1],
+    ...     observed_model=lambda x, s: expit(-0.5 + 0.5 * x + s),
+    ...     outcome_model=lambda x, s, h: 0.2 + 0.6 * h,
+    ... )
+    >>> print(fit.description)
+    For group = 1, lower the log-odds of the decision by 1 (odds times 0.368).
+    The predicted gap in outcomes, [group = 1] minus [group = 0], goes from +0.139 to +0.000.
+    """
+    sparsity, hidden = (
+        one_number("sparsity", sparsity, _SPARSITY),
+        whole_number("hidden", hidden, 1),
+    )
+    sizes = {"nodes": nodes, "starts": starts, "iterations": iterations}
+    nodes, starts, iterations = (whole_number(name, size, 1) for name, size in sizes.items())
+    # A stream each, so that supplying one model changes no other draw.
+    for_observed, for_outcome, for_search = numpy_generator(random_seed).spawn(3)
+    table = as_table(features)
+    groups = inputs.find_groups(group, features, len(table), group_one)
+    reader = models.Reader(learn_encoding(table, missing), groups)
+    rows, decision_name = reader(features, group), inputs.name_of(decision, "the decision")
+    decision = inputs.decisions(decision, features, len(rows))
+    if outcome is not None:
+        outcome = inputs.shares("outcome", outcome, features, len(rows))
+    learned = _to_learn(decision, outcome, observed_model, outcome_model)
+
+    with progress_bar(3, "models", progress) as bar:
+        observed: Any = observed_model
+        if observed_model is None:
+            observed = models.fit_observed(rows, decision, hidden, for_observed)
+        logits = models.observed_logits(observed, rows)
+        bar.update()
+        consequences: Any = outcome_model
+        if outcome_model is None:
+            consequences = models.fit_outcome(rows, decision, outcome, hidden, for_outcome)
+        outcomes = models.potential_outcomes(consequences, rows)
+        bar.update()
+        objective = Objective.of(rows.design, logits, outcomes, sparsity)
+        correction, start_losses, agreeing = search(
+            objective, nodes, starts, iterations, for_search
+        )
+
+    in_one, shift = rows.in_one, correction.shift(rows.design)
+    before, after = expit(logits), expit(logits + shift)
+    doubts = [
+        *cautions.about_the_table(table, {"group": in_one, **learned}, groups.names),
+        *cautions.about_decisions(in_one, before, decision, groups.names),
+        *cautions.about_search(agreeing, starts),
+    ]
+    checked = error = np.nan
+    if outcome is not None:
+        checked, error = gaps.checked_gap(in_one, outcomes, before, after, decision, outcome)
+        doubts += cautions.about_prediction(objective.gap(shift), checked, error)
+    if outcome_model is None and shift.any():
+        doubts += [*cautions.about_noise(in_one, outcome), *cautions.about_overlap(before, after)]
+    bounds = np.sort(outcomes, axis=0)
+    as_equals = models.observed_logits(observed, rows.as_group_zero())
+    return Disparities(
+        observed_gap=objective.gap(0),
+        residual_gap=objective.gap(shift),
+        checked_gap=checked,
+        standard_error=error,
+        equal_treatment_gap=objective.gap(as_equals - logits),
+        floor=gaps.floor(in_one, *bounds),
+        one_group_floor=gaps.floor(
+            in_one, *np.where(in_one, bounds, gaps.expected(outcomes, before))
+        ),
+        groups=_by_group(rows, logits, shift, outcomes),
+        nodes=wording.node_table(correction, reader, rows.design, decision_name),
+        weights=wording.weight_table(correction, reader),
+        size=correction.size,
+        loss=objective.loss(correction),
+        start_losses=start_losses,
+        agreeing_starts=agreeing,
+        searched_rows=min(len(rows), SEARCH_ROWS),
+        cautions=tuple(doubts),
+        _parts=Parts(reader, observed, consequences, correction, rows.design, decision),
+    )
+
+
+def _to_learn(
+    decision: np.ndarray, outcome: np.ndarray | None, observed_model: Any, outcome_model: Any
+) -> dict[str, np.ndarray]:
+    """The columns that networks must learn from, if they can."""
+    columns = {"decision": decision} if observed_model is None or outcome_model is None else {}
+    if outcome_model is None:
+        if outcome is None:
+            raise InputError("There is no outcome. Give one for each row, or an outcome_model.")
+        columns["outcome"] = outcome
+    for name, values in columns.items():
+        if len(values) < _FEWEST_ROWS:
+            raise InputError(
+                f"{len(values)} rows are too few to learn from. Give at least {_FEWEST_ROWS}, and "
+                "preferably thousands."
+            )
+        if not np.ptp(values):
+            raise InputError(f"{name} is {values[0]:g} in every row. Give rows in which it varies.")
+    return columns
+
+
+def _by_group(
+    rows: models.Rows, logits: np.ndarray, shift: np.ndarray, outcomes: np.ndarray
+) -> pd.DataFrame:
+    before, after = expit(logits), expit(logits + shift)
+    columns = {
+        "mean_shift": shift,
+        "decision_before": before,
+        "decision_after": after,
+        "outcome_before": gaps.expected(outcomes, before),
+        "outcome_after": gaps.expected(outcomes, after),
+    }
+    means = pd.DataFrame(columns).groupby(rows.in_one).mean()
+    means.insert(0, "people", np.bincount(rows.in_one))
+    return means.set_axis(pd.Index(rows.groups.names, name="group"))

@@ -1,0 +1,224 @@
+"""What `disparities` returns."""
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from epijax.audits.representational import gaps, inputs
+from epijax.audits.representational.cautions import NEGLIGIBLE_GAP
+from epijax.audits.representational.lfr import fit_lfr
+from epijax.audits.representational.models import (
+    Reader,
+    Rule,
+    log_odds,
+    observed_logits,
+    potential_outcomes,
+)
+from epijax.audits.representational.objective import Correction
+from epijax.errors import InputError
+from epijax.model.domains import NON_NEGATIVE, one_number, whole_number
+from epijax.model.randomness import numpy_generator
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """What a fit needs in order to decide on new rows, and to train the baseline."""
+
+    reader: Reader
+    observed_model: Any
+    outcome_model: Any
+    correction: Correction
+    design: np.ndarray
+    decision: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Disparities:
+    """The result of `disparities`. A gap is group 1's mean outcome minus group 0's.
+
+    Attributes:
+        observed_gap: The gap that the models predict for the observed decision.
+        residual_gap: That for the desired decision. It is fitted, and so flatters.
+        checked_gap: The residual gap again, corrected by the recorded outcomes, and its
+            `standard_error`. Both are NaN if there were none.
+        equal_treatment_gap: The gap if group 1 were decided on as group 0 is.
+        floor: The smallest absolute gap that any rule for deciding could leave.
+        one_group_floor: The same, if group 0's decisions stay as they are.
+        groups: For groups 0 and 1: `people`, the `mean_shift` in log-odds, and the rates of the
+            decision and the outcome before and after.
+        nodes: For each active node: its `weight` w, the share of people in its `reach`, and what
+            it does in `words`.
+        weights: For each node and `term`: the standardised `weight`, and the `coefficient` in
+            the feature's own units. The node adds sign(w) * max(0, sum of coefficient * term).
+        size: B, the sum of the absolute weights; `loss` is a * A + b * B.
+        start_losses: Each random start's final loss, on the `searched_rows`.
+        agreeing_starts: How many came within 2% of the best.
+        cautions: The reasons to doubt the fit, each with a remedy.
+    """
+
+    observed_gap: float
+    residual_gap: float
+    checked_gap: float
+    standard_error: float
+    equal_treatment_gap: float
+    floor: float
+    one_group_floor: float
+    groups: pd.DataFrame
+    nodes: pd.DataFrame
+    weights: pd.DataFrame
+    size: float
+    loss: float
+    start_losses: np.ndarray
+    agreeing_starts: int
+    searched_rows: int
+    cautions: tuple[str, ...]
+    _parts: Parts
+
+    @property
+    def no_change(self) -> bool:
+        """Whether leaving the decision alone has the lowest loss."""
+        return self.nodes.empty
+
+    @property
+    def infeasible(self) -> bool:
+        """Whether no rule for deciding can close the gap."""
+        return self.floor > 0
+
+    @property
+    def one_group_suffices(self) -> bool:
+        """Whether changing only group 1's decisions can close the gap."""
+        return self.one_group_floor == 0
+
+    @property
+    def trusted(self) -> bool:
+        """Whether there are no cautions. No check can reveal an unrecorded confounder."""
+        return not self.cautions
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The gaps, a row each."""
+        names = ["observed_gap", "equal_treatment_gap", "residual_gap", "checked_gap"]
+        names += ["standard_error", "floor", "one_group_floor"]
+        values = pd.Series({name: getattr(self, name) for name in names}, name="value")
+        return values.dropna().rename_axis("figure").to_frame()
+
+    @property
+    def description(self) -> str:
+        """The correction and what it achieves, a sentence or two per line."""
+        zero, one = self.groups.index
+        lines = list(self.nodes["words"]) or ["The lowest loss comes from changing nothing."]
+        change = f"goes from {self.observed_gap:+.3f} to {round(self.residual_gap, 3) + 0:+.3f}"
+        if self.no_change:
+            change = f"stays at {self.observed_gap:+.3f}"
+        lines.append(f"The predicted gap in outcomes, [{one}] minus [{zero}], {change}.")
+        if self.infeasible:
+            lines.append(f"Zero disparity is infeasible: no rule leaves under {self.floor:.3g}.")
+        elif not self.one_group_suffices:
+            lines.append(f"Changing only the decisions on {one} cannot close it.")
+        if abs(self.residual_gap) > self.floor + NEGLIGIBLE_GAP:
+            lines.append("A larger correction could narrow it further: lower the sparsity.")
+        return "\n".join(lines)
+
+    def observed(self, features: Any, group: Any) -> np.ndarray:
+        """Each row's probability of decision 1 as it is now taken, of shape (rows,)."""
+        rows = self._parts.reader(features, group)
+        return expit(observed_logits(self._parts.observed_model, rows))
+
+    def desired(self, features: Any, group: Any) -> np.ndarray:
+        """Each row's probability of decision 1 after the correction, of shape (rows,)."""
+        rows = self._parts.reader(features, group)
+        logits = observed_logits(self._parts.observed_model, rows)
+        return expit(logits + self._parts.correction.shift(rows.design))
+
+    def shift(self, features: Any, group: Any) -> np.ndarray:
+        """What the correction adds to each row's log-odds, of shape (rows,)."""
+        return self._parts.correction.shift(self._parts.reader(features, group).design)
+
+    def lfr(self, *, prototypes: int = 5, parity: float = 1.0, random_seed: Any = 0) -> Rule:
+        """Train Learning Fair Representations on the same rows, as a baseline for `evaluate`.
+
+        It equalises decisions, with weight `parity`, and never sees the outcome. Returns a
+        function like `desired`.
+        """
+        parts = self._parts
+        options = (
+            whole_number("prototypes", prototypes, 2),
+            one_number("parity", parity, NON_NEGATIVE),
+            numpy_generator(random_seed),
+        )
+        return fit_lfr(parts.reader, parts.design, parts.decision, *options)
+
+    def evaluate(
+        self,
+        features: Any,
+        group: Any,
+        decision: Any,
+        outcome: Any = None,
+        *,
+        outcome_model: Any = None,
+        rules: Mapping[str, Rule] | None = None,
+    ) -> pd.DataFrame:
+        """Score the observed and desired decisions, and any other `rules`, best on held-out rows.
+
+        Args:
+            outcome: If given, the table also has a `checked_gap` and its `standard_error`.
+            outcome_model: Scores the gap in place of the fit's own; the true one, if known.
+            rules: Functions like `desired`, by name.
+
+        Returns:
+            A row per rule Q: the signed `gap`; its absolute value, the `disparity`; the
+            `accuracy` of Q > 0.5 against the decision; and `consistency`, the variance of
+            logit(Q) - z within groups, for which lower is better.
+        """
+        parts, rules = self._parts, rules or {}
+        if not isinstance(rules, Mapping) or {"observed", "desired"} & set(rules):
+            raise InputError(
+                "rules must map names other than 'observed' and 'desired' to functions. Give it "
+                "as in {'lfr': fit.lfr()}."
+            )
+        rows = parts.reader(features, group)
+        in_one = rows.in_one
+        if in_one.all() or not in_one.any():
+            raise InputError("group is the same in every row. Give rows of both groups.")
+        decision = inputs.decisions(decision, features, len(rows))
+        if outcome is not None:
+            outcome = inputs.shares("outcome", outcome, features, len(rows))
+        model = parts.outcome_model if outcome_model is None else outcome_model
+        outcomes = potential_outcomes(model, rows)
+        logits = observed_logits(parts.observed_model, rows)
+        shifts = {"observed": np.zeros(len(rows)), "desired": parts.correction.shift(rows.design)}
+        for name, rule in rules.items():
+            shifts[name] = log_odds(rows.ask(f"rules[{name!r}]", rule)) - logits
+        scores = {}
+        for name, shift in shifts.items():
+            chance = expit(logits + shift)
+            gap = gaps.contrast(in_one) @ gaps.expected(outcomes, chance)
+            scores[name] = {
+                "gap": gap,
+                "disparity": abs(gap),
+                "accuracy": np.mean((logits + shift > 0) == decision),
+                "consistency": gaps.within_group_variance(in_one, shift),
+            }
+            if outcome is not None:
+                found = gaps.checked_gap(in_one, outcomes, expit(logits), chance, decision, outcome)
+                scores[name] |= zip(("checked_gap", "standard_error"), found, strict=True)
+        return pd.DataFrame.from_dict(scores, orient="index").rename_axis("rule")
+
+    def _lines(self) -> list[str]:
+        return [*self.description.split("\n"), *(f"Caution: {text}" for text in self.cautions)]
+
+    def __repr__(self) -> str:
+        tables = (table.round(4).add(0).to_string() for table in (self.table, self.groups))
+        return "\n\n".join(["\n".join(self._lines()), *tables])
+
+    def _repr_html_(self) -> str:
+        words = "".join(f"<p>{html.escape(line)}</p>" for line in self._lines())
+        tables = [self.table, self.groups, *[self.weights] * (not self.no_change)]
+        body = "".join(table.to_html(float_format="{:.4g}".format) for table in tables)
+        # The classes stop Jupyter from reading a name between dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{body}</div>'

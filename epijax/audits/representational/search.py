@@ -1,0 +1,87 @@
+"""The search for the correction with the lowest loss."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.audits.representational.adam import descend, magnitude
+from epijax.audits.representational.models import CONSTANT, GROUP
+from epijax.audits.representational.objective import Correction, Objective
+from epijax.audits.representational.refining import refine
+
+SEARCH_ROWS = 3000
+_FINALISTS = 4
+_RATE, _RAMP = 0.03, 0.2
+
+
+class Found(NamedTuple):
+    correction: Correction
+    start_losses: np.ndarray  # on the rows searched
+    agreeing_starts: int
+
+
+def search(
+    objective: Objective, nodes: int, starts: int, iterations: int, generator: np.random.Generator
+) -> Found:
+    """Descend from random starts on a sample of the rows, and finish the best on all of them.
+
+    No change, and a plain shift of either group, compete too.
+    """
+    sample = objective.sample(SEARCH_ROWS, generator)
+    width = sample.design.shape[1]
+    inner = generator.normal(0, 0.5, (starts, nodes, width))
+    inner[..., CONSTANT] = 0.1
+    start = generator.normal(0, 0.5, (starts, nodes)), inner
+    arrays = sample.design, sample.logits, sample.leverage, sample.offset, sample.sparsity
+    outer, inner = (np.asarray(part, float) for part in _descend(start, *arrays, iterations))
+    ends = [
+        refine(sample, Correction(np.sign(w), np.abs(w)[:, None] * v))
+        for w, v in zip(outer, inner, strict=True)
+    ]
+    losses = np.array([sample.loss(end) for end in ends])
+
+    simple = [Correction(np.zeros(0), np.zeros((0, width))), *_plain_shifts(sample)]
+    lowest = min(losses.min(), *map(sample.loss, simple))
+    _, distinct = np.unique(losses.round(5), return_index=True)
+    finalists = [refine(objective, c) for c in (*simple, *(ends[i] for i in distinct[:_FINALISTS]))]
+    # Of equal losses the first wins, and the simple corrections come first.
+    best = min(finalists, key=lambda correction: round(objective.loss(correction), 9))
+    return Found(best, losses, int((losses <= 1.02 * lowest + 1e-9).sum()))
+
+
+def _plain_shifts(objective: Objective) -> list[Correction]:
+    """For each group, the best constant shift of that group alone."""
+    group_zero, group_one = np.zeros((2, 1, objective.design.shape[1]))
+    group_one[0, GROUP] = 1
+    group_zero[0, [CONSTANT, GROUP]] = 1, -1
+    sizes = np.geomspace(0.01, 30, 40)
+    grids = (
+        [Correction(np.array([sign]), size * slopes) for sign in (-1.0, 1.0) for size in sizes]
+        for slopes in (group_one, group_zero)
+    )
+    return [refine(objective, min(grid, key=objective.loss)) for grid in grids]
+
+
+@partial(jax.jit, static_argnames="steps")
+def _descend(
+    start: tuple[jax.Array, jax.Array],
+    design: jax.Array,
+    logits: jax.Array,
+    leverage: jax.Array,
+    offset: jax.Array,
+    sparsity: jax.Array,
+    steps: int,
+) -> tuple[jax.Array, jax.Array]:
+    def loss(weights: tuple[jax.Array, jax.Array], step: jax.Array) -> jax.Array:
+        outer, inner = weights
+        shift = outer @ jax.nn.relu(inner @ design.T)
+        gap = offset + leverage @ jax.nn.sigmoid(logits + shift)
+        # No change is always a local minimum, so the penalty waits until the gap has closed.
+        ramp = jnp.minimum(step / (_RAMP * steps), 1)
+        size = magnitude(outer).sum() + magnitude(inner).sum()
+        return (1 - sparsity) * magnitude(gap) + ramp * sparsity * size
+
+    return descend(jax.vmap(loss, in_axes=(0, None)), start, steps, _RATE)
