@@ -50,6 +50,15 @@ def about_overlap(observed: np.ndarray, desired: np.ndarray) -> Iterator[str]:
         )
 
 
+def about_certainty(observed: np.ndarray) -> Iterator[str]:
+    """Whether the decision follows a fixed rule, which no small shift in log-odds can move."""
+    if (share := np.mean(np.minimum(observed, 1 - observed) < _RARE)) > 0.8:
+        yield (
+            f"The decision is all but certain for {share:.0%} of the rows, so a small correction "
+            "moves few of them. Leave out any feature that was recorded after the decision."
+        )
+
+
 def about_decisions(
     in_one: np.ndarray, observed: np.ndarray, decision: np.ndarray, names: list[str]
 ) -> Iterator[str]:

@@ -28,7 +28,7 @@ class Encoding:
     """Numbers are standardised. Each category is a 0/1 indicator, as the group is."""
 
     levels: dict[str, list[Any] | None]  # None for a feature that holds numbers
-    fillers: dict[str, float]  # the features with missing values, and what stands in for a number
+    fillers: dict[str, float]  # what stands in for a missing number; empty if none may be missing
     terms: tuple[Term, ...]
 
     def __call__(self, features: Any) -> np.ndarray:
@@ -96,7 +96,7 @@ def learn_encoding(table: pd.DataFrame, missing: str) -> Encoding:
                 f"{_row(column, column.isna())}. Fill or drop them, or give missing='indicate' "
                 "to make absence a category."
             )
-        if column.hasnans:
+        if missing == "indicate":  # for every feature, since new rows may lack any
             fillers[name] = float(column.median()) if known is None else np.nan
             labels.append((f"{name} is missing", True))
     terms = []
@@ -152,8 +152,8 @@ def _values(
         absent, known = column.isna().to_numpy(), levels[name]
         if absent.any() and name not in fillers:
             raise InputError(
-                f"Feature {name!r} is missing at {_row(column, absent)}, but never was in the "
-                "rows of the fit. Fill it in."
+                f"Feature {name!r} is missing at {_row(column, absent)}. Fill it in, or fit with "
+                "missing='indicate'."
             )
         if known is None:
             blocks.append(np.where(absent, fillers.get(name, 0), _numbers(name, column))[:, None])

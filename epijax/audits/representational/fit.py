@@ -71,9 +71,10 @@ def disparities(
     ...     observed_model=lambda x, s: expit(-0.5 + 0.5 * x + s),
     ...     outcome_model=lambda x, s, h: 0.2 + 0.6 * h,
     ... )
-    >>> print(fit.description)
-    For group = 1, lower the log-odds of the decision by 1 (odds times 0.368).
-    The predicted gap in outcomes, [group = 1] minus [group = 0], goes from +0.139 to +0.000.
+    >>> fit.nodes["words"][1]
+    'For group = 1, lower the log-odds of the decision by 1 (odds times 0.368).'
+    >>> round(fit.observed_gap, 3), fit.desired(x, s).round(3).tolist()
+    (0.139, [0.269, 0.5, 0.269, 0.5])
     """
     sparsity, hidden = (
         one_number("sparsity", sparsity, _SPARSITY),
@@ -112,6 +113,7 @@ def disparities(
     before, after = expit(logits), expit(logits + shift)
     doubts = [
         *cautions.about_the_table(table, {"group": in_one, **learned}, groups.names),
+        *cautions.about_certainty(before),
         *cautions.about_decisions(in_one, before, decision, groups.names),
         *cautions.about_search(agreeing, starts),
     ]

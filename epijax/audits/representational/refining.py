@@ -12,11 +12,15 @@ _ITERATIONS = 40
 
 
 def refine(objective: Objective, rough: Correction) -> Correction:
-    """Prune, and then minimise the loss over the weights that are left. It never gets worse."""
-    start = rough.pruned(objective.design)
-    if not len(start.signs):
-        return start
-    return min(start, _solve(objective, start).pruned(objective.design), key=objective.loss)
+    """Prune, and then minimise the loss over the weights that are left."""
+    best = rough.pruned(objective.design)
+    while len(best.signs):
+        start = best
+        best = min(start, _solve(objective, start).pruned(objective.design), key=objective.loss)
+        # A vanishing node has a steep penalty, which stalls the solver, so go again without it.
+        if np.count_nonzero(best.slopes) == np.count_nonzero(start.slopes):
+            break
+    return best
 
 
 def _solve(objective: Objective, start: Correction) -> Correction:

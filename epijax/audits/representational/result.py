@@ -116,6 +116,12 @@ class Disparities:
         if self.no_change:
             change = f"stays at {self.observed_gap:+.3f}"
         lines.append(f"The predicted gap in outcomes, [{one}] minus [{zero}], {change}.")
+        if not self.no_change:
+            rates = [
+                f"from {row.outcome_before:.3f} to {row.outcome_after:.3f} for {row.Index}"
+                for row in self.groups.itertuples()
+            ]
+            lines.append(f"The outcome's rate goes {rates[0]}, and {rates[1]}.")
         if self.infeasible:
             lines.append(f"Zero disparity is infeasible: no rule leaves under {self.floor:.3g}.")
         elif not self.one_group_suffices:

@@ -1,0 +1,204 @@
+"""A file of decisions, as the features, group, decision and outcome of a disparities audit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from epijax.errors import InputError, listing, suggest, warn
+from epijax.io.decision_columns import Column, Columns, long_columns, wide_columns
+from epijax.io.tables import read_table
+
+_TRUTH = {"0": 0.0, "1": 1.0, "no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What each column is for. The first three are COLUMN or COLUMN=VALUE."""
+
+    group: str
+    decision: str
+    outcome: str
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    id: str | None = None
+    long: str | None = None
+    indicate_missing: bool = False
+    drop_incomplete: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """A row per decision. The index is the row in the file; in a long one, the person's first."""
+
+    features: pd.DataFrame
+    group: pd.Series
+    decision: pd.Series
+    outcome: pd.Series
+    ids: pd.Series | None
+    group_one: str
+    dropped: list[int]
+
+    @property
+    def columns(self) -> tuple[pd.DataFrame, pd.Series, pd.Series, pd.Series]:
+        return self.features, self.group, self.decision, self.outcome
+
+    def take(self, kept: np.ndarray) -> "Decisions":
+        parts = {name: getattr(self, name) for name in ("features", "group", "decision", "outcome")}
+        ids = None if self.ids is None else self.ids[kept]
+        return replace(self, ids=ids, **{name: part[kept] for name, part in parts.items()})
+
+
+def read_decisions(path: Path, layout: Layout) -> Decisions:
+    """Every row of the file is used, refused, or listed in `dropped`."""
+    table = read_table(path, "Check the path.")
+    if not len(table):
+        raise InputError(f"{table.name} has only a header. Give it a row for each decision.")
+    columns = (
+        long_columns(table, layout.id, layout.long)
+        if layout.long
+        else wide_columns(table, layout.id)
+    )
+    roles = [
+        columns.choose(getattr(layout, role), f"--{role}")
+        for role in ("group", "decision", "outcome")
+    ]
+    (group, one), (decision, yes), (outcome, good) = roles
+    features = _features(columns, layout, [column.name for column, _ in roles])
+    categorical = {columns.find(name, "--categorical").name for name in layout.categorical}
+    _check_outcomes_of_both_decisions(decision, outcome)
+    needed = [group, decision, outcome, *(() if layout.indicate_missing else features)]
+    kept = _complete(needed, layout.drop_incomplete)
+
+    index = pd.Index(columns.rows[kept], name="row")
+    labels, group_one = _labels(group.take(kept), one)
+    values = {c.name: _feature(c.take(kept), c.name in categorical) for c in features}
+    return Decisions(
+        features=pd.DataFrame(values, index),
+        group=pd.Series(labels, index, name=group.name),
+        decision=_binary(decision.take(kept), yes, "--decision", index),
+        outcome=_binary(outcome.take(kept), good, "--outcome", index),
+        ids=None if columns.ids is None else pd.Series(columns.ids[kept], index),
+        group_one=group_one,
+        dropped=columns.rows[~kept].tolist(),
+    )
+
+
+def _features(columns: Columns, layout: Layout, roles: list[str]) -> list[Column]:
+    if len(set(roles)) < len(roles):
+        raise InputError("--group, --decision and --outcome share a column. Give each its own.")
+    if layout.features and layout.ignore:
+        raise InputError("--feature and --ignore both choose the features. Give only one.")
+    ignored = {columns.find(name, "--ignore").name for name in layout.ignore}
+    others = [name for name in columns.names if name not in {*roles, *ignored}]
+    found = {c.name: c for c in (columns.find(n, "--feature") for n in layout.features or others)}
+    if repeated := [name for name in found if name in roles]:
+        raise InputError(
+            f"--feature {repeated[0]} is the group, decision or outcome. Leave it out."
+        )
+    return list(found.values())
+
+
+def _check_outcomes_of_both_decisions(decision: Column, outcome: Column) -> None:
+    """Dropping such rows would leave nothing to say what that decision leads to."""
+    unknown = pd.Series(outcome.missing).groupby(decision.cells).all()
+    for value in unknown.index[unknown & ~unknown.all()]:
+        if not decision.missing[decision.cells == value].any():
+            raise InputError(
+                f"{outcome.table.name}: {outcome.name!r} is missing wherever {decision.name!r} is "
+                f"{value!r}, so that decision's effect cannot be learned. Fill in what happens "
+                "then, such as 0 for a loan that was never made."
+            )
+
+
+def _complete(needed: list[Column], drop: bool) -> np.ndarray:
+    """Which rows have a value in each column. The first three cannot do without one."""
+    counts = {column.name: int(column.missing.sum()) for column in needed if column.missing.any()}
+    tally = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    for place, column in enumerate(needed):
+        if column.missing.any() and not drop:
+            other = ", or --indicate-missing to make absence a category" if place > 2 else ""
+            raise InputError(
+                f"{column.place(column.missing.argmax())} has no value (missing in all: {tally}). "
+                f"Fill them in, or add --drop-incomplete to leave those rows out{other}."
+            )
+    kept = ~np.any([column.missing for column in needed], axis=0)
+    if not kept.any():
+        raise InputError(f"No row is complete (missing: {tally}). Use --ignore on empty columns.")
+    if not kept.all():
+        warn(f"Left out {(~kept).sum():,} of {len(kept):,} rows as incomplete (missing: {tally}).")
+    return kept
+
+
+def _matching(column: Column, value: str, flag: str) -> np.ndarray:
+    """Which rows hold the value, in any letter case."""
+    texts, wanted = column.normalised, Column.normalise(value)
+    if wanted not in texts:
+        raise InputError(
+            f"{flag}: no row of {column.table.name} has {value!r} in {column.name!r}. "
+            f"{suggest(value, dict.fromkeys(column.cells))}"
+        )
+    if len(others := pd.unique(texts[texts != wanted])) > 1:
+        warn(f"{flag} compares {value!r} with all of these as one: {listing(others)}.")
+    return texts == wanted
+
+
+def _labels(column: Column, value: str | None) -> tuple[np.ndarray, str]:
+    """The two groups' labels for each row, and that of group 1."""
+    distinct = pd.unique(column.normalised)
+    place = f"{column.table.name}, column {column.name!r},"
+    if len(distinct) == 1:
+        raise InputError(f"{place} is {column.cells[0]!r} in every row. Give rows of two groups.")
+    if value is None and len(distinct) > 2:
+        raise InputError(
+            f"{place} has {len(distinct):,} values: {listing(distinct, 6)}. Compare one with the "
+            f"rest, as in --group {column.name}={distinct[0]}."
+        )
+    if value is None:
+        numbers = pd.to_numeric(distinct, errors="coerce")
+        value = max(distinct) if np.isnan(numbers).any() else distinct[numbers.argmax()]
+    in_one = _matching(column, value, "--group")
+    one = column.cells[in_one][0]
+    zero = column.cells[~in_one][0] if len(distinct) == 2 else f"not {one}"
+    return np.where(in_one, one, zero).astype(object), one
+
+
+def _binary(column: Column, value: str | None, flag: str, index: pd.Index) -> pd.Series:
+    if value is not None:
+        values = _matching(column, value, flag).astype(float)
+        return pd.Series(values, index, name=f"{column.name} = {value}")
+    values = np.array([_TRUTH.get(text, np.nan) for text in column.normalised])
+    if flag == "--outcome":  # it may be a probability
+        values = np.where(np.isnan(values), column.numbers, values)
+    if (faulty := ~((values >= 0) & (values <= 1))).any():
+        at = int(faulty.argmax())
+        raise InputError(
+            f"{column.place(at)} holds {column.cells[at]!r}, but {flag} must be binary: 0 or 1, "
+            f"no or yes, false or true. Or name the value that counts as 1, as in {flag} "
+            f"{column.name}={column.cells[at]}."
+        )
+    return pd.Series(values, index, name=column.name)
+
+
+def _feature(column: Column, categorical: bool) -> np.ndarray | pd.Categorical:
+    """Numbers if most cells are, and otherwise categories."""
+    present = ~column.missing
+    if not (categorical or column.is_labelled):
+        numbers = column.numbers
+        if np.isfinite(numbers).sum() > present.sum() / 2:
+            if (faulty := present & ~np.isfinite(numbers)).any():
+                at = int(faulty.argmax())
+                raise InputError(
+                    f"{column.place(at)} holds {column.cells[at]!r}, but most of the column is "
+                    f"numbers. Correct it, blank it, or add --categorical {column.name}."
+                )
+            if len(numbers) > 50 and (np.diff(np.sort(numbers)) == 1).all():
+                warn(f"Feature {column.name!r} numbers the rows. If it is an id, give it as --id.")
+            return numbers
+    levels = pd.Series(pd.unique(column.cells[present]), dtype=object)
+    if len(alike := levels[levels.str.casefold().duplicated(keep=False)]):
+        warn(f"Feature {column.name!r} has separate categories {listing(alike)}. Are they one?")
+    return pd.Categorical(np.where(present, column.cells, None))

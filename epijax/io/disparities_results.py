@@ -1,0 +1,79 @@
+"""The summary and tables of `epijax audit disparities`."""
+
+import dataclasses
+import json
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from epijax._version import __version__
+from epijax.audits.representational.result import Disparities
+from epijax.io.decisions import Decisions
+from epijax.io.output import _plain, as_csv
+
+FORMAT_VERSION = 1
+_VERDICTS = "no_change", "infeasible", "one_group_suffices", "trusted", "description"
+
+
+def kinds_of(features: pd.DataFrame) -> dict[str, list[str]]:
+    """The features that were read as numbers, and those read as categories."""
+    return {
+        "numbers": list(features.select_dtypes("number")),
+        "categories": list(features.select_dtypes(exclude="number")),
+    }
+
+
+def summary_json(
+    fit: Disparities,
+    scores: pd.DataFrame,
+    decisions: Decisions,
+    held_out: np.ndarray,
+    settings: Mapping[str, Any],
+) -> str:
+    """The figures, with the settings and versions to repeat them. What is not finite is null."""
+    figures = [field.name for field in dataclasses.fields(fit) if not field.name.startswith("_")]
+    packages = "jax", "jaxlib", "numpy", "optax", "scipy"
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "fitted_rows": (~held_out).sum(),
+        "held_out_rows": held_out.sum(),
+        "dropped_rows": decisions.dropped,
+        "features": kinds_of(decisions.features),
+        **{name: getattr(fit, name) for name in (*figures, *_VERDICTS)},
+        "scores": scores,
+        "settings": dict(settings),
+        "precision": str(jax.numpy.result_type(float)),
+        "device": jax.devices()[0].device_kind,
+        "versions": {
+            "epijax": __version__,
+            "python": platform.python_version(),
+            **{package: version(package) for package in packages},
+        },
+    }
+    return json.dumps(_plain(summary), indent=2, allow_nan=False) + "\n"
+
+
+def correction_csv(fit: Disparities) -> str:
+    """A row per node and term, with the sign of the node's shift."""
+    signs = np.sign(fit.nodes["weight"]).astype(int).rename("sign")
+    return as_csv(fit.weights.join(signs, on="node")[["node", "sign", *fit.weights.columns[1:]]])
+
+
+def desired_csv(fit: Disparities, decisions: Decisions, held_out: np.ndarray) -> str:
+    """A row per decision, with its probability before and after the correction."""
+    people = decisions.features, decisions.group
+    columns = {
+        **({} if decisions.ids is None else {"id": decisions.ids}),
+        "group": decisions.group,
+        "decision": decisions.decision.astype(int),
+        "held_out": held_out.astype(int),
+        "observed": fit.observed(*people),
+        "desired": fit.desired(*people),
+        "shift": fit.shift(*people),
+    }
+    return as_csv(pd.DataFrame(columns).reset_index())
