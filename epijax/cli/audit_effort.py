@@ -1,0 +1,201 @@
+"""`epijax audit effort`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from epijax.audits.effort_aware import audit
+from epijax.cli import common
+from epijax.cli.common import option
+from epijax.errors import InputError
+from epijax.io import effort_results
+from epijax.io.panels import PanelColumns, read_panel
+from epijax.report import effort_figure, effort_screen, plots
+from epijax.report.sections import print_sections
+
+_PLOT = "effort.png"
+
+
+def effort(
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A long or a wide table.")],
+    scores: Annotated[
+        list[str], option("--score", "COLUMN", "A model's scores, in [0, 1]. Repeatable.")
+    ],
+    unit: Annotated[
+        float, option("--unit", "X", "A large change per period, in the feature's units.")
+    ],
+    aggregate_unit: Annotated[
+        float, option("--aggregate-unit", "X", "A large total over all periods.")
+    ],
+    groups: Annotated[
+        list[str] | None, option("--group", "COLUMN", "The groups. Repeat it for intersections.")
+    ] = None,
+    inertia: Annotated[
+        str | None, option("--inertia", "COLUMN", "Inertia in [0, 1]: a column, or one number.")
+    ] = None,
+    rates: Annotated[
+        list[str] | None,
+        option("--rate", "GROUP=RATE", "Or inertia as rate / largest rate. One for each group."),
+    ] = None,
+    id_column: Annotated[str | None, option("--id", "COLUMN", "Who each row is about.")] = None,
+    period: Annotated[str | None, option("--period", "COLUMN", "Long table: the time.")] = None,
+    feature: Annotated[
+        str | None, option("--feature", "COLUMN", "Long table: what shows effort, such as income.")
+    ] = None,
+    history: Annotated[
+        list[str] | None,
+        option("--history", "A,B,C", "Wide table: the feature's columns, oldest first."),
+    ] = None,
+    people: Annotated[
+        Path | None, option("--people", "TABLE", "Scores, groups or inertia by id, if kept apart.")
+    ] = None,
+    use_last: Annotated[
+        bool,
+        typer.Option(
+            "--use-last", help="Long table: use the scores, groups and inertia of the last period."
+        ),
+    ] = False,
+    drop_incomplete: Annotated[
+        bool, typer.Option("--drop-incomplete", help="Leave out people with a gap, and list them.")
+    ] = False,
+    undesirable: Annotated[
+        bool, typer.Option("--undesirable", help="Effort makes the feature fall, as with arrests.")
+    ] = False,
+    include_first: Annotated[
+        bool, typer.Option("--include-first", help="Measure acceleration from the first period.")
+    ] = False,
+    alpha: Annotated[float, option("--alpha", "X", "The weight on effort.")] = audit.ALPHA,
+    bins: Annotated[int, option("--bins", "N", "Equal bins of effort.")] = 10,
+    min_count: Annotated[
+        int, option("--min-count", "N", "The fewest with which a group counts in a bin.")
+    ] = 10,
+    individual_inertia: Annotated[
+        str | None, option("--individual-inertia", "COLUMN", "Each person's own, as a check.")
+    ] = None,
+    no_checks: Annotated[
+        bool, typer.Option("--no-checks", help="Vary no inertia or alpha, and give no intervals.")
+    ] = False,
+    permutations: Annotated[int, option("--permutations", "N", "Of inertia.")] = 200,
+    bootstrap: Annotated[int, option("--bootstrap", "N", "Resamples of people.")] = 1000,
+    sample_above: Annotated[
+        int, option("--sample-above", "PEOPLE", "Above this, the random checks sample pairs.")
+    ] = 10_000,
+    random_seed: Annotated[int, option("--random-seed", "N", "For all random draws.")] = 0,
+    out: common.Out = None,
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Ask whether people who made similar effort get similar scores, and rank the models.
+
+    A long table has a row per person and period: give --id, --period and --feature. A wide table
+    has a row per person: give --history.
+    """
+    with common.plain_messages():
+        groups, columns = groups or [], _columns(history or [])
+        _check_shape(id_column, period, feature, columns, people, use_last)
+        for flag, names in ("--score", scores), ("--group", groups), ("--history", columns):
+            if len(set(names)) < len(names):
+                raise InputError(f"{flag} names a column twice. Give each once.")
+        source = _inertia(inertia, rates, groups)
+        fractions = dict.fromkeys(scores, "--score")
+        for flag, column in (
+            ("--inertia", source.get("inertia")),
+            ("--individual-inertia", individual_inertia),
+        ):
+            if isinstance(column, str):
+                fractions[column] = flag
+        common.check_out(out, [*effort_results.FILES, _PLOT], overwrite)
+
+        layout = PanelColumns(
+            id_column,
+            period,
+            feature,
+            columns,
+            fractions,
+            groups,
+            people,
+            use_last,
+            drop_incomplete,
+        )
+        panel = read_panel(table, layout)
+        by_person = {**source, "individual_inertia": individual_inertia}
+        found = audit.effort(
+            panel.history,
+            panel.fractions[scores],
+            panel.groups,
+            **{
+                name: panel.fractions[value] if isinstance(value, str) else value
+                for name, value in by_person.items()
+            },
+            unit=unit,
+            aggregate_unit=aggregate_unit,
+            undesirable=undesirable,
+            include_first=include_first,
+            alpha=alpha,
+            bins=bins,
+            min_count=min_count,
+            checks=not no_checks,
+            permutations=permutations,
+            bootstrap=bootstrap,
+            sample_above=sample_above,
+            random_seed=random_seed,
+            progress=common.shows_progress(),
+        )
+
+        options = {"inertia": None, "rates": None, **by_person, "random_seed": random_seed}
+        summary = effort_results.summary_json(found, panel, table, layout, options)
+        if out is not None:
+            files = effort_results.files(found, panel, summary)
+            common.save(out, files | {_PLOT: plots.png(effort_figure.overview(found))})
+        if as_json:
+            typer.echo(summary, nl=False)
+        else:
+            title = effort_screen.title(found, table.name, len(panel.left_out))
+            print_sections(common.console(), title, effort_screen.sections(found))
+
+
+def _columns(history: Sequence[str]) -> list[str]:
+    """One list is split at its commas. Given one by one, names may hold commas."""
+    return [name.strip() for name in history[0].split(",")] if len(history) == 1 else [*history]
+
+
+def _check_shape(
+    id_column: str | None,
+    period: str | None,
+    feature: str | None,
+    history: Sequence[str],
+    people: Path | None,
+    use_last: bool,
+) -> None:
+    is_long = id_column and period and feature and not history
+    is_wide = history and not (period or feature or use_last)
+    if not (is_long or is_wide):
+        raise InputError(
+            "Give --id, --period and --feature (and perhaps --use-last) for a table with a row per "
+            "person and period, or else --history for one with a row per person."
+        )
+    if is_wide and len(history) < 3:
+        raise InputError(
+            f"--history names {len(history)} column(s). Give at least three, as in y1,y2,y3."
+        )
+    if people is not None and id_column is None:
+        raise InputError("--people is matched by id. Add --id.")
+
+
+def _inertia(inertia: str | None, rates: list[str] | None, groups: list[str]) -> dict[str, Any]:
+    """The argument of `effort` that gives inertia. Text stands for a column."""
+    if (inertia is None) == (not rates):
+        raise InputError(
+            "Give either --inertia COLUMN, or --rate GROUP=RATE for each group. There is no "
+            "default; --inertia 1 treats everyone alike."
+        )
+    if inertia is None:
+        if not groups:
+            raise InputError("--rate gives inertia by group. Add --group.")
+        return {"rates": common.named_numbers("--rate", rates, "Black=34")}
+    try:
+        return {"inertia": float(inertia)}
+    except ValueError:
+        return {"inertia": inertia}

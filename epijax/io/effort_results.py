@@ -1,0 +1,77 @@
+"""The summary and tables of `epijax audit effort`."""
+
+import dataclasses
+import json
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import pandas as pd
+
+from epijax._version import __version__
+from epijax.audits.effort_aware.result import EffortAudit
+from epijax.io.output import _plain, as_csv
+from epijax.io.panels import Panel, PanelColumns
+
+FORMAT_VERSION = 1
+_SUMMARY = "effort.json"
+_IN_SUMMARY = "models", "differences", "variants", "flags", "bins", "composition", "alphas"
+_TABLES = *_IN_SUMMARY, "people", "left_out"
+FILES = _SUMMARY, *(f"effort_{name}.csv" for name in _TABLES)
+
+
+def summary_json(
+    found: EffortAudit,
+    panel: Panel,
+    table: Path,
+    columns: PanelColumns,
+    options: Mapping[str, Any],
+) -> str:
+    """All but the rows per person, with what it takes to repeat them. Undefined is null."""
+    tables = _tables(found, panel)
+    read = dataclasses.asdict(columns) | {"people": columns.people and str(columns.people)}
+    del read["fractions"]  # the models and the options name them
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "people": len(found.people),
+        "left_out": len(panel.left_out),
+        "periods": list(panel.history.columns),
+        "coverage": found.coverage,
+        "stable": found.stable,
+        "ranking_stable": found.ranking_stable,
+        "sampled_pairs": found.sampled_pairs,
+        "notes": found.notes,
+        **{name: tables[name] for name in _IN_SUMMARY},
+        "settings": {"table": str(table), **read, **options, **found.settings},
+        "precision": str(jnp.result_type(float)),
+        "device": jax.devices()[0].device_kind,
+        "versions": {
+            "epijax": __version__,
+            "python": platform.python_version(),
+            **{package: version(package) for package in ("jax", "jaxlib", "numpy", "scipy")},
+        },
+    }
+    return json.dumps(_plain(summary), indent=2, allow_nan=False) + "\n"
+
+
+def files(found: EffortAudit, panel: Panel, summary: str) -> dict[str, bytes]:
+    """The summary, and each table as CSV."""
+    texts = [summary, *map(as_csv, _tables(found, panel).values())]
+    return {name: text.encode() for name, text in zip(FILES, texts, strict=True)}
+
+
+def _tables(found: EffortAudit, panel: Panel) -> dict[str, pd.DataFrame]:
+    pairs = [pair or (None, None) for pair in found.table["worst_pair"]]
+    models = found.table.drop(columns="worst_pair").assign(
+        worst_person=[pair[0] for pair in pairs], worst_partner=[pair[1] for pair in pairs]
+    )
+    special = {
+        "models": models,
+        "left_out": pd.DataFrame(panel.left_out.items(), columns=["id", "reason"]),
+    }
+    tables = {name: special[name] if name in special else getattr(found, name) for name in _TABLES}
+    return {name: one.reset_index(drop=one.index.names == [None]) for name, one in tables.items()}
