@@ -1,5 +1,6 @@
 """Apply a study file's selections and per-person values to the table of people."""
 
+import unicodedata
 import zlib
 from typing import Any, NamedTuple
 
@@ -7,11 +8,13 @@ import numpy as np
 from scipy.special import betaincinv
 
 from epijax.errors import InputError, suggest, warn
+from epijax.io.cells import clean, for_each, is_missing
 from epijax.io.settings import Columns, Draw, Selector
-from epijax.io.tables import Table, as_numbers, is_missing
+from epijax.io.tables import Table
 from epijax.model.domains import Domain, checked
 
-_TRUE, _FALSE = {"true", "yes"}, {"false", "no"}
+_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_MOST_WARNINGS = 5
 
 
 class Selected(NamedTuple):
@@ -88,7 +91,7 @@ class Population:
         return self._table
 
     def _listed(self, key: str, given: list[Any]) -> np.ndarray:
-        known, named = set(self.ids), [str(one) for one in given]
+        known, named = set(self.ids), [clean(str(one)) for one in given]
         for one in named:
             if one not in known:
                 raise InputError(
@@ -103,7 +106,7 @@ class Population:
         cells = table.column(selector.column, key)
         if selector.values is not None:
             self._check_values(key, selector.column, selector.values)
-            members = np.any([_matches(cells, value) for value in selector.values], axis=0)
+            members = np.any(_matches(table, selector.column, key, selector.values), axis=0)
         elif (selector.min, selector.max) == (None, None):
             members = _flags(table, selector.column, key)
         else:
@@ -125,33 +128,50 @@ class Population:
     def _check_values(self, key: str, column: str, values: list[Any]) -> None:
         """A misspelling, in the study or in the table, would silently shrink a group."""
         table = self._everyone or self._nodes(key)
-        present = np.unique(table.column(column, key))
-        absent = [value for value in values if not _matches(present, value).any()]
+        cells, matches = table.column(column, key), _matches(table, column, key, values)
+        absent = [value for value, found in zip(values, matches, strict=True) if not found.any()]
         for value in absent:
             message = (
                 f"{key} lists {value!r}, which {table.name} never has in column {column!r}. "
-                f"{suggest(value, filter(None, present))}"
+                f"{suggest(value, sorted(set(cells) - {''}))}"
             )
             if len(absent) == len(values):
                 raise InputError(message)
             warn(message)
-        folded = {value.casefold() for value in values if isinstance(value, str)}
-        for cell in present:
-            if cell.casefold() in folded and cell not in values:
-                warn(f"{key} leaves out {cell!r} in column {column!r}. List it too, if it belongs.")
+        others = ~np.any(matches, axis=0) & ~is_missing(cells)
+        spellings = {_loosely(value) for value in values if isinstance(value, str)}
+        doubtful = for_each(cells, lambda cell: _loosely(cell) in spellings, bool)
+        if all(type(value) in (int, float) for value in values):
+            doubtful = np.isnan(table.numbers_among(column, key))
+        for cell in sorted(set(cells[others & doubtful]))[:_MOST_WARNINGS]:
+            warn(f"{key} leaves out {cell!r} in column {column!r}. List it too, if it belongs.")
 
 
-def _matches(cells: np.ndarray, value: str | float | bool) -> np.ndarray:
-    if isinstance(value, str):
-        return cells == value
-    words = (_TRUE if value else _FALSE) if isinstance(value, bool) else set()
-    return (as_numbers(cells) == value) | np.array([cell.lower() in words for cell in cells], bool)
+def _loosely(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
+
+
+def _matches(table: Table, column: str, key: str, values: list[Any]) -> list[np.ndarray]:
+    """For each value, who has it. Text matches exactly, and numbers by value."""
+    cells = table.column(column, key)
+    has_numbers = not all(isinstance(value, str) for value in values)
+    numbers = table.numbers_among(column, key) if has_numbers else np.full(len(cells), np.nan)
+    truth = for_each(cells, lambda cell: _TRUTH.get(cell.lower(), np.nan), float)
+
+    def having(value: Any) -> np.ndarray:
+        if isinstance(value, str):
+            return cells == clean(value)
+        if isinstance(value, bool):  # Stata's label "no" holds, whatever its number is
+            return np.where(np.isnan(truth), numbers, truth) == value
+        return numbers == value
+
+    return [having(value) for value in values]
 
 
 def _flags(table: Table, column: str, key: str) -> np.ndarray:
     cells = table.column(column, key)
-    flags = _matches(cells, True)
-    if (faults := np.flatnonzero(~(flags | _matches(cells, False) | is_missing(cells)))).size:
+    flags, unflagged = _matches(table, column, key, [True, False])
+    if (faults := np.flatnonzero(~(flags | unflagged | is_missing(cells)))).size:
         raise InputError(
             f"{table.place(faults[0], column)} holds {cells[faults[0]]!r}, but {key} needs 0 or 1. "
             f'To select by value, write {{ column = "{column}", values = [...] }}.'

@@ -1,5 +1,6 @@
 """The keys of a study file, and one clear message for the first that is wrong."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,8 +16,10 @@ from pydantic import (
     model_validator,
 )
 
+from epijax import limits
 from epijax.errors import InputError, suggest
-from epijax.io.tables import read_text
+from epijax.io.files import decode, read_bytes, unix_lines
+from epijax.model.graphs import Direction
 from epijax.model.scenario import PER_PERSON
 
 FORMAT_VERSION = 1
@@ -141,18 +144,42 @@ PerStep = Annotated[
     _one_of("a number, or a list with a number for each step"),
 ]
 
+_Name = Annotated[str, Tag("<text>")]
+_Names = Annotated[list[str], Field(min_length=1), Tag("<list>")]
+_Position = Annotated[int, Field(ge=1), Tag("<number>")]
+_COLUMN = "a column's name, or its number in a file with no header"
+Column = Annotated[_Name | _Position, _one_of(_COLUMN)]
+
 
 class NetworkSection(Section):
     """The files, and what their columns mean."""
 
     edges: str
-    direction: Literal["undirected", "speaker-listener", "listener-speaker"]
+    direction: Direction
     nodes: str | None = None
     id: str = "id"
-    source: str = "source"
-    target: str = "target"
-    weight: str | None = None
-    credibility: str | None = None
+    source: Column = "source"
+    target: Annotated[_Name | _Position | _Names, _one_of(f"{_COLUMN}, or a list")] = "target"
+    weight: Column | None = None
+    credibility: Column | None = None
+    relation: Annotated[_Name | _Names, _one_of("a relation's name, or a list")] | None = None
+    unknown_ids: Literal["refuse", "drop"] | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.source, int) != isinstance(self.target, int):
+            raise ValueError("Give source and target both by name, or both by number.")
+        if isinstance(self.target, list) and (self.weight, self.credibility) != (None, None):
+            raise ValueError("Columns of nominations take no weight or credibility. List the ties.")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(
+                f'There is no encoding {self.encoding!r}. Give one such as "cp1252" or "shift_jis".'
+            ) from None
+        return self
 
 
 class PeopleSection(Section):
@@ -201,6 +228,11 @@ class RunSettings(Section):
     random_seed: Annotated[int, Field(ge=0)] = 0
     parameters: dict[str, float] = Field(default_factory=dict)
 
+    @model_validator(mode="after")
+    def _limit_steps(self) -> Self:
+        limits.STEPS.check(self.steps, "steps")
+        return self
+
 
 class Settings(RunSettings):
     """A whole study file."""
@@ -213,22 +245,40 @@ class Settings(RunSettings):
     policy: PolicySection = PolicySection(kind="none")
     plan: PlanSection | None = None
 
+    @model_validator(mode="after")
+    def _limit_groups(self) -> Self:
+        limits.GROUPS.check(len(self.groups), "[groups]")
+        return self
+
 
 def read_settings(path: Path, overrides: Mapping[str, Any]) -> Settings:
     """Read a study file, and override some of its dotted keys or parameter paths."""
-    try:
-        given = tomllib.loads(read_text(path, "Give the path of a study file."))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    content = read_bytes(path, "Give the path of a study file.", limits.STUDY_BYTES)
+    given = _parse(unix_lines(decode(content, path)), path)
     version = given.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has version {version}, which is newer than epijax. Upgrade it.")
     for key, value in overrides.items():
-        _override(given, key, value)
+        override(given, key, value)
     return validate(Settings, given, f"{path} with --set" if overrides else str(path))
 
 
-def _override(given: dict[str, Any], key: str, value: Any) -> None:
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    # No-break spaces come with text copied from a web page. Inside quotes they may be meant.
+    for attempt in text, text.replace("\xa0", " "):
+        try:
+            return tomllib.loads(attempt)
+        except (ValueError, RecursionError) as error:
+            fault = str(error)
+    number = re.search(r"at line (\d+)", fault)
+    line = text.split("\n")[int(number[1]) - 1].strip() if number else ""
+    remedy = next((hint for sign, hint in _SYNTAX.items() if re.search(sign, line)), "Correct it.")
+    shown = f", in {line[:80]!r}" if line else ""
+    raise InputError(f"{path} is not valid TOML: {fault}{shown}. {remedy}")
+
+
+def override(given: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key or a parameter path, as `--set` does."""
     if "[" in key:
         parts = ["parameters", key]
     else:
@@ -258,6 +308,14 @@ def validate(model: type[T], given: dict[str, Any], source: str) -> T:
     raise InputError(f"{source}: {key} is {fault['input']!r}. {fault['msg']}.")
 
 
+_SYNTAX = {
+    "[\u2018\u2019\u201c\u201d\u201e]": 'Use straight quotation marks (").',
+    r"\\": "Write paths with forward slashes.",
+    r"=\s*-?\d+,\d": "Write numbers with a decimal point.",
+    r"=\s*[^\W\d]": "Put text in quotation marks.",
+    "^```": "Delete that line.",
+    "^[^=]*[,;\t][^=]*$": "If this is a table, write a study file for it with epijax init.",
+}
 _HINTS = {
     "network": "Add a [network] table with edges and direction.",
     "network.edges": 'Name the file of ties, as in edges = "edges.csv".',

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from epijax.errors import InputError, listing, warn
 from epijax.io.columns import Population
-from epijax.io.settings import NetworkSection, PlanSection, Settings, read_settings
-from epijax.io.tables import Table, read_table
+from epijax.io.networks.reading import find_people, read_listed, read_nodes
+from epijax.io.networks.ties import ties_among
+from epijax.io.settings import PlanSection, Settings, read_settings
 from epijax.model.bias import Bias
-from epijax.model.domains import DOMAINS, NON_NEGATIVE, POSITIVE, checked
-from epijax.model.network import distinct_ties
+from epijax.model.domains import DOMAINS, NON_NEGATIVE, POSITIVE
 from epijax.model.paths import set_parameters
 from epijax.model.policies import LQR
-from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario
+from epijax.model.scenario import PER_PERSON, Scenario
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +61,17 @@ def load_study(
     path = Path(path)
     settings = read_settings(path, overrides or {})
     try:
-        return _build(settings, path.parent if data is None else Path(data))
+        return build_study(settings, path.parent if data is None else Path(data))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _build(settings: Settings, folder: Path) -> Study:
+def build_study(settings: Settings, folder: Path) -> Study:
+    """The study that these settings describe, with its files in `folder`."""
     network = settings.network
-    edges = _read(folder / network.edges, "network.edges")
-    everyone = _everyone(network, folder, edges)
+    everyone, listed = find_people(
+        network, read_listed(network, folder), read_nodes(network, folder)
+    )
     kept = np.ones(len(everyone.ids), bool)
     if settings.people.where is not None:
         kept = everyone.select("people.where", settings.people.where).members
@@ -85,7 +86,7 @@ def _build(settings: Settings, folder: Path) -> Study:
         for name in PER_PERSON
     }
     scenario = Scenario.from_edges(
-        **_ties(network, edges, everyone.ids, kept),
+        **ties_among(network, listed, everyone.ids, kept),
         people=len(people.ids),
         labels=people.ids.tolist(),
         seeds=seeds,
@@ -121,10 +122,6 @@ def _money(plan: PlanSection, people: Population) -> dict[str, Any]:
     return money
 
 
-def _read(path: Path, key: str) -> Table:
-    return read_table(path, f"Correct {key}, or name the data's folder with --data.")
-
-
 def _applicable(settings: Settings) -> dict[str, float]:
     """The parameter paths, less those of a policy that has been switched off."""
     if settings.policy.kind != "none":
@@ -133,65 +130,6 @@ def _applicable(settings: Settings) -> dict[str, float]:
     if unused := keys + [path for path in settings.parameters if path.startswith("policy.")]:
         warn(f'Ignored {listing(unused)}, as policy.kind is "none".')
     return {path: value for path, value in settings.parameters.items() if path not in unused}
-
-
-def _everyone(network: NetworkSection, folder: Path, edges: Table) -> Population:
-    """The people in the order of their table, or else of their first tie."""
-    if network.nodes is None:
-        return Population(pd.unique(_ends(network, edges).ravel()), None, None)
-    nodes = _read(folder / network.nodes, "network.nodes")
-    ids = nodes.ids(network.id, "network.id")
-    if (repeats := np.flatnonzero(pd.Index(ids).duplicated())).size:
-        first = nodes.rows[(ids == ids[repeats[0]]).argmax()]
-        raise InputError(
-            f"{nodes.place(repeats[0], network.id)} repeats the id {ids[repeats[0]]!r} of row "
-            f"{first}. Give each person one row."
-        )
-    return Population(ids, nodes, nodes)
-
-
-def _ends(network: NetworkSection, edges: Table) -> np.ndarray:
-    """(rows, 2) the ids of each source and target."""
-    return np.column_stack(
-        [edges.ids(network.source, "network.source"), edges.ids(network.target, "network.target")]
-    )
-
-
-def _ties(
-    network: NetworkSection, edges: Table, ids: np.ndarray, kept: np.ndarray
-) -> dict[str, Any]:
-    """The arguments of `Scenario.from_edges` for the ties among the people kept."""
-    named = _ends(network, edges)
-    ends = pd.Index(ids).get_indexer(named.ravel()).reshape(-1, 2)
-    if (strangers := np.argwhere(ends < 0)).size:
-        row, side = strangers[0]
-        raise InputError(
-            f"{edges.place(row, (network.source, network.target)[side])} names "
-            f"{named[row, side]!r}, who is not in {network.nodes} ({len(strangers):,} such "
-            "cell(s)). Add that person there, or delete the tie."
-        )
-    among = kept[ends].all(axis=1)
-    edges, named, ends = edges.subset(among), named[among], (np.cumsum(kept) - 1)[ends[among]]
-    speakers, listeners = ends.T[::-1] if network.direction == "listener-speaker" else ends.T
-    directed = network.direction != "undirected"
-    values = {
-        name: _tie_values(edges, name, column)
-        for name in PER_TIE
-        if (column := getattr(network, name)) is not None
-    }
-
-    def describe(tie: int) -> str:
-        return f"{tuple(named[tie])!r} in {edges.name}, row {edges.rows[tie]}"
-
-    distinct = distinct_ties(speakers, listeners, values, directed=directed, describe=describe)
-    columns = {"speakers": speakers, "listeners": listeners, **values}
-    return {name: column[distinct] for name, column in columns.items()} | {"directed": directed}
-
-
-def _tie_values(edges: Table, name: str, column: str) -> np.ndarray:
-    key = f"network.{name}"
-    values = edges.numbers(column, key)
-    return checked(key, values, DOMAINS[name], lambda tie: f"in {edges.place(tie, column)}")
 
 
 def _policy(settings: Settings, people: Population) -> LQR | None:

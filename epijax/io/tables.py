@@ -1,58 +1,91 @@
 """Tables read as text, with the row of every cell kept for error messages."""
 
-import csv
-import io
-import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from epijax.errors import InputError, suggest
+from epijax.io import delimited, excel, typed
+from epijax.io.cells import Readings, as_numbers, clean, folded, for_each, is_missing
+from epijax.io.files import decode, read_bytes, suffix
+from epijax.io.grid import Grid
+from epijax.io.layout import split_header
 
-# How spreadsheets, R, pandas and Stata write a missing value. Ids are never read this way.
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+__all__ = ["Table", "as_numbers", "grid_of", "is_missing", "read_content", "read_table", "table_of"]
+
+_OTHER_FORMATS = {
+    (b"\xd0\xcf\x11\xe0",): "an .xls workbook, or one with a password. Save it as .xlsx without",
+    (b"$FL2", b"$FL3"): "an SPSS file. Save it as Stata or CSV",
+    (b"RDX2\n", b"RDX3\n", b"X\n\0\0"): "an R data file. Save it with write.csv",
+    (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip. Unpack it",
+    (b"<?xml", b"<!DOCTYPE", b"<html"): "XML or HTML, and not a table. Save it as CSV",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of text. `rows` numbers them as a spreadsheet does, with the header as row 1."""
+    """Columns of text. `rows` numbers them as a spreadsheet does, or by their line in the file."""
 
     name: str
     header: list[str]
     cells: np.ndarray  # (rows, columns) of str
     rows: np.ndarray
+    unit: str = "row"
+    separator: str = ""  # none in a format whose numbers always have a decimal point
+    decimal: str | None = None  # if the user has said
+    codes: dict[str, dict[str, str]] = field(default_factory=dict)  # behind Stata's labels
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def has(self, column: str) -> bool:
+        """Whether there is such a column, in any letter case."""
+        return bool(self._matches(column))
+
     def column(self, column: str, key: str) -> np.ndarray:
         """The cells of the column that the study's `key` names."""
-        if self.header.count(column) > 1:
+        matches = self._matches(column)
+        if len(matches) > 1:
             raise InputError(f"{self.name} has two columns {column!r}. Rename one.")
-        if column not in self.header:
-            unsplit = len(self.header) == 1 and re.search(r"[;\t| ]", self.header[0])
-            remedy = "Save it with commas between the columns." if unsplit else ""
+        if not matches:
             raise InputError(
                 f"{self.name} has no column {column!r}, which {key} names. "
-                f"{remedy or suggest(column, self.header)}"
+                f"{suggest(column, self.header)}"
             )
-        return self.cells[:, self.header.index(column)]
+        return self.cells[:, matches[0]]
+
+    def coded(self, column: str, key: str) -> np.ndarray:
+        """A column with the numbers behind any value labels."""
+        cells = self.column(column, key)
+        codes = self.codes.get(self.header[self._matches(column)[0]])
+        return cells if codes is None else for_each(cells, codes.__getitem__, object)
 
     def ids(self, column: str, key: str) -> np.ndarray:
         """A column in which no cell is empty."""
-        cells = self.column(column, key)
+        cells = self.coded(column, key)
         if (blank := np.flatnonzero(cells == "")).size:
             raise InputError(
-                f"{self.place(blank[0], column)} is blank. Give an id, or delete the row."
+                f"{self.place(blank[0], column)} is blank. Give an id, or delete the {self.unit}."
             )
         return cells
 
+    def distinct_ids(self, column: str, key: str) -> np.ndarray:
+        """A column in which no cell is empty, or the same as another."""
+        ids = self.ids(column, key)
+        if (repeats := np.flatnonzero(pd.Index(ids, dtype=object).duplicated())).size:
+            first = self.rows[(ids == ids[repeats[0]]).argmax()]
+            raise InputError(
+                f"{self.place(repeats[0], column)} repeats the id {ids[repeats[0]]!r} of "
+                f"{self.unit} {first}. Give each person one {self.unit}."
+            )
+        return ids
+
     def numbers(self, column: str, key: str) -> np.ndarray:
         """A column of numbers, with NaN where one is missing."""
-        cells = self.column(column, key)
-        values = as_numbers(cells)
+        cells, values = self.coded(column, key), self.numbers_among(column, key)
         if (faults := np.flatnonzero(~np.isfinite(values) & ~is_missing(cells))).size:
             raise InputError(
                 f"{self.place(faults[0], column)} holds {cells[faults[0]]!r}, but {key} needs a "
@@ -60,57 +93,97 @@ class Table:
             )
         return values
 
+    def numbers_among(self, column: str, key: str) -> np.ndarray:
+        """Like `numbers`, with NaN for any other text too."""
+        cells = self.coded(column, key)
+        readings = Readings.of(cells)
+        if not self.separator:  # 1.234 is a stored number there, whatever the text beside it
+            stored = abs(readings.point) < abs(readings.comma)
+            readings = Readings(readings.point, np.where(stored, readings.point, readings.comma))
+        decimal = self.decimal or readings.decimal
+        if decimal is None and (ambiguous := np.flatnonzero(readings.ambiguous)).size:
+            decimal = self._decimal_elsewhere(cells[ambiguous])
+            if decimal is None:
+                at = ambiguous[0]
+                raise InputError(
+                    f"{self.place(at, column)} holds {cells[at]!r}, which could be "
+                    f"{readings.point[at]:g} or {readings.comma[at]:g}. Write it with another "
+                    'number of decimals, or in a study give network.decimal = "." or ",".'
+                )
+        return readings.values(decimal)
+
     def place(self, position: int, column: str) -> str:
         """Where a cell is, in words."""
-        return f"{self.name}, row {self.rows[position]}, column {column!r}"
+        return f"{self.name}, {self.unit} {self.rows[position]}, column {column!r}"
 
     def subset(self, kept: np.ndarray) -> "Table":
         """Some of the rows, under their original numbers."""
-        return Table(self.name, self.header, self.cells[kept], self.rows[kept])
+        return replace(self, cells=self.cells[kept], rows=self.rows[kept])
+
+    def _matches(self, column: str) -> list[int]:
+        exact = [at for at, name in enumerate(self.header) if name == clean(column)]
+        wanted = folded(column)
+        return exact or [at for at, name in enumerate(self.header) if folded(name) == wanted]
+
+    def _decimal_elsewhere(self, ambiguous: np.ndarray) -> str | None:
+        """The decimal mark for a column that does not show its own. Thousands are never assumed."""
+        marks = {"," if "," in cell else "." for cell in ambiguous}
+        if marks == {"."} and self.separator == ",":
+            return "."
+        shown = Readings.of(self.cells[:1000].ravel()).decimal
+        if shown is None and self.separator != ";" and marks == {"."}:
+            return "."
+        return shown if marks == {shown} else None
 
 
-def is_missing(cells: np.ndarray) -> np.ndarray:
-    """Which cells are blank, or hold a usual sign for a missing value."""
-    return np.array([cell.lower() in _MISSING for cell in cells], bool)
+def read_content(path: Path, remedy: str) -> bytes:
+    """The bytes of a file, or of the workbook in `book.xlsx#Sheet`."""
+    return read_bytes(excel.split_sheet(path)[0], remedy)
 
 
-def as_numbers(cells: np.ndarray) -> np.ndarray:
-    """The cells as floats, with NaN for any that is not a decimal number."""
-    return np.array([float(cell) if _NUMBER.fullmatch(cell) else np.nan for cell in cells], float)
+def grid_of(content: bytes, path: Path, ids: Sequence[str], encoding: str | None) -> Grid:
+    """The cells of a text, Excel, Parquet or Stata file. Its content tells which it is."""
+    file, sheet = excel.split_sheet(path)
+    for starts, what in _OTHER_FORMATS.items():
+        if content.startswith(starts):
+            raise InputError(f"{file} is {what}.")
+    if not content:
+        raise InputError(f"{file} is empty. Give it a header row that names the columns.")
+    if content.startswith(b"PK\x03\x04") or sheet is not None:
+        grid = excel.read_sheet(content, file, sheet, ids)
+    elif content.startswith(b"PAR1\x15") or suffix(file) == ".parquet":
+        grid = typed.read_parquet(content, file, ids)
+    elif content.startswith(b"<stata_dta>") or suffix(file) == ".dta":
+        grid = typed.read_stata(content, file, ids)
+    else:
+        grid = delimited.split(decode(content, file, encoding), str(file), ids)
+    if not len(grid.rows):
+        raise InputError(f"{grid.name} is empty. Give it a header row that names the columns.")
+    return grid
 
 
-def read_text(path: Path, remedy: str) -> str:
-    """A UTF-8 file. `remedy` says what to do if it cannot be opened."""
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from None
+def table_of(header: list[str], body: Grid, decimal: str | None = None) -> Table:
+    """The rows of a grid under these names."""
+    cells = body.cells[:, : len(header)]
+    return Table(body.name, header, cells, body.rows, "row", body.separator, decimal, body.codes)
 
 
-def read_table(path: Path, remedy: str) -> Table:
-    """A comma-separated file with a header. Empty rows, and spaces around cells, are ignored."""
-    text = read_text(path, remedy)
-    reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, strict=True)
-    records, rows, row = [], [], 0
-    try:
-        for row, record in enumerate(reader, start=1):
-            cells = [cell.strip() for cell in record]
-            if any(cells):
-                records.append(cells)
-                rows.append(row)
-    except csv.Error as error:
-        raise InputError(f"{path}, row {row + 1}: {error}. Check its quotation marks.") from None
-    if not records:
-        raise InputError(f"{path} is empty. Give it a header row that names the columns.")
-    header = records[0]
-    for row, record in zip(rows, records, strict=True):
-        if len(record) != len(header):
-            raise InputError(
-                f"{path}, row {row}, has {len(record)} cell(s), but its header has {len(header)}. "
-                "Separate the columns with commas, and quote any cell that holds one."
-            )
-    body = np.array(records[1:], object).reshape(-1, len(header))
-    return Table(str(path), header, body, np.array(rows[1:], int))
+def read_table(
+    path: Path,
+    remedy: str,
+    *,
+    ids: Sequence[str] = (),
+    encoding: str | None = None,
+    decimal: str | None = None,
+) -> Table:
+    """A table with a header, in any of the forms that docs/files.md lists.
+
+    Args:
+        path: The file, or `book.xlsx#Sheet`.
+        remedy: What to do if it cannot be opened.
+        ids: The columns of people's ids, if known. They single out the header and the sheet.
+        encoding: That of text which is not Unicode.
+        decimal: The decimal mark of numbers such as 1,234.
+    """
+    grid = grid_of(read_content(path, remedy), path, ids, encoding)
+    return table_of(*split_header(grid, ids), decimal)

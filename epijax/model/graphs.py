@@ -1,16 +1,20 @@
-"""Read the ties and attributes of a NetworkX graph, or of index arrays."""
+"""Read the ties and attributes of a NetworkX graph, a data frame, a matrix or index arrays."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.sparse import coo_array, issparse
 
-from epijax.errors import InputError, suggest
-from epijax.model.domains import numbers
+from epijax import limits
+from epijax.errors import InputError, listing, suggest
+from epijax.model.domains import NON_NEGATIVE, checked, numbers
 from epijax.model.network import distinct_ties
 from epijax.model.pytree import is_traced
+
+Direction = Literal["undirected", "speaker-listener", "listener-speaker"]
 
 
 class Ties(NamedTuple):
@@ -47,6 +51,91 @@ def _attribute(records: list[tuple[str, dict]], argument: str, attribute: str) -
     return [data[attribute] for _, data in records]
 
 
+def oriented(sources: Any, targets: Any, direction: Direction) -> tuple[Any, Any]:
+    """The speakers and the listeners."""
+    if direction not in get_args(Direction):
+        raise InputError(f"direction is {direction!r}. {suggest(direction, get_args(Direction))}")
+    return (targets, sources) if direction == "listener-speaker" else (sources, targets)
+
+
+def frame_column(frame: Any, argument: str, column: str | None) -> list[Any]:
+    """A column of a pandas DataFrame with no missing value. None names the index."""
+    if not hasattr(frame, "iloc") or frame.ndim != 2:
+        raise InputError(f"{argument} reads a {type(frame).__name__}. Give a pandas DataFrame.")
+    if (count := list(frame.columns).count(column)) == 1:
+        values = frame[column]
+    elif not count and column in (None, frame.index.name):
+        values = frame.index.to_series()
+    else:
+        remedy = "Rename one." if count else suggest(column, frame.columns)
+        raise InputError(
+            f"{argument} names {column!r}, but {count} columns have that name. {remedy}"
+        )
+    if (missing := values.index[values.isna()]).size:
+        raise InputError(
+            f"{argument} names the column {column!r}, which has no value in row(s) "
+            f"{listing(missing.tolist(), 3)}. Fill them in, or drop them."
+        )
+    return values.tolist()
+
+
+def frame_ends(
+    sources: list[Any], targets: list[Any], ids: list[Any] | None
+) -> tuple[tuple[Any, ...], np.ndarray]:
+    """The people, by default in the order of their first tie, and the (ties, 2) positions."""
+    named = [label for tie in zip(sources, targets, strict=True) for label in tie]
+    labels = tuple(dict.fromkeys(named) if ids is None else ids)
+    limits.PEOPLE.check(len(labels), "The network")
+    position = {label: index for index, label in enumerate(labels)}
+    if not labels:
+        raise InputError("There is nobody in the tables. Give at least one person.")
+    if twice := [label for index, label in enumerate(labels) if position[label] != index]:
+        raise InputError(f"nodes repeats the id {twice[0]!r}. Give each person one row.")
+    if strangers := dict.fromkeys(label for label in named if label not in position):
+        raise InputError(
+            f"edges names {len(strangers):,} id(s) that nodes lacks: {listing(strangers, 3)}. Its "
+            f"own begin {listing(labels[:3])}. Add those people, or drop their ties."
+        )
+    return labels, np.array([position[label] for label in named], np.int32).reshape(-1, 2)
+
+
+def matrix_entries(matrix: Any, labels: Any) -> tuple[Any, Any]:
+    """The non-zero entries of an adjacency matrix, as a COO array, and the labels of its rows."""
+    try:
+        shape = np.shape(matrix)
+    except ValueError:
+        shape = ()
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise InputError(f"matrix has shape {shape}. Give a row and a column for each person.")
+    limits.PEOPLE.check(shape[0], "matrix")
+    if hasattr(matrix, "iloc"):
+        if not matrix.index.is_unique or set(matrix.index) != set(matrix.columns):
+            raise InputError("matrix has other labels on its rows than its columns. Match them.")
+        if labels is not None:
+            raise InputError("matrix has labels of its own. Leave out labels, or give an array.")
+        matrix, labels = matrix.loc[:, matrix.index.tolist()], matrix.index.tolist()
+    if not issparse(matrix):
+        matrix = checked("matrix", matrix, NON_NEGATIVE, lambda at: f"at {divmod(at, shape[0])}")
+    limits.TIES.check(matrix.nnz if issparse(matrix) else int(np.count_nonzero(matrix)), "matrix")
+    entries = coo_array(matrix, dtype=float, copy=True)
+    entries.sum_duplicates()  # which is what they mean to SciPy
+    entries.eliminate_zeros()
+    rows, columns = entries.coords
+    checked("matrix", entries.data, NON_NEGATIVE, lambda at: f"at ({rows[at]}, {columns[at]})")
+    return entries, labels
+
+
+def unmirrored(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Which entries do not mirror an equal one above the diagonal, and so are ties of their own."""
+    pair = np.minimum(rows, columns).astype(np.int64) << 32 | np.maximum(rows, columns)
+    order = np.lexsort((rows, pair))
+    first, second = order[:-1], order[1:]
+    mirrors = (pair[first] == pair[second]) & (rows[first] != rows[second])
+    kept = np.ones(len(rows), bool)
+    kept[second[mirrors & (values[first] == values[second])]] = False
+    return kept
+
+
 def indices(name: str, given: Any, people: int) -> np.ndarray:
     """Positions of people, checked, because JAX would drop or wrap a bad one."""
     if isinstance(given, jax.Array) and is_traced(given):
@@ -56,6 +145,7 @@ def indices(name: str, given: Any, people: int) -> np.ndarray:
         raise InputError(
             f"{name} has shape {values.shape} and type {values.dtype}. Give a row of integers."
         )
+    limits.TIES.check(values.size, name)
     outside = np.flatnonzero((values < 0) | (values >= people))
     if outside.size:
         raise InputError(

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax import limits
 from epijax.errors import InputError, listing
 from epijax.model.domains import UNIT, Domain, check_per_person, checked, numbers
 from epijax.model.pytree import is_traced
@@ -90,6 +91,7 @@ class People:
             given = {}
         elif not isinstance(given, Mapping):
             given = {name: name for name in ([given] if isinstance(given, str) else given)}
+        limits.GROUPS.check(len(given), "groups")
         for name in given:
             if not isinstance(name, str) or not name.strip():
                 raise InputError(f"groups has the name {name!r}. Name each group with some text.")
@@ -148,8 +150,8 @@ class People:
     def _attribute(self, name: str, attribute: str) -> list[Any]:
         if self.attribute is None:
             raise InputError(
-                f"{name} is the text {attribute!r}, but only from_networkx reads attributes. "
-                "Give the values, or a list of labels."
+                f"{name} is the text {attribute!r}, but there is no graph or table of nodes to "
+                "read it from. Give the values, or a list of labels."
             )
         return self.attribute(name, attribute)
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax import limits
 from epijax.errors import InputError, suggest
 from epijax.model import graphs
 from epijax.model.bias import Bias, check_bias
@@ -27,7 +28,7 @@ _REPLACEABLE = ("seeds", *PER_PERSON, *PER_TIE, "bias", "groups", "unknown", "re
 @pytree
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Scenario:
-    """An immutable pytree of people and ties. Build one with `from_networkx` or `from_edges`.
+    """An immutable pytree of people and ties. Build one with a `from_...` method.
 
     Attributes:
         seeds: (people,) adoption at step 0, in [0, 1].
@@ -102,8 +103,11 @@ class Scenario:
         """
         if not hasattr(graph, "is_directed"):
             raise InputError(
-                f"graph is a {type(graph).__name__}. Give a NetworkX graph, or use from_edges."
+                f"graph is a {type(graph).__name__}. Give a NetworkX graph, or use from_pandas, "
+                "from_adjacency or from_edges."
             )
+        limits.PEOPLE.check(len(graph), "graph")
+        limits.TIES.check(graph.number_of_edges(), "graph")
         labels = tuple(graph)
         if not labels:
             raise InputError("graph has no nodes. Give a graph with at least one person.")
@@ -157,6 +161,7 @@ class Scenario:
         Scenario(3 people, 2 directed ties, groups=())
         """
         people = whole_number("people", people, 1)
+        limits.PEOPLE.check(people, "people")
         if labels is None:
             labels = range(people)
         elif not len(labels := tuple(labels)) == len(set(labels)) == people:
@@ -172,6 +177,113 @@ class Scenario:
             ),
             {"seeds": seeds, "groups": groups, "unknown": unknown, "bias": bias}
             | dict(zip(PER_PERSON, (resistivity, reliability, responsiveness), strict=True)),
+        )
+
+    @classmethod
+    def from_pandas(
+        cls,
+        edges: Any,
+        *,
+        direction: graphs.Direction,
+        seeds: Any,
+        resistivity: Any,
+        nodes: Any = None,
+        source: str = "source",
+        target: str = "target",
+        id: str | None = "id",
+        reliability: Any = 1.0,
+        responsiveness: Any = -1.0,
+        groups: Any = None,
+        unknown: Any = (),
+        bias: Bias | None = None,
+        weight: str | None = None,
+        credibility: str | None = None,
+    ) -> "Scenario":
+        """Build a scenario from a DataFrame of ties, and perhaps one of people.
+
+        Args:
+            edges: A row per tie, with the columns `source` and `target`.
+            direction: "undirected"; "speaker-listener" if the target hears the source; or
+                "listener-speaker" if the source named the target as an adviser.
+            nodes: A row per person. Without it, the people are those named in a tie.
+            id: The column of `nodes` that holds the ids, or None for its index.
+
+        The other arguments are those of `from_networkx`, with columns for attributes.
+
+        >>> import pandas as pd
+        >>> edges = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"]})
+        >>> Scenario.from_pandas(edges, direction="undirected", seeds=["a"], resistivity=0.5)
+        Scenario(3 people, 4 directed ties, groups=())
+        """
+        column = partial(graphs.frame_column, edges)
+        attribute = None if nodes is None else partial(graphs.frame_column, nodes)
+        labels, ends = graphs.frame_ends(
+            column("source", source),
+            column("target", target),
+            None if attribute is None else attribute("id", id),
+        )
+        given = {
+            name: column(name, value)
+            for name, value in zip(PER_TIE, (weight, credibility), strict=True)
+            if value is not None
+        }
+        speakers, listeners = graphs.oriented(ends[:, 0], ends[:, 1], direction)
+        directed = direction != "undirected"
+        return _build(
+            People(len(labels), labels, attribute),
+            graphs.clean_ties(speakers, listeners, given, labels=labels, directed=directed),
+            {"seeds": seeds, "groups": groups, "unknown": unknown, "bias": bias}
+            | dict(zip(PER_PERSON, (resistivity, reliability, responsiveness), strict=True)),
+        )
+
+    @classmethod
+    def from_adjacency(
+        cls,
+        matrix: Any,
+        *,
+        direction: graphs.Direction,
+        seeds: Any,
+        resistivity: Any,
+        reliability: Any = 1.0,
+        responsiveness: Any = -1.0,
+        groups: Any = None,
+        unknown: Any = (),
+        bias: Bias | None = None,
+        weighted: bool = False,
+        labels: Sequence[Hashable] | None = None,
+    ) -> "Scenario":
+        """Build a scenario from a square matrix, in which each entry above 0 is a tie.
+
+        Args:
+            matrix: A SciPy sparse or NumPy array, or a DataFrame labelled on both axes.
+            direction: "undirected"; "speaker-listener" if the column hears the row; or
+                "listener-speaker" if the row named the column as an adviser.
+            weighted: Whether the entries are tie strengths. Otherwise all ties count alike.
+
+        The other arguments are those of `from_edges`.
+
+        >>> matrix = [[0, 1, 1], [0, 0, 1], [0, 0, 0]]
+        >>> Scenario.from_adjacency(matrix, direction="listener-speaker", seeds=[2], resistivity=1)
+        Scenario(3 people, 3 directed ties, groups=())
+        """
+        entries, labels = graphs.matrix_entries(matrix, labels)
+        rows, columns, values = entries.row, entries.col, entries.data
+        if direction == "undirected":
+            kept = graphs.unmirrored(rows, columns, values if weighted else values > 0)
+            rows, columns, values = rows[kept], columns[kept], values[kept]
+        return cls.from_edges(
+            *graphs.oriented(rows, columns, direction),
+            people=entries.shape[0],
+            seeds=seeds,
+            resistivity=resistivity,
+            reliability=reliability,
+            responsiveness=responsiveness,
+            groups=groups,
+            unknown=unknown,
+            bias=bias,
+            weight=values if weighted else None,
+            directed=direction != "undirected",
+            labels=labels,
         )
 
     def replace(self, **changes: Any) -> "Scenario":

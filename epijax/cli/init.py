@@ -1,0 +1,131 @@
+"""`epijax init`."""
+
+import os
+import re
+import shlex
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from epijax.cli import common
+from epijax.errors import InputError, InputWarning, suggest
+from epijax.io import output
+from epijax.io.settings import Settings, override, validate
+from epijax.io.starter.draft import ASSUMED, DIRECTIONS, as_toml, propose
+from epijax.io.starter.network import Found, examine
+from epijax.io.study import build_study
+from epijax.report.text import headcount, printable
+
+
+def init(
+    edges: Annotated[
+        Path, typer.Argument(metavar="EDGES", help="The ties: a table, a matrix or a graph file.")
+    ],
+    nodes: Annotated[
+        Path | None, typer.Argument(metavar="[NODES]", help="A table with a row per person.")
+    ] = None,
+    direction: Annotated[
+        str | None,
+        common.option(
+            "--direction",
+            "NAME",
+            f"Who hears whom: {', '.join(DIRECTIONS)}. Asked for if left out.",
+        ),
+    ] = None,
+    assignments: common.Set = None,
+    out: Annotated[Path, common.option("--out", "FILE", "The file to write.")] = Path("study.toml"),
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+) -> None:
+    """Look at your files, and write a commented study file that runs."""
+    with common.plain_messages():
+        out = out / "study.toml" if out.is_dir() or not out.suffix else out
+        _check_out(out, overwrite)
+        files = {"edges": edges, "nodes": nodes}
+        given: dict[str, Any] = {"network": {key: str(one) for key, one in files.items() if one}}
+        for key, value in common.parse_overrides(assignments).items():
+            override(given, key, value)
+        if not isinstance(network := given["network"], dict):
+            raise InputError("--set network is not a table. Set one key, as in network.id=hhid.")
+        found = _examine(network)
+        network["direction"] = _direction(direction or network.get("direction"), found)
+        study, notes = propose(given, found)
+        scenario = build_study(validate(Settings, study, "--set"), Path()).scenario
+        network |= {key: _relative(network[key], out.parent) for key in files if key in network}
+        output.save(out.parent, {out.name: as_toml(study, notes, found).encode()})
+    lines = [f"Wrote {out}: {headcount(scenario.people)} and {scenario.ties:,} directed ties."]
+    if columns := [
+        f"{key} = {network[key]!r}" for key in ("source", "target", "id") if key in network
+    ]:
+        lines.append(f"Columns of ids: {', '.join(columns)}.")
+    if assumed := [key for key, note in notes.items() if note.startswith(ASSUMED)]:
+        lines.append(f"Assumed, for you to check: {', '.join(assumed)}.")
+    if not scenario.groups:
+        lines.append("There is no prejudice until you name a group under [groups].")
+    lines.append(f"Next: epijax run {shlex.quote(str(out))}")
+    typer.echo("\n".join(map(printable, lines)))
+
+
+def _check_out(out: Path, overwrite: bool) -> None:
+    if out.suffix.lower() != ".toml":  # or --overwrite could replace the data
+        raise InputError(f"--out {out} is not a .toml file. Give one, or a folder.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Give --out another file, or add --overwrite.")
+    output.check_folder(out.parent, [out.name], overwrite)
+
+
+def _examine(network: dict[str, Any]) -> Found:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InputWarning)  # the trial of the whole study repeats them
+        try:
+            return examine(network, _ask)
+        except InputError as error:
+            message = re.sub(r"Correct network\.\w+, or .*", "Check its path.", str(error))
+            hint = " Give init such a key as --set KEY=VALUE." * bool(
+                re.search(r" network\.\w", message)
+            )
+            raise InputError(message + hint) from None
+
+
+def _can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def _ask(question: str, answers: list[str]) -> str | None:
+    if not _can_ask():
+        return None
+    lines = [question, *(f"  {number}. {answer}" for number, answer in enumerate(answers, 1))]
+    typer.echo("\n".join(map(printable, lines)), err=True)
+    numbered = {str(number): answer for number, answer in enumerate(answers, 1)}
+    while (reply := typer.prompt(f"Type 1 to {len(answers)}", err=True).strip()) not in numbered:
+        pass
+    return numbered[reply]
+
+
+def _direction(given: Any, found: Found) -> str:
+    """Given or asked for, never guessed: the wrong one runs as well as the right."""
+    if given is None:
+        source, target = map(repr, found.listed.ends[0]) if len(found.ends) else ("A", "B")
+        answers = {
+            f"{name} ({meaning.format(source=source, target=target)})": name
+            for name, meaning in DIRECTIONS.items()
+        }
+        question = f"The first tie runs from {source} to {target}. Who hears whom?"
+        if len(found.ends) and found.listed.mutual.all():
+            question += " The file says that its ties are undirected."
+        if (answer := _ask(question, list(answers))) is None:
+            raise InputError(f"{question} Give --direction as one of {'; '.join(answers)}.")
+        return answers[answer]
+    if not isinstance(given, str) or given not in DIRECTIONS:
+        raise InputError(f"--direction is {given!r}. {suggest(given, DIRECTIONS)}")
+    return given
+
+
+def _relative(file: str, folder: Path) -> str:
+    """The path from the study's folder, so that the two can move together; or else in full."""
+    place, folder = Path(file).parent.resolve() / Path(file).name, folder.resolve()
+    if place.parts[:2] != folder.parts[:2]:
+        return place.as_posix()
+    return Path(os.path.relpath(place, folder)).as_posix()

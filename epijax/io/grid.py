@@ -1,0 +1,67 @@
+"""The cells of a file, before any row is known to be the header."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from epijax import limits
+from epijax.io.cells import clean, folded
+
+HEAD = 60  # the rows in which a header is sought
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The rows that are not empty, padded with blank cells."""
+
+    name: str
+    cells: np.ndarray  # (rows, columns) of str
+    rows: np.ndarray  # their numbers in the file
+    lengths: np.ndarray | None = None  # before padding, where rows can be too short or long
+    separator: str = ""  # none in a format whose numbers are not text
+    quoted: bool = False  # whether its rows begin with a quotation mark
+    named: bool = False  # whether the format makes the first row the header
+    codes: dict[str, dict[str, str]] = field(default_factory=dict)  # column -> label -> number
+
+    def subset(self, kept: np.ndarray | slice) -> "Grid":
+        """Some of the rows."""
+        lengths = None if self.lengths is None else self.lengths[kept]
+        return replace(self, cells=self.cells[kept], rows=self.rows[kept], lengths=lengths)
+
+
+class Cleaned(dict[str, str]):
+    """Cleans each distinct text once, and keeps one copy of it."""
+
+    def __missing__(self, text: str) -> str:
+        self[text] = cleaned = clean(text)
+        return cleaned
+
+
+def positions(row: Iterable[str], names: Sequence[str]) -> list[int] | None:
+    """Where a row holds these names, if it holds them all."""
+    cells, wanted = [folded(cell) for cell in row], [folded(name) for name in names]
+    return [cells.index(name) for name in wanted] if names and set(wanted) <= set(cells) else None
+
+
+def collect(name: str, records: Iterable[Sequence[str]], ids: Sequence[str] = ()) -> Grid:
+    """A grid of these rows. The columns that `ids` names are watched for too many people."""
+    stream, cleaned = iter(records), Cleaned()
+    cells: list[str] = []
+    lengths: list[int] = []
+    people: set[str] = set()
+    width, chunk = 0, list(islice(stream, HEAD))
+    watched = next(filter(None, (positions(row, ids) for row in chunk)), range(len(ids)))
+    while chunk:
+        lengths.extend(map(len, chunk))
+        width = max(width, *lengths[-len(chunk) :])
+        limits.CELLS.check(len(lengths) * width, name)
+        cells.extend(map(cleaned.__getitem__, chain.from_iterable(chunk)))
+        people.update(row[at] for at in watched for row in chunk if at < len(row))
+        limits.PEOPLE.check(len(people) - HEAD * len(ids), name)  # less any title and header
+        chunk = list(islice(stream, 500))
+    padded = np.full((len(lengths), width), "", object)
+    padded[np.arange(width) < np.array(lengths, int)[:, None]] = np.array(cells, object)
+    grid = Grid(name, padded, np.arange(1, len(lengths) + 1), np.array(lengths, int))
+    return grid.subset((padded != "").any(axis=1))

@@ -1,0 +1,1 @@
+"""Networks in every file format, read to one form."""

@@ -1,0 +1,128 @@
+"""Ties as a file lists them, before they are matched to people."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from epijax import limits
+from epijax.errors import InputError, warn
+from epijax.io.grid import Cleaned
+from epijax.io.tables import Table
+
+ENDS = ("source", "target")
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """What a network file holds.
+
+    Attributes:
+        ties: A row per tie, with its values.
+        ends: (ties, 2) the ids of each source and target.
+        columns: (ties, 2) the columns that those came from.
+        mutual: (ties,) whether the file says that a tie runs both ways.
+        people: Those whom the file declares, with their attributes.
+        numbered: Whether the file knows people only as 1, 2, 3 and so on.
+        is_matrix: Whether a pair is expected once each way.
+    """
+
+    ties: Table
+    ends: np.ndarray
+    columns: np.ndarray
+    mutual: np.ndarray
+    people: Table | None = None
+    numbered: bool = False
+    is_matrix: bool = False
+
+    @classmethod
+    def of(cls, ties: Table, source: str = "source", target: str = "target") -> "Listed":
+        """The ties between two columns of ids."""
+        ends = np.column_stack(
+            [ties.ids(source, "network.source"), ties.ids(target, "network.target")]
+        )
+        columns = np.broadcast_to(np.array([source, target], object), ends.shape)
+        return cls(ties, ends, columns, np.zeros(len(ties), bool))
+
+    def subset(self, kept: np.ndarray) -> "Listed":
+        """Some of the ties."""
+        parts = {name: getattr(self, name)[kept] for name in ("ends", "columns", "mutual")}
+        return replace(self, ties=self.ties.subset(kept), **parts)
+
+    def place(self, tie: int, side: int) -> str:
+        """Where one end of a tie is named."""
+        return self.ties.place(tie, self.columns[tie, side])
+
+
+def people_table(name: str, ids: np.ndarray, rows: np.ndarray | None = None) -> Table:
+    """People of whom only the ids are known."""
+    rows = np.arange(1, len(ids) + 1) if rows is None else rows
+    return Table(name, ["id"], ids.reshape(-1, 1), rows)
+
+
+def counted(people: int) -> np.ndarray:
+    """The ids 1, 2, 3 and so on."""
+    return np.array(list(map(str, range(1, people + 1))), object)
+
+
+class Records:
+    """Gathers the nodes or the edges of a graph file, each with any attributes."""
+
+    def __init__(self, name: str, limit: limits.Limit, *columns: str) -> None:
+        self._name, self._limit, self._cleaned = name, limit, Cleaned()
+        self._columns: dict[str, list[str]] = {column: [] for column in columns}
+        self._lines: list[int] = []
+
+    def add(self, line: int, record: Mapping[str, str]) -> None:
+        """One more, from this line of the file."""
+        count = len(self._lines)
+        self._limit.check(count + 1, self._name)
+        for column, text in record.items():
+            if column not in self._columns:
+                limits.CELLS.check(count * (len(self._columns) + 1), self._name)
+            cells = self._columns.setdefault(column, [])
+            if len(cells) < count:
+                cells.extend([""] * (count - len(cells)))
+            cells.append(self._cleaned[text])
+        self._lines.append(line)
+        limits.CELLS.check(count * len(self._columns), self._name)
+
+    def table(self) -> Table:
+        """A row for each, blank where it lacks an attribute."""
+        cells = np.full((len(self._lines), len(self._columns)), "", object)
+        for at, column in enumerate(self._columns.values()):
+            cells[: len(column), at] = column
+        header = [self._cleaned[column] for column in self._columns]
+        return Table(self._name, header, cells, np.array(self._lines, int), "line")
+
+
+def known_by(listed: Listed, people: Table, column: str) -> Listed:
+    """The same network with `people`, whose ids in the ties give way to another column."""
+    new = people.distinct_ids(column, "network.id")
+    found = positions_in(people.distinct_ids("id", "a node"), listed.ends)
+    if (strangers := np.argwhere(found < 0)).size:
+        tie, side = strangers[0]
+        raise InputError(
+            f"{listed.place(tie, side)} names the node {listed.ends[tie, side]!r}, which the file "
+            f"does not declare ({len(strangers):,} such id(s)). Add it, or delete the tie."
+        )
+    cells = people.cells.copy()
+    cells[:, people.header.index("id")] = new
+    return replace(listed, ends=new[found], people=replace(people, cells=cells), numbered=False)
+
+
+def by_label(listed: Listed, people: Table) -> Listed:
+    """GML and Pajek number their nodes, and hold the names that people go by in `label`."""
+    labels = people.column("label", "a node")
+    if (labels != "").all() and len(set(labels)) == len(labels):
+        return known_by(listed, people, "label")
+    if (labels != "").any():
+        warn(f"Labels are missing or repeated in {people.name}, so its people go by their numbers.")
+    return replace(listed, people=people)
+
+
+def positions_in(ids: np.ndarray, named: np.ndarray) -> np.ndarray:
+    """Where each name stands among distinct ids, or -1."""
+    found = pd.Index(ids, dtype=object).get_indexer(pd.Index(named.ravel(), dtype=object))
+    return found.reshape(named.shape)

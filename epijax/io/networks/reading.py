@@ -1,0 +1,166 @@
+"""The people and the ties that a study's [network] table names."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from epijax import limits
+from epijax.errors import InputError, listing, suggest, warn
+from epijax.io.cells import clean, for_each
+from epijax.io.columns import Population
+from epijax.io.files import decode, suffix, unix_lines
+from epijax.io.networks import tabular
+from epijax.io.networks.gml import read_gml
+from epijax.io.networks.listed import Listed, known_by, positions_in
+from epijax.io.networks.matrix_market import read_matrix_market
+from epijax.io.networks.pajek import read_pajek
+from epijax.io.networks.xml_graphs import read_xml
+from epijax.io.settings import NetworkSection
+from epijax.io.tables import Table, grid_of, read_content, read_table
+
+_REMEDY = "Correct network.{}, or name the data's folder with --data."
+_XML = re.compile(rb"\s*<(\?xml|!--|!DOCTYPE|graphml|gexf)")
+# Each format's reader, extensions, and the line by which it is known under another extension.
+_TEXT_FORMATS = (
+    (read_matrix_market, (".mtx",), rb"\A\s*%+\s*MatrixMarket"),
+    (read_pajek, (".net", ".paj"), rb"(?im)^\*vertices\s+\d"),
+    (read_gml, (".gml",), rb"(?m)^graph\s*\["),
+)
+
+
+class SeveralRelations(InputError):
+    """A file holds several relations, and none is chosen. It carries their names."""
+
+    def __init__(self, message: str, relations: list[str]) -> None:
+        super().__init__(message)
+        self.relations = relations
+
+
+def read_listed(network: NetworkSection, folder: Path) -> Listed:
+    """The ties in the file `network.edges`, of the relations chosen."""
+    path = folder / network.edges
+    content = read_content(path, _REMEDY.format("edges"))
+    listed = _graph_file(content, path, network.encoding)
+    if listed is None:
+        grid = grid_of(content, path, tabular.id_columns(network), network.encoding)
+        listed = tabular.read_ties(grid, network)
+        return listed if network.relation is None else _related(listed, network.relation)
+    if listed.people is not None and network.id != "id" and listed.people.has(network.id):
+        listed = known_by(listed, listed.people, network.id)
+    if network.relation is None and not listed.ties.has("relation"):
+        return listed
+    return _related(listed, network.relation)
+
+
+def _graph_file(content: bytes, path: Path, encoding: str | None) -> Listed | None:
+    start = content[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    if _XML.match(start) or suffix(path) in (".graphml", ".gexf"):
+        return read_xml(content, str(path))
+    for read, extensions, sign in _TEXT_FORMATS:
+        if suffix(path) in extensions or re.search(sign, start):
+            return read(unix_lines(decode(content, path, encoding)), str(path))
+    return None
+
+
+def _related(listed: Listed, chosen: str | list[str] | None) -> Listed:
+    name = listed.ties.name
+    if not listed.ties.has("relation"):
+        raise InputError(f"{name} has no relations, or column of them. Delete network.relation.")
+    cells = listed.ties.column("relation", "network.relation")
+    relations = pd.unique(cells).tolist()
+    if chosen is None:
+        if len(relations) < 2:
+            return listed
+        people = 0 if listed.people is None else len(listed.people)
+        raise SeveralRelations(
+            f"{name} holds {people:,} people and {len(cells):,} ties in {len(relations):,} "
+            f"relations: {listing(relations, 20)}. Name one, or a list, in network.relation.",
+            relations,
+        )
+    wanted = [clean(one) for one in ([chosen] if isinstance(chosen, str) else chosen)]
+    for one in wanted:
+        if one not in relations:
+            raise InputError(
+                f"{name} has no ties of {one!r}, which network.relation names. "
+                f"{suggest(one, relations)}"
+            )
+    return listed.subset(for_each(cells, wanted.__contains__, bool))
+
+
+def read_nodes(network: NetworkSection, folder: Path) -> Table | None:
+    """The table `network.nodes`, if there is one."""
+    if network.nodes is None:
+        return None
+    options = {"encoding": network.encoding, "decimal": network.decimal}
+    return read_table(folder / network.nodes, _REMEDY.format("nodes"), ids=[network.id], **options)
+
+
+def find_people(
+    network: NetworkSection, listed: Listed, nodes: Table | None
+) -> tuple[Population, Listed]:
+    """Everyone, in the order of their table or of their first tie, and the ties by those ids."""
+    if nodes is not None:
+        ids = nodes.distinct_ids(_id_column(nodes, network.id), "network.id")
+        if listed.people is not None and not isinstance(network.target, list):
+            listed = _beside_table(listed, listed.people, ids, nodes.name)
+        return Population(ids, nodes, nodes), listed
+    if listed.people is not None:
+        is_survey = isinstance(network.target, list)
+        column = tabular.id_columns(network)[0] if is_survey else "id"
+        if not is_survey and network.id != "id":
+            listed.people.column(network.id, "network.id")  # refuses a name that would be ignored
+        ids = listed.people.distinct_ids(column, "network.id")
+        return Population(ids, listed.people, listed.people), listed
+    ids = pd.unique(listed.ends.ravel())
+    limits.PEOPLE.check(len(ids), listed.ties.name)
+    known = set(ids)
+    if twins := [one for one in ids if one.endswith(".0") and one[:-2] in known]:
+        warn(
+            f"{listed.ties.name} has both {twins[0][:-2]!r} and {twins[0]!r}, who count as two "
+            f"people ({len(twins):,} such pair(s)). If they are one, write them alike."
+        )
+    return Population(ids, None, None), listed
+
+
+def _id_column(nodes: Table, column: str) -> str:
+    """The column named, or else R's and pandas' row names, unless those only count the rows."""
+    if column != "id" or nodes.has(column) or nodes.header[0] or not len(nodes):
+        return column
+    names = nodes.cells[:, 0].tolist()
+    if any(names == list(map(str, range(start, start + len(names)))) for start in (0, 1)):
+        raise InputError(
+            f"{nodes.name} has no column 'id', and its row names only count the rows. Name the "
+            'column of ids in network.id, or give network.id = "" if those are the ids.'
+        )
+    warn(
+        f"{nodes.name} has no column 'id', so its row names are the ids. To confirm, give "
+        'network.id = "".'
+    )
+    return ""
+
+
+def _beside_table(listed: Listed, declared: Table, ids: np.ndarray, name: str) -> Listed:
+    """A network that declares its people, beside a table that does so too."""
+    own = declared.distinct_ids("id", "a node")
+    absent = own[positions_in(ids, own) < 0]
+    if listed.numbered and len(own) == len(ids) and (own != ids).any():
+        how = "rows, in order" if absent.size else f"ids 1 to {len(ids):,}, and not its rows"
+        warn(
+            f"{declared.name} only numbers its people, so they were matched to {name} by its {how}."
+        )
+        if absent.size:
+            return replace(listed, ends=ids[positions_in(own, listed.ends)])
+    elif listed.numbered and len(own) != len(ids) and absent.size:
+        raise InputError(
+            f"{declared.name} numbers {len(own):,} people, but {name} has {len(ids):,}. Give it a "
+            "row for each, in the same order."
+        )
+    elif (lone := absent[positions_in(pd.unique(listed.ends.ravel()), absent) < 0]).size:
+        warn(
+            f"Left out {lone.size:,} people without ties whom {declared.name} has and {name} "
+            f"lacks: {listing(lone, 3)}."
+        )
+    return listed

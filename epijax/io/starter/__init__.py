@@ -1,0 +1,1 @@
+"""A first study file, proposed from what the data files hold."""

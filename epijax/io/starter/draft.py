@@ -1,0 +1,168 @@
+"""The text of a first study file: what was found, what is assumed, and what could be added."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from epijax.io.cells import as_numbers, folded, is_missing
+from epijax.io.settings import FORMAT_VERSION
+from epijax.io.starter import toml
+from epijax.io.starter.network import Found, columns_of
+from epijax.io.tables import Table
+
+ASSUMED = "ASSUMED"
+
+_SEEDS = re.compile(r"(is)?(seed(s|ed)?|leaders?|(first|early|initial)adopters?)")
+_THRESHOLDS = ("resistivity", "threshold")
+_NOT_GROUPS = (*_THRESHOLDS, "reliability", "adopted")
+_FLAGS = {"true", "false", "yes", "no"}
+_MOST_SEEDS, _MOST_VALUES, _MOST_IDEAS = 30, 8, 12
+
+_NOTES = {
+    "steps": "the length of a run",
+    "network.unknown_ids": "ties to those who are not among the people; each run counts them",
+    "network.relation": "or a list of them",
+    "policy.kind": 'pays people to adopt; or "none"',
+}
+DIRECTIONS = {
+    "undirected": "{source} and {target} hear each other",
+    "speaker-listener": "{target} hears {source}",
+    "listener-speaker": "{source} hears {target}, as when naming an adviser",
+}
+
+
+def propose(given: dict[str, Any], found: Found) -> tuple[dict[str, Any], dict[str, str]]:
+    """A whole study that keeps all that is `given`, and a note for some of its dotted keys."""
+    study: dict[str, Any] = {"version": FORMAT_VERSION, "steps": 20}
+    study |= {name: {} for name in ("network", "people", "groups", "bias", "policy")} | given
+    meaning = DIRECTIONS[study["network"]["direction"]]
+    notes = _NOTES | {"network.direction": meaning.format(source="the source", target="the target")}
+    columns = _attributes(found.people, study["network"])
+    proposed = {
+        ("people", "seeds"): _seeds(found, columns),
+        ("people", "resistivity"): _resistivity(columns),
+        ("bias", "factor"): (0.5, f"{ASSUMED}: how much a group is believed; 1 is no prejudice"),
+        ("policy", "kind"): ("lqr", notes["policy.kind"]),
+    }
+    for (table, key), (value, note) in proposed.items():
+        if isinstance(study[table], dict) and key not in study[table]:
+            study[table] = study[table] | {key: value}
+            notes[f"{table}.{key}"] = note
+    if study["network"].get("credibility") is not None and "bias" not in given:
+        del study["bias"], notes["bias.factor"]
+    return study, notes
+
+
+def as_toml(study: dict[str, Any], notes: dict[str, str], found: Found) -> str:
+    """A valid study with its notes, and with comments that offer further keys."""
+    columns = _attributes(found.people, study["network"])
+    ideas = {
+        "network": _tie_ideas(found.listed.ties, study["network"]),
+        "people": _people_ideas(study["people"], columns),
+        "groups": _group_ideas(columns),
+    }
+    heading = [
+        f"Written by epijax init. Lines marked {ASSUMED} are not in your data, and the results",
+        "follow from them. To use a key that is commented out, delete the # before it.",
+    ]
+    return toml.document(study, heading, notes, ideas)
+
+
+def _attributes(people: Table | None, network: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The columns of people that are not ids, as they show."""
+    if people is None:
+        return {}
+    ids = ["", network.get("id", "id")]
+    if isinstance(network.get("target"), list):
+        ids += [network.get("source", ""), *network["target"]]
+    skipped = set(map(folded, ids))
+    names = (name for name in columns_of(people) if folded(name) not in skipped)
+    return {name: people.column(name, "init") for name in names}
+
+
+def _is_flag(cells: np.ndarray) -> bool:
+    """Whether a column holds both 0 and 1, and nothing else but missing cells."""
+    values = np.array(sorted({cell.lower() for cell in cells[~is_missing(cells)]}), object)
+    return len(values) == 2 and (set(values) <= _FLAGS or set(as_numbers(values)) == {0, 1})
+
+
+def _selector(name: str, cells: np.ndarray, missing: str, **keys: Any) -> Any:
+    if is_missing(cells).any():
+        keys["missing"] = missing
+    return {"column": name, **keys} if keys else name
+
+
+def _seeds(found: Found, columns: dict[str, np.ndarray]) -> tuple[Any, str]:
+    for name, cells in columns.items():
+        if _SEEDS.fullmatch(folded(name)) and _is_flag(cells):
+            return _selector(name, cells, "outside"), "the first adopters: those with 1 there"
+    known = found.ends[(found.ends >= 0).all(axis=1)]
+    ties = np.bincount(known.ravel(), minlength=len(found.ids))
+    count = min(max(len(ties) // 20, 1), _MOST_SEEDS)
+    chosen = found.ids[np.argsort(-ties, kind="stable")[:count]].tolist()
+    return (
+        chosen,
+        f"{ASSUMED}: the first adopters are those with the most ties; or name a 0/1 column",
+    )
+
+
+def _resistivity(columns: dict[str, np.ndarray]) -> tuple[Any, str]:
+    meaning = "the share of adopters that persuades each person"
+    for name, cells in columns.items():
+        if folded(name) in _THRESHOLDS and _are_shares(cells):
+            return name, meaning
+    draw = {"distribution": "uniform", "range": [0.15, 0.75], "random_seed": 0}
+    return draw, f"{ASSUMED}: {meaning}; or a number, or a column"
+
+
+def _are_shares(cells: np.ndarray) -> bool:
+    values = as_numbers(cells)
+    return bool(((values >= 0) & (values <= 1)).all())
+
+
+def _tie_ideas(ties: Table, network: dict[str, Any]) -> list[str]:
+    ends = {folded(str(network.get(key, key))) for key in ("source", "target")} | {"", "1", "2"}
+    numeric = [
+        name
+        for name, cells in columns_of(ties).items()
+        if folded(name) not in ends | {"id"}
+        and (as_numbers(cells) >= 0).all()
+        and len(set(cells)) > 1
+    ]
+    if "weight" in network or not numeric:
+        return []
+    lines = [toml.pair("weight", name) for name in numeric[:_MOST_IDEAS]]
+    return ["All ties count alike, unless one such line gives their strength:", *lines]
+
+
+def _people_ideas(people: dict[str, Any], columns: dict[str, np.ndarray]) -> list[str]:
+    if "reliability" in people:
+        return []
+    named = [name for name in columns if folded(name) == "reliability"]
+    return [
+        "How much each person deserves to be believed, as a number or a column:",
+        toml.pair("reliability", named[0] if named and _are_shares(columns[named[0]]) else 1.0),
+    ]
+
+
+def _group_ideas(columns: dict[str, np.ndarray]) -> list[str]:
+    ideas = []
+    for name, cells in columns.items():
+        counts = Counter(cells[~is_missing(cells)]).most_common()
+        if not 2 <= len(counts) <= _MOST_VALUES or len(counts) == len(cells):
+            continue
+        if _SEEDS.fullmatch(folded(name)) or folded(name) in _NOT_GROUPS:
+            continue
+        # Whom to doubt is the user's question, so the value shown is only an example.
+        keys = {} if _is_flag(cells) else {"values": [counts[1][0]]}
+        line = toml.pair(
+            f"{name} group" if name == "rest" else name, _selector(name, cells, "unknown", **keys)
+        )
+        ideas.append(f"{line}  # {', '.join(f'{value[:30]} ({n:,})' for value, n in counts)}")
+    example = toml.pair("elders", {"column": "age", "min": 65})
+    return [
+        "Those who are believed less than they deserve. Without a group there is no prejudice.",
+        *(ideas[:_MOST_IDEAS] or [f"With such a column among the people: {example}"]),
+    ]

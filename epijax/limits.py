@@ -1,0 +1,38 @@
+"""The largest input that epijax takes. Past these, a mistake is likelier than a study."""
+
+from dataclasses import dataclass
+
+from epijax.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The most of something, and what to do about more."""
+
+    most: int
+    unit: str
+    remedy: str
+
+    def check(self, count: int, subject: object) -> None:
+        """Refuse a count past the limit. Call it before making anything of that size."""
+        if count > self.most:
+            raise InputError(
+                f"{subject} is past the limit of {self.most:,} {self.unit}. {self.remedy}"
+            )
+
+
+FILE_BYTES = Limit(
+    250_000_000, "bytes, unpacked", "Keep only the columns in use, or pass arrays in Python."
+)
+STUDY_BYTES = Limit(
+    5_000_000, "bytes for a study file", "Move long lists of ids into a 0/1 column."
+)
+CELLS = Limit(
+    50_000_000,
+    "cells",
+    "Keep only the rows and columns in use, and save a matrix as a list of ties.",
+)
+PEOPLE = Limit(5_000_000, "people", "Check the ids, or study a part of the network.")
+TIES = Limit(100_000_000, "ties", "Study a part of the network.")
+GROUPS = Limit(1_000, "groups", "Merge some, or study a few at a time.")
+STEPS = Limit(10_000, "steps", "Give fewer.")
