@@ -14,7 +14,7 @@ def mean(draws: np.ndarray) -> np.ndarray:
 
 def interval(draws: np.ndarray) -> np.ndarray:
     """(2, ...) the middle 95% over the first axis, where defined."""
-    if not len(draws):
+    if not draws.size:
         return np.full((2, *draws.shape[1:]), np.nan)
     never = np.isnan(draws).all(axis=0)
     return np.where(never, np.nan, np.nanpercentile(np.where(never, 0, draws), [2.5, 97.5], axis=0))
