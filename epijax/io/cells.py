@@ -4,6 +4,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ _MISSING = frozenset(
     | {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 )
 _INVISIBLE = {0: None, 0x200B: None, 0xFEFF: None, 0xA0: " ", 0x202F: " "}
+_FLOAT = re.compile(r"(0|[1-9]\d{0,20})(\.\d{1,20}|(\.\d{1,20})?[eE]\+\d\d)", re.ASCII)
 _GROUPING = " '\u2019"
 
 
@@ -38,8 +40,15 @@ def clean(text: str) -> str:
 
 
 def folded(name: str) -> str:
-    """A column's name without its letter case, or what stands between its words."""
-    return re.sub(r"(?<=\w)[\s_.-]+(?=\w)", "", clean(name).casefold())
+    """A column's name without its letter case, a comment sign, or what parts its words."""
+    return re.sub(r"^#\s*(?=\w)|(?<=\w)[\s_.-]+(?=\w)", "", clean(name).casefold())
+
+
+def whole(cell: str) -> str:
+    """An id that was saved as a float, such as 7.0 or R's 1e+05, in plain digits."""
+    if _FLOAT.fullmatch(cell) and (number := Decimal(cell)) == int(number):
+        return str(int(number))
+    return cell
 
 
 def as_cell(value: Any) -> str:

@@ -39,8 +39,10 @@ def split(text: str, name: str, ids: Sequence[str] = ()) -> Grid:
     separator = declared[1] if declared and declared[1] not in '"\r' else _separator(head, ids)
     limits.CELLS.check(count + text.count(separator), name)
     preamble = ["\n"] * len(above)
-    if above and _is_header(heading := above[-1].lstrip("#% \t"), head, separator, ids):
-        preamble[-1] = heading
+    if above and not _DECLARED.fullmatch(above[-1]):
+        heading = above[-1].lstrip("#% \t") if separator == " " else above[-1]
+        if _is_header(heading, head, separator, ids):
+            preamble[-1] = heading
     grid = collect(name, _records(chain(preamble, head, lines), separator, name), ids)
     quoted = all(line.startswith('"') for line in head[-3:] if line.strip())
     return replace(grid, separator=separator, quoted=quoted)
@@ -110,10 +112,10 @@ def _separator(head: list[str], ids: Sequence[str]) -> str:
 
 
 def _is_header(comment: str, head: list[str], separator: str, ids: Sequence[str]) -> bool:
-    """NumPy writes the header as a comment."""
+    """NumPy writes the header as a comment, and a column may be called "% female"."""
     heading, rows = _sample([comment], separator), _sample(head, separator)
     if not (heading and rows) or len(heading[0]) != len(rows[0]):
         return False
     if ids:
         return bool(positions(heading[0], ids)) and not any(positions(row, ids) for row in rows)
-    return all(map(is_number, rows[0]))
+    return any(map(is_number, rows[0]))

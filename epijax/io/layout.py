@@ -10,39 +10,61 @@ from epijax.errors import InputError, warn
 from epijax.io.cells import as_numbers, is_number
 from epijax.io.grid import HEAD, Grid, positions
 
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal|mean|average):?", re.I)
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|totale|totaal|(?P<mean>mean|average)):?", re.I
+)
 
 
 def named_row(grid: Grid, names: Sequence[str]) -> int | None:
-    """The first row that holds these names. A lone name counts only if no fuller row has it."""
-    head = grid.cells[: 1 if grid.named else HEAD]
-    found = [at for at, row in enumerate(head) if positions(row, names)]
-    if len(found) > 1 and (start := _first_full_row(grid)) in found:
-        return start
-    return found[0] if found else None
-
-
-def _first_full_row(grid: Grid) -> int:
-    head = grid.cells[: 1 if grid.named else HEAD]
+    """The header, if it holds these names. So may a title, or a row of data, such as Idaho's."""
+    head = _head(grid)
     filled = (head != "").sum(axis=1)
-    fullest = int(filled.argmax())
-    # A row of words with no more gaps than any other is the header, unless the one above it
-    # only lacks a name for the row names.
-    if not any(map(is_number, head[fullest])):
-        above = fullest - 1
-        lacks_one = fullest > 0 and filled[above] == filled[fullest] - 1 > 1
-        adjacent = grid.rows[above] == grid.rows[fullest] - 1
-        is_short = grid.lengths is not None and grid.lengths[above] < grid.lengths[fullest]
-        return above if lacks_one and adjacent and (is_short or not head[above, 0]) else fullest
-    words = [sum(bool(cell) and not is_number(cell) for cell in row) for row in head[: fullest + 1]]
-    wide = [at for at in range(fullest + 1) if 2 * filled[at] > filled[fullest]]
-    return max(wide, key=words.__getitem__)
+    for at in (at for at, row in enumerate(head) if positions(row, names)):
+        likeliest = _likeliest_row(grid)
+        if positions(head[likeliest], names):
+            return likeliest
+        if filled[likeliest] < filled[at] or _words(head[likeliest]) <= _words(head[at]):
+            return at
+    return None
+
+
+def first_wide_row(grid: Grid) -> int:
+    """Where a table without a header begins, below any title."""
+    return int(((grid.cells[:HEAD] != "").sum(axis=1) > 1).argmax())
+
+
+def _head(grid: Grid) -> np.ndarray:
+    return grid.cells[: 1 if grid.named else HEAD]
+
+
+def _words(row: np.ndarray) -> int:
+    return sum(bool(cell) and not is_number(cell) for cell in row)
+
+
+def _likeliest_row(grid: Grid) -> int:
+    """Among the rows down to the first full one, that with the most words."""
+    head = _head(grid)
+    given = head != ""
+    corner = ~given[:, 0] & given[:, 1:2].any(axis=1)  # blank above row names
+    # A column of stray remarks does not make a row fuller.
+    usual = given[len(head) // 2 :].mean(axis=0) > 0.5
+    filled = given[:, usual | ~usual.any()].sum(axis=1) + corner
+    full = int(filled.argmax())
+    if full and grid.lengths is not None and grid.rows[full - 1] == grid.rows[full] - 1:
+        # R leaves that corner out. Below such a header comes data, and not another header.
+        is_short = 1 < given[full - 1].sum() == grid.lengths[full - 1] == grid.lengths[full] - 1
+        if is_short and _words(head[full]) <= max(
+            map(_words, head[full + 1 :]), default=len(usual)
+        ):
+            return full - 1
+    wide = [at for at in range(full + 1) if 2 * filled[at] > filled[full]]
+    return max(wide, key=lambda at: _words(head[at]) + corner[at])
 
 
 def split_header(grid: Grid, names: Sequence[str] = ()) -> tuple[list[str], Grid]:
     """The header, which holds `names` if any row does, and the rows of data below it."""
     start = named_row(grid, names)
-    start = _first_full_row(grid) if start is None else start
+    start = _likeliest_row(grid) if start is None else start
     header = grid.cells[start].tolist()
     filled = (grid.cells[: start + 1] != "").sum(axis=1)
     if (alike := np.flatnonzero(filled[:-1] >= filled[-1])).size:
@@ -109,13 +131,8 @@ def _without_footer(body: Grid, width: int) -> Grid:
     if body.named or width < 2:
         return body
     end = _start_of_notes(body)
-    if end > 1:
-        label, *others = (cell for cell in body.cells[end - 1] if cell)
-        if _TOTAL.fullmatch(label) and all(map(is_number, others)):
-            if others and not _adds_up(body.cells[:end]):
-                warn(f"Read {label!r} in {body.name}, row {body.rows[end - 1]}, as data. Is it?")
-            else:
-                end -= 1
+    if end > 1 and _ends_in_totals(body.subset(slice(end))):
+        end -= 1
     if end < len(body.rows):
         warn(f"Skipped totals or notes in {body.name}, from row {body.rows[end]} on.")
     return body.subset(slice(end))
@@ -128,6 +145,17 @@ def _start_of_notes(body: Grid) -> int:
         return len(body.rows)
     are_notes = all(" " in row[0] and not any(row[1:]) for row in body.cells[gaps[-1] :])
     return int(gaps[-1]) if are_notes else len(body.rows)
+
+
+def _ends_in_totals(body: Grid) -> bool:
+    label, *others = (cell for cell in body.cells[-1] if cell)
+    match = _TOTAL.fullmatch(label)
+    if not match or not all(map(is_number, others)) or (body.cells[:-1] == label).any():
+        return False
+    if not match["mean"] and (not others or _adds_up(body.cells)):
+        return True
+    warn(f"Read {label!r} in {body.name}, row {body.rows[-1]}, as data. If it is not, delete it.")
+    return False
 
 
 def _adds_up(cells: np.ndarray) -> bool:

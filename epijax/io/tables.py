@@ -21,7 +21,13 @@ _OTHER_FORMATS = {
     (b"$FL2", b"$FL3"): "an SPSS file. Save it as Stata or CSV",
     (b"RDX2\n", b"RDX3\n", b"X\n\0\0"): "an R data file. Save it with write.csv",
     (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip. Unpack it",
-    (b"<?xml", b"<!DOCTYPE", b"<html"): "XML or HTML, and not a table. Save it as CSV",
+    (
+        b"<?xml",
+        b"<!DOCTYPE",
+        b"<html",
+        b'{"',
+        b"{\n",
+    ): "XML, HTML or JSON, and not a table. Save it as CSV",
 }
 
 

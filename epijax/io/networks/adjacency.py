@@ -5,28 +5,32 @@ from dataclasses import replace
 import numpy as np
 
 from epijax.errors import InputError, listing, warn
-from epijax.io.cells import as_numbers, is_missing
+from epijax.io.cells import as_numbers, is_missing, is_number
 from epijax.io.grid import HEAD, Grid
-from epijax.io.layout import check_widths
+from epijax.io.layout import check_widths, first_wide_row
 from epijax.io.networks.listed import ENDS, Listed, counted, people_table
 from epijax.io.tables import Table
 
 
 def find_matrix(grid: Grid, decimal: str | None) -> Listed | None:
     """The ties of a square table, whose rows are the sources. None if it is something else."""
-    start = int(((grid.cells[:HEAD] != "").sum(axis=1) > 1).argmax())  # below any title
+    start = first_wide_row(grid)
     first, body = grid.cells[start], grid.subset(slice(start + 1, None))
     labels = first[: np.flatnonzero(first != "")[-1] + 1]
     people = len(body.rows)
     if people > 1 and len(labels) - people in (0, 1) and grid.cells.shape[1] > people:
         order = _column_order(body.cells[:, 0], labels[-people:])
-        if order is not None:
+        # Three ties with weights can match by chance, but then the corner holds an id.
+        if order is not None and (people > 3 or len(labels) == people or not is_number(first[0])):
             check_widths(body, ["label"] * (people + 1), "a full row")
-            return _ties(body, body.cells[:, 1:][:, order], body.cells[:, 0], decimal)
+            in_order = order == sorted(order) and _are_default(labels[-people:])
+            named = None if in_order else body.cells[:, 0]
+            return _ties(body, body.cells[:, 1:][:, order], named, decimal)
     if len(labels) == people and _is_square(body.cells[:, :people]) and all(labels):
         check_widths(body, list(labels), "its header")
-        is_default = list(labels) == [f"V{number}" for number in counted(people)]  # as R has it
-        return _ties(body, body.cells[:, :people], None if is_default else labels, decimal)
+        return _ties(
+            body, body.cells[:, :people], None if _are_default(labels) else labels, decimal
+        )
     whole = grid.subset(slice(start, None))
     if not (whole.cells[:, people + 1 :] != "").any() and _is_square(whole.cells[:, : people + 1]):
         check_widths(whole, ["entry"] * (people + 1), "a full row")
@@ -38,6 +42,11 @@ def find_matrix(grid: Grid, decimal: str | None) -> Listed | None:
             f"{listing(odd, 4)}. Give both the same."
         )
     return None
+
+
+def _are_default(labels: np.ndarray) -> bool:
+    """Whether these are the names that R gives to unnamed columns."""
+    return list(labels) == [f"V{number}" for number in counted(len(labels))]
 
 
 def _column_order(rows: np.ndarray, columns: np.ndarray) -> list[int] | None:

@@ -12,6 +12,7 @@ from epijax.errors import InputError
 from epijax.io.networks.listed import ENDS, Listed, Records, by_label
 
 _TOKEN = re.compile(r'"[^"]*"?|[][]|#.*|[^\s"\][]+')
+_NODE = re.compile(r"node\s*\[")
 _KEY = re.compile(r"[^\W\d]\S*")
 _ENTITY = re.compile(r"&#?\w{1,10};")  # html.unescape alone would also change "R&micro"
 _DEEPEST = 100
@@ -19,7 +20,7 @@ _DEEPEST = 100
 
 def read_gml(text: str, name: str) -> Listed:
     """The one graph in a GML file. Nested attributes, such as graphics, are left out."""
-    limits.PEOPLE.check(text.count("node ["), name)
+    limits.PEOPLE.check(sum(1 for _ in _NODE.finditer(text)), name)
     records = {
         "node": Records(name, limits.PEOPLE, "id", "label"),
         "edge": Records(name, limits.TIES, *ENDS),

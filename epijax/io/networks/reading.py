@@ -9,7 +9,7 @@ import pandas as pd
 
 from epijax import limits
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.io.cells import clean, for_each
+from epijax.io.cells import clean, for_each, whole
 from epijax.io.columns import Population
 from epijax.io.files import decode, suffix, unix_lines
 from epijax.io.networks import tabular
@@ -117,11 +117,13 @@ def find_people(
     ids = pd.unique(listed.ends.ravel())
     limits.PEOPLE.check(len(ids), listed.ties.name)
     known = set(ids)
-    if twins := [one for one in ids if one.endswith(".0") and one[:-2] in known]:
+    if twins := [one for one in ids if whole(one) != one and whole(one) in known]:
         warn(
-            f"{listed.ties.name} has both {twins[0][:-2]!r} and {twins[0]!r}, who count as two "
+            f"{listed.ties.name} has both {whole(twins[0])!r} and {twins[0]!r}, who count as two "
             f"people ({len(twins):,} such pair(s)). If they are one, write them alike."
         )
+    if notes := [one for one in ids if one.startswith("# ")]:
+        warn(f"Read {notes[0]!r} in {listed.ties.name} as an id. Put comments above the header.")
     return Population(ids, None, None), listed
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from epijax.errors import InputError, listing, warn
 from epijax.io.cells import is_missing, is_number
-from epijax.io.grid import HEAD, Grid
-from epijax.io.layout import check_widths, named_row, split_header
+from epijax.io.grid import Grid
+from epijax.io.layout import check_widths, first_wide_row, named_row, split_header
 from epijax.io.networks.adjacency import find_matrix
 from epijax.io.networks.listed import ENDS, Listed
 from epijax.io.settings import NetworkSection
@@ -33,6 +33,11 @@ def read_ties(grid: Grid, network: NetworkSection) -> Listed:
     """The ties in a table, in the form that the study's keys name or else the table shows."""
     names = id_columns(network)
     if not names:
+        if not grid.named and (start := named_row(grid, ENDS)) is not None:
+            raise InputError(
+                f"{grid.name}, row {grid.rows[start]}, is a header. Give network.source and "
+                "network.target by name, as numbers are for a file without one."
+            )
         return Listed.of(_headerless(grid, network), str(network.source), str(network.target))
     is_default = tuple(names) == ENDS and isinstance(network.target, str)
     if is_default and named_row(grid, names) is None:
@@ -59,7 +64,7 @@ def _respondent(network: NetworkSection) -> str:
 
 
 def _below_titles(grid: Grid) -> Grid:
-    return grid.subset(slice(int(((grid.cells[:HEAD] != "").sum(axis=1) > 1).argmax()), None))
+    return grid.subset(slice(first_wide_row(grid), None))
 
 
 def _has_no_header(grid: Grid) -> bool:

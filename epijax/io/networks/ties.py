@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, listing, warn
+from epijax.io.cells import as_numbers, for_each, whole
 from epijax.io.networks.listed import Listed, positions_in
 from epijax.io.settings import NetworkSection
-from epijax.io.tables import Table, as_numbers
+from epijax.io.tables import Table
 from epijax.model.domains import DOMAINS, checked
 from epijax.model.graphs import oriented, unmirrored
 from epijax.model.network import distinct_ties
 from epijax.model.scenario import PER_TIE
-
-_WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 def find_ends(listed: Listed, ids: np.ndarray) -> np.ndarray:
@@ -23,10 +22,10 @@ def find_ends(listed: Listed, ids: np.ndarray) -> np.ndarray:
     ends = positions_in(ids, listed.ends)
     if (unknown := ends < 0).any():
         # pandas writes 7 as 7.0 in any column that has a blank, as nominations do.
-        plain = [
-            match[1] if (match := _WHOLE.fullmatch(one)) else one for one in listed.ends[unknown]
-        ]
-        ends[unknown] = positions_in(ids, np.array(plain, object))
+        plain = pd.Series(np.arange(len(ids)), pd.Index(for_each(ids, whole, object), object))
+        plain = plain[~plain.index.duplicated(keep=False)]
+        found = positions_in(plain.index, for_each(listed.ends[unknown], whole, object))
+        ends[unknown] = np.append(plain, -1)[found]
     return ends
 
 
@@ -102,10 +101,10 @@ def _report_strangers(
 
 
 def _lookalike(strangers: np.ndarray, ids: np.ndarray) -> str:
-    """Spreadsheets drop leading zeros, and people type names in another case."""
+    """Spreadsheets drop leading zeros and group digits, and people type names in another case."""
 
     def loosely(one: str) -> str:
-        return one.casefold().removesuffix(".0").lstrip("0")
+        return re.sub(r"[\s,.']", "", whole(one)).casefold().lstrip("0")
 
     known = {loosely(one): one for one in ids}
     for one in strangers:

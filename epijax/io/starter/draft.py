@@ -59,7 +59,8 @@ def as_toml(study: dict[str, Any], notes: dict[str, str], found: Found) -> str:
     """A valid study with its notes, and with comments that offer further keys."""
     columns = _attributes(found.people, study["network"])
     ideas = {
-        "network": _tie_ideas(found.listed.ties, study["network"]),
+        "network": _relation_ideas(found.listed.ties, study["network"])
+        + _weight_ideas(found.listed.ties, study["network"]),
         "people": _people_ideas(study["people"], columns),
         "groups": _group_ideas(columns),
     }
@@ -122,7 +123,16 @@ def _are_shares(cells: np.ndarray) -> bool:
     return bool(((values >= 0) & (values <= 1)).all())
 
 
-def _tie_ideas(ties: Table, network: dict[str, Any]) -> list[str]:
+def _relation_ideas(ties: Table, network: dict[str, Any]) -> list[str]:
+    if "relation" in network or not ties.has("relation"):
+        return []
+    relations = list(dict.fromkeys(ties.column("relation", "init")))
+    if not 2 <= len(relations) <= _MOST_IDEAS:
+        return []
+    return ["Every relation counts, unless you list some:", toml.pair("relation", relations)]
+
+
+def _weight_ideas(ties: Table, network: dict[str, Any]) -> list[str]:
     ends = {folded(str(network.get(key, key))) for key in ("source", "target")} | {"", "1", "2"}
     numeric = [
         name

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from epijax.errors import InputError, listing
-from epijax.io.cells import folded, is_missing
+from epijax.io.cells import folded, is_missing, whole
 from epijax.io.networks.listed import Listed
 from epijax.io.networks.reading import SeveralRelations, find_people, read_listed, read_nodes
 from epijax.io.networks.tabular import UnnamedEnds
@@ -130,7 +130,7 @@ def _nominations(table: Table, ask: Ask) -> dict[str, Any]:
 
 def _names_people(cells: np.ndarray, ids: np.ndarray) -> bool:
     """Answers on a scale from 1 to 5 are ids too, but those of only a few people."""
-    named = {cell.removesuffix(".0") for cell in cells[~is_missing(cells)]}
+    named = {whole(cell) for cell in cells[~is_missing(cells)]}
     return 4 * len(named & set(ids)) > len(ids)
 
 
