@@ -1,7 +1,8 @@
 """How innovations spread when some people are believed less than they deserve."""
 
-from epijax import datasets, metrics, theory
+from epijax import audits, datasets, metrics, theory
 from epijax._version import __version__
+from epijax.io.calibrations import load_calibration, save_calibration
 from epijax.io.plans import load_plan, save_plan
 from epijax.io.store import load_sweep
 from epijax.io.study import load_study
@@ -10,9 +11,12 @@ from epijax.model.messages import MessagePassing
 from epijax.model.paths import get_parameter, set_parameters
 from epijax.model.policies import LQR, Schedule
 from epijax.model.rules import Exact, Sigmoid
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.simulate import Run, simulate
 from epijax.report.painting import plot
+from epijax.studies.calibration.calibrate import calibrate
+from epijax.studies.calibration.survey import TakeUp
 from epijax.studies.effect import effect_of_bias
 from epijax.studies.planning.levers import choose_repairs, choose_seeds
 from epijax.studies.planning.offers import flat_offers
@@ -36,12 +40,16 @@ __all__ = [
     "Paired",
     "Replicates",
     "Run",
+    "Sampled",
     "Scenario",
     "Schedule",
     "Sigmoid",
+    "TakeUp",
     "Uncertainty",
     "__version__",
     "attribute",
+    "audits",
+    "calibrate",
     "choose_repairs",
     "choose_seeds",
     "datasets",
@@ -49,12 +57,14 @@ __all__ = [
     "flat_offers",
     "get_parameter",
     "global_sensitivity",
+    "load_calibration",
     "load_plan",
     "load_study",
     "load_sweep",
     "metrics",
     "plan",
     "plot",
+    "save_calibration",
     "save_plan",
     "sensitivity",
     "set_parameters",

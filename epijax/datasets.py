@@ -3,13 +3,17 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from epijax.model.randomness import numpy_generator
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
+from epijax.model.simulate import simulate
 
-__all__ = ["electric_cars"]
+__all__ = ["electric_cars", "village_survey"]
 
 _PEOPLE, _SEEDS, _FRIENDS = 168, 17, 4
+_VILLAGES, _VILLAGERS, _ADVISERS = 40, 40, 5
 
 
 def electric_cars(*, random_seed: Any = 0) -> Scenario:
@@ -50,3 +54,34 @@ def electric_cars(*, random_seed: Any = 0) -> Scenario:
         reliability=education + generator.uniform(-0.1, 0.1, _PEOPLE),
         groups=groups,
     )
+
+
+def village_survey(*, random_seed: Any = 0) -> tuple[Scenario, pd.DataFrame]:
+    """1,600 synthetic people in 40 villages, and when each adopted, to try `calibrate` on.
+
+    Each hears five neighbours. The group `landless` has a factor of 0.5. Adoption ran for 9 steps
+    under `Sampled(0.1, spontaneous=0.03)`, with resistivities of 0.55 + 0.004 * (age - 45).
+
+    Returns:
+        The scenario, and a row per person: `village`, `age` and `adoption_step` (NaN for never).
+
+    >>> village_survey()[1].shape
+    (1600, 3)
+    """
+    generator, people = numpy_generator(random_seed), _VILLAGES * _VILLAGERS
+    village, place = np.divmod(np.arange(people), _VILLAGERS)
+    ahead = 1 + generator.random((people, _VILLAGERS - 1)).argsort(axis=1)[:, :_ADVISERS]
+    advisers = _VILLAGERS * village[:, None] + (place[:, None] + ahead) % _VILLAGERS
+    age = generator.integers(20, 71, people)
+    scenario = Scenario.from_edges(
+        advisers.ravel(),
+        np.repeat(np.arange(people), _ADVISERS),
+        people=people,
+        seeds=place < 3,
+        resistivity=0.55 + 0.004 * (age - 45),
+        groups={"landless": generator.random(people) < 0.4},
+    )
+    rule = Sampled(0.1, spontaneous=0.03, random_seed=int(generator.integers(2**32)))
+    run = simulate(scenario, rule=rule, steps=9)
+    step = np.where(run.final_adoption, run.waiting, np.nan)
+    return scenario, pd.DataFrame({"village": village, "age": age, "adoption_step": step})

@@ -9,7 +9,11 @@ import jax
 import typer
 
 from epijax._version import __version__
+from epijax.cli.audit_disparities import disparities
+from epijax.cli.audit_effort import effort
+from epijax.cli.calibrate import calibrate
 from epijax.cli.demo import demo
+from epijax.cli.init import init
 from epijax.cli.plan import plan
 from epijax.cli.run import run
 from epijax.cli.sensitivity import sensitivity
@@ -17,12 +21,19 @@ from epijax.cli.sweep import sweep
 from epijax.cli.tune import tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+app.command()(init)
 app.command()(run)
 app.command()(demo)
 app.command()(sensitivity)
 app.command()(sweep)
 app.command()(plan)
 app.command()(tune)
+app.command()(calibrate)
+
+audit = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+audit.command()(effort)
+audit.command()(disparities)
+app.add_typer(audit, name="audit", help="Audit scores or decisions in a table for fairness.")
 
 
 def _print_version(asked: bool) -> None:

@@ -9,9 +9,9 @@ import typer
 
 from epijax.cli import common, decisions
 from epijax.cli.common import option
+from epijax.cli.fitted import Fitted, load_fitted
 from epijax.errors import InputError, warn
 from epijax.io.plans import load_plan
-from epijax.io.study import load_study
 from epijax.report.planning_screen import planning_sections
 from epijax.studies.planning import levers, offers, payments, trade_off, worlds
 
@@ -72,6 +72,7 @@ def plan(
         option("--method", "NAME", "auto, search, descent, optimum, equal, degree, lqr or greedy."),
     ] = None,
     effort: Annotated[float | None, option("--effort", "TIMES", "Scales the search.")] = None,
+    fitted: Fitted = None,
     data: common.Data = None,
     assignments: common.Set = None,
     out: common.Out = None,
@@ -84,6 +85,9 @@ def plan(
         function, stem = _JOBS[job]
         common.check_out(out, decisions.file_names(stem), overwrite)
 
+        if fitted and noise is not None:
+            raise InputError("--fitted has a noise of its own. Leave out --noise.")
+
         money = _given({"price": price, "person_cap": person_cap, "step_cap": step_cap})
         flags = {
             "count": repairs if seeds is None else seeds,
@@ -91,7 +95,7 @@ def plan(
             "budgets" if fronts else "budget": budgets if fronts else _one_budget(budgets),
             "target": _target(targets),
             "objectives" if fronts else "objective": objective and _number(objective),
-            "robust": _uncertainty(robust, noise, factor, tail),
+            "robust": _uncertainty(robust or bool(fitted), noise, factor, tail),
             "risk": risk,
             "method": method,
             "effort": effort,
@@ -101,7 +105,9 @@ def plan(
 
         overrides = {f"plan.{key}": value for key, value in money.items()}
         overrides = common.parse_overrides(assignments) | overrides
-        study = load_study(study_file, data=data, overrides=overrides)
+        study, rule = load_fitted(study_file, data, overrides, fitted)
+        if rule is not None:
+            options["robust"] = _uncertainty(True, rule, factor, tail)
         unheeded = [f"plan.{key}" for key in study.money if key not in known]
         if unheeded and job in ("--offers", "--repairs"):
             warn(f"{job} has no caps, so it may pay more than {' or '.join(unheeded)}.")
@@ -137,7 +143,9 @@ def _check_options(job: str, function: Callable[..., Any], options: dict[str, An
     for name in options:
         if name not in known:
             flag = (
-                "--" + name.replace("_", "-") + ", --noise, --factor or --tail" * (name == "robust")
+                "--"
+                + name.replace("_", "-")
+                + ", --noise, --factor, --tail or --fitted" * (name == "robust")
             )
             raise InputError(f"{job.capitalize()} takes no {flag}. Leave it out.")
     for name in "budget", "budgets":
@@ -168,7 +176,7 @@ def _number(text: str) -> str | float:
 
 
 def _uncertainty(
-    robust: bool, noise: float | None, factor: str | None, tail: float | None
+    robust: bool, noise: Any, factor: str | None, tail: float | None
 ) -> worlds.Uncertainty | None:
     ends = None if factor is None else [_number(end) for end in factor.split(":")]
     fields = _given({"noise": noise, "factor": ends, "tail": tail})

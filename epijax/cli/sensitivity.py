@@ -7,9 +7,10 @@ import typer
 
 from epijax.cli import common
 from epijax.cli.common import option
+from epijax.cli.designs import parse_span
+from epijax.cli.fitted import Fitted, load_fitted
 from epijax.errors import InputError
 from epijax.io import sensitivity_results
-from epijax.io.study import load_study
 from epijax.report import plots
 from epijax.report.sensitivity_screen import sections
 from epijax.studies.effect import has_prejudice_model
@@ -28,7 +29,9 @@ def sensitivity(
         list[str] | None,
         option("--wrt", "PATH", "Differentiate in this. By default bias.factor and resistivity."),
     ] = None,
-    noise: Annotated[float, option("--noise", "SCALE", "The noise on thresholds.")] = 0.05,
+    noise: Annotated[
+        float | None, option("--noise", "SCALE", "On the thresholds. By default 0.05.")
+    ] = None,
     method: Annotated[str, option("--method", "NAME", ", ".join(local.METHODS))] = "auto",
     runs: Annotated[int | None, option("--runs", "N", "The most runs per estimate.")] = None,
     by: Annotated[
@@ -41,6 +44,7 @@ def sensitivity(
     morris: Annotated[bool, typer.Option("--morris", help="Use Morris, and not Sobol.")] = False,
     samples: Annotated[int | None, option("--samples", "N", "For global indices.")] = None,
     line: Annotated[str | None, option("--tipping", _SPAN, "Find tipping points here.")] = None,
+    fitted: Fitted = None,
     data: common.Data = None,
     assignments: common.Set = None,
     out: common.Out = None,
@@ -55,8 +59,10 @@ def sensitivity(
         others = {"attribution": bool(by), "global": bool(spans), "tipping": bool(line)}
         asked = {"derivatives": bool(wrt) or not any(others.values())} | others
         kinds = [kind for kind, given in asked.items() if given]
-        if "derivatives" not in kinds and (noise, method, runs) != (0.05, "auto", None):
+        if "derivatives" not in kinds and (noise, method, runs) != (None, "auto", None):
             raise InputError("--noise, --method and --runs concern derivatives. Add --wrt.")
+        if fitted and any(others.values()):
+            raise InputError("--fitted serves derivatives only. Use `epijax sweep` for ranges.")
         if "global" not in kinds and (morris or samples is not None):
             raise InputError("--morris and --samples concern global indices. Add --range.")
         bounds, between = (
@@ -66,7 +72,8 @@ def sensitivity(
         names = [f"{kind}.{suffix}" for kind in kinds for suffix in ("csv", "png")]
         common.check_out(out, [_SUMMARY, *names], overwrite)
 
-        study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
+        study, rule = load_fitted(study_file, data, common.parse_overrides(assignments), fitted)
+        noise = 0.05 if noise is None and rule is None else noise
         scenario, seed = study.scenario, study.settings["random_seed"]
         metric = metric or ("adoption" if study.policy is None else "cost")
         wrt = wrt or [*["bias.factor"] * has_prejudice_model(scenario), "resistivity"]
@@ -88,7 +95,12 @@ def sensitivity(
             | ({} if kind == "tipping" else {"random_seed": seed})
             for kind in kinds
         }
-        shared = {"policy": study.policy, "steps": study.steps, "progress": common.shows_progress()}
+        shared: dict[str, Any] = {
+            "policy": study.policy,
+            "steps": study.steps,
+            "progress": common.shows_progress(),
+        }
+        shared |= {"rule": rule} if rule else {}
         found = {kind: _STUDIES[kind](scenario, **options[kind], **shared) for kind in kinds}
 
         summary = sensitivity_results.summary_json(study, options, found)
@@ -113,13 +125,9 @@ def _spans(flag: str, texts: Sequence[str]) -> dict[str, tuple[float, float]]:
     spans = {}
     for text in texts:
         path, _, ends = text.rpartition("=")
-        try:
-            low, high = map(float, ends.split(":"))
-        except ValueError:
-            path = ""
         if not path:
             raise InputError(f"{flag} {text} is not {_SPAN}. Write it as bias.factor=0.2:1.")
         if path in spans:
             raise InputError(f"{flag} names {path} twice. Give it one range.")
-        spans[path] = low, high
+        spans[path] = parse_span(flag, ends)
     return spans

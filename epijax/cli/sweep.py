@@ -14,11 +14,13 @@ import typer
 
 from epijax.cli import common, designs
 from epijax.cli.common import option
+from epijax.cli.fitted import Fitted, load_fitted
 from epijax.errors import InputError
 from epijax.io import output, sweep_results
 from epijax.io.identity import identity_of
 from epijax.io.store import RESULT, Store
-from epijax.io.study import Study, load_study
+from epijax.io.study import Study
+from epijax.model.sampled import Sampled
 from epijax.report.sweep_screen import sweep_sections
 from epijax.report.text import printable
 from epijax.studies.sweeps.execution import computed
@@ -62,6 +64,7 @@ def sweep(
         str | None, option("--shard", "I/N", "Fill only share I of N, counted from 1.")
     ] = None,
     chunk_size: Annotated[int | None, option("--chunk-size", "N", "Scenarios at once.")] = None,
+    fitted: Fitted = None,
     data: common.Data = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -69,13 +72,15 @@ def sweep(
     """Run many scenarios, and save each part as it finishes."""
     with common.plain_messages():
         index, shards = _shard(shard)
-        studies = _studies(study_files, data, common.parse_overrides(assignments))
+        studies, rule = _studies(study_files, data, common.parse_overrides(assignments), fitted)
         first = next(iter(studies.values()))
         seed = first.settings["random_seed"]
         span = thresholds and designs.parse_span("--draw-resistivity", thresholds)
         drawn: dict[str, Any] = {"resistivity": span, "noise": noise, "seeds": seeds}
-        if (count is None) != all(value is None for value in drawn.values()):
-            raise InputError("--replicates goes with --draw-resistivity, --noise or --draw-seeds.")
+        if (count is None) != all(value is None for value in (*drawn.values(), rule)):
+            raise InputError(
+                "--replicates goes with --draw-resistivity, --noise, --draw-seeds or --fitted."
+            )
         if not varied and count is None:
             raise InputError(
                 "Nothing varies. Add --vary, as in bias.factor=0.2:1:9, or --replicates."
@@ -85,7 +90,7 @@ def sweep(
             scenarios if len(studies) > 1 else first.scenario,
             designs.parse_design(varied or [], design, samples, seed),
             policy=first.policy,
-            rule=None,
+            rule=rule,
             steps=first.steps,
             metrics=metrics or ["adoption", "cost"],
             gradients=gradients or False,
@@ -132,15 +137,20 @@ def _shard(text: str | None) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _studies(paths: list[Path], data: Path | None, overrides: dict[str, Any]) -> dict[str, Study]:
-    """By their files' names, or by their whole paths if two have the same."""
+def _studies(
+    paths: list[Path], data: Path | None, overrides: dict[str, Any], fitted: Path | None
+) -> tuple[dict[str, Study], Sampled | None]:
+    """By their files' names, or by their whole paths if two have the same; and the fitted rule."""
     is_clear = len({path.stem for path in paths}) == len(paths)
     if len(set(paths)) < len(paths):
         raise InputError("A study file is given twice. Give each once.")
-    studies = {
-        path.stem if is_clear else str(path): load_study(path, data=data, overrides=overrides)
-        for path in paths
-    }
+    if fitted and len(paths) > 1:
+        raise InputError("--fitted belongs to one study's people. Give one study file.")
+    studies = {}
+    for path in paths:
+        studies[path.stem if is_clear else str(path)], rule = load_fitted(
+            path, data, overrides, fitted
+        )
     first, *others = studies.values()
     for path, other in zip(paths[1:], others, strict=True):
         if (other.steps, other.settings["random_seed"]) != (
@@ -151,7 +161,7 @@ def _studies(paths: list[Path], data: Path | None, overrides: dict[str, Any]) ->
                 f"{path} differs from {paths[0]} in its steps, random_seed or policy, which all "
                 "graphs share. Make them agree, or sweep each by itself."
             )
-    return studies
+    return studies, rule
 
 
 def _same(one: Any, other: Any) -> bool:

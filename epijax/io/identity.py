@@ -24,12 +24,13 @@ def identity_of(
     entropy = () if points.replicates is None else points.replicates.entropy
     return {
         "options": dict(options),
-        "draws": _digest([*points.axes.values(), entropy]).hexdigest(),
+        "draws": digest_of([*points.axes.values(), entropy]).hexdigest(),
         "studies": {name: _one(one) for name, one in studies.items()},
     }
 
 
-def _digest(arrays: Iterable[Any]) -> Any:
+def digest_of(arrays: Iterable[Any]) -> Any:
+    """A SHA-256 of the numbers, which more may be added to."""
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(np.asarray(array, "<f8").tobytes())
@@ -40,7 +41,7 @@ def _one(study: Study) -> dict[str, Any]:
     scenario = study.scenario
     names = "speakers", "listeners", "seeds", "membership", "unknown", *PER_PERSON, *PER_TIE
     fields = [getattr(scenario, name) for name in names]
-    digest = _digest(jax.tree.leaves([fields, study.policy]))
+    digest = digest_of(jax.tree.leaves([fields, study.policy]))
     digest.update(repr(list(names_of(scenario))).encode())
     settings = {key: value for key, value in study.settings.items() if key not in _IDLE_KEYS}
     precision = str(scenario.resistivity.dtype)

@@ -19,11 +19,11 @@ from epijax.io.study import Study
 from epijax.io.tables import as_numbers
 
 
-def as_json(summary: dict[str, Any], study: Study) -> str:
-    """A summary with the study's settings and the versions. What is not finite is null."""
+def as_json(summary: dict[str, Any], study: Study | None = None) -> str:
+    """A summary with any study's settings and the versions. What is not finite is null."""
     provenance = {
-        "settings": study.settings,
-        "precision": str(study.scenario.resistivity.dtype),
+        **({} if study is None else {"settings": study.settings}),
+        "precision": str(jax.numpy.result_type(float)),
         "device": jax.devices()[0].device_kind,
         "versions": {
             "epijax": __version__,
@@ -77,6 +77,13 @@ def check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
             raise InputError(
                 f"{folder / name} exists. Give --out another folder, or add --overwrite."
             )
+
+
+def save_file(path: Path, text: str, overwrite: bool) -> None:
+    """Write one file, whole or not at all."""
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise InputError(f"{path} exists. Give another path, or overwrite=True for a file.")
+    save(path.parent, {path.name: text.encode()})
 
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:

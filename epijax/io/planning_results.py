@@ -1,6 +1,5 @@
 """The summaries and tables of `epijax plan` and `epijax tune`."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,13 +28,17 @@ def summary_json(study: Study, options: Mapping[str, Any], found: Result) -> str
 
     def plain(fields: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            name: dataclasses.asdict(value) if isinstance(value, Uncertainty) else value
+            name: _described(value) if isinstance(value, Uncertainty) else value
             for name, value in fields.items()
             if name not in _NOT_SUMMARISED
         }
 
     summary = {"format_version": FORMAT_VERSION, **plain(vars(found)), "options": plain(options)}
     return as_json(summary, study)
+
+
+def _described(uncertainty: Uncertainty) -> dict[str, Any]:
+    return vars(uncertainty) | {"rule": uncertainty.rule and "Sampled"}
 
 
 def table_csv(found: Result) -> str:

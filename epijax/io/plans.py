@@ -10,14 +10,14 @@ import pandas as pd
 from epijax.errors import InputError, suggest, warn
 from epijax.io import output
 from epijax.io.tables import Table, read_table
-from epijax.model.domains import NON_NEGATIVE, POSITIVE, Domain, checked, whole_number
+from epijax.model.domains import NON_NEGATIVE, POSITIVE, Domain, check_steps, checked
 from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import make_setup
 from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.problem import Choice, Problem, check_money
 from epijax.studies.planning.result import Plan, describe
-from epijax.studies.planning.worlds import Uncertainty, check_uncertainty
+from epijax.studies.planning.worlds import Robust, check_uncertainty
 
 FORMAT_VERSION = 1
 
@@ -33,10 +33,7 @@ def save_plan(plan: Plan, path: str | os.PathLike[str], *, overwrite: bool = Fal
         raise InputError(
             f"plan is a {type(plan).__name__}. Give the plan first, and then the path."
         )
-    path = Path(path)
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{path} exists. Give another path, or overwrite=True for a file.")
-    output.save(path.parent, {path.name: plan_csv(plan).encode()})
+    output.save_file(Path(path), plan_csv(plan), overwrite)
 
 
 def plan_csv(plan: Plan) -> str:
@@ -63,7 +60,7 @@ def load_plan(
     steps: int,
     objective: str | float = "maximin",
     price: Any = None,
-    robust: bool | Uncertainty = False,
+    robust: Robust = False,
     random_seed: Any = 0,
 ) -> Plan:
     """Read a plan, and run it on a scenario for `steps` steps.
@@ -73,7 +70,7 @@ def load_plan(
     under the uncertainty that `robust` gives.
     """
     make_setup(scenario)
-    steps = whole_number("steps", steps, 1)
+    steps = check_steps(steps, 1)
     money = check_money(scenario, steps, budget=None, price=1.0 if price is None else price)
     table = read_table(Path(path), "Give the path of a saved plan.")
     if "format_version" in table.header:

@@ -36,14 +36,13 @@ class Attention(NamedTuple):
 
 def attention(scenario: "Scenario") -> Attention:
     """Split the scenario's credibility into a matrix and a vector."""
-    pattern, values = scenario.channels.pattern, tie_values(scenario)
-    ties = sparse.matrix(pattern, values)
+    ties = sparse.matrix(scenario.channels.pattern, tie_values(scenario))
     belief = channel_belief(scenario)
     return Attention(
         speaker=scenario.channels.speaker,
         belief=belief,
         ties=ties,
-        audible=sparse.matrix(pattern, (values > 0).astype(values.dtype)),
+        audible=sparse.positive(ties),
         # The same sum in the same order as `heard`, so that all of n is exactly 1.
         total=sparse.product(ties, belief),
     )

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax import limits
 from epijax.errors import InputError
 from epijax.model.pytree import is_traced
 
@@ -61,6 +62,8 @@ DOMAINS = {
     "policy.margin": UNIT,
     "policy.inputs": NON_NEGATIVE,
     "rule.temperature": POSITIVE,
+    "rule.spontaneous": Domain(0, 1, open_high=True),
+    "rule.shift": Domain(),
 }
 
 
@@ -120,6 +123,16 @@ def one_number(name: str, value: Any, domain: Domain = POSITIVE) -> float:
     return float(number)
 
 
+def span(
+    name: str, value: Any, domain: Domain, *, may_be_point: bool = False
+) -> tuple[float, float]:
+    """`value` as a (low, high) within the domain."""
+    ends = checked(name, value, domain, lambda _: "at one end")
+    if ends.shape != (2,) or ends[0] > ends[1] or (ends[0] == ends[1] and not may_be_point):
+        raise InputError(f"{name} is {value!r}. Give (low, high), with low < high.")
+    return float(ends[0]), float(ends[1])
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
     """`value` as a Python integer of at least `least`."""
     remedy = f"Give a whole number of at least {least}."
@@ -130,6 +143,13 @@ def whole_number(name: str, value: Any, least: int) -> int:
     if operator.index(value) < least:
         raise InputError(f"{name} is {value}. {remedy}")
     return operator.index(value)
+
+
+def check_steps(value: Any, least: int) -> int:
+    """The number of steps of a run."""
+    steps = whole_number("steps", value, least)
+    limits.STEPS.check(steps, "steps")
+    return steps
 
 
 def check_per_person(name: str, value: jax.Array | np.ndarray, people: int) -> None:

@@ -39,6 +39,13 @@ class Path:
         return str(self) < str(other)
 
 
+# Studies vary a `Sampled` rule's draws through this. It holds no number that a user could vary.
+RULE_SEED = Path("rule.random_seed", None)
+FACTOR = Path("bias.factor", None)
+# The draws of the rule `Noisy`.
+OFFSETS, ALONE = Path("rule.offsets", None), Path("rule.alone", None)
+
+
 def get_parameter(
     scenario: Scenario, path: str, *, policy: Policy | None = None, rule: Rule | None = None
 ) -> jax.Array:
@@ -128,13 +135,15 @@ def _fields(setup: Setup) -> list[str]:
         for keys, _ in jax.tree.leaves_with_path(getattr(setup, owner)):
             if len(keys) == 1 and isinstance(keys[0], jax.tree_util.GetAttrKey):
                 fields.append(f"{owner}.{keys[0].name}")
-    return fields
+    return [field for field in fields if field != RULE_SEED.field]
 
 
 def _remedy(setup: Setup, path: Path, fields: list[str]) -> str:
     owner, _, name = path.field.partition(".")
     if owner == "policy" and setup.policy is None:
         return "Give a policy, such as LQR."
+    if path == RULE_SEED:
+        return "For fresh draws, give replicates."
     if owner in ("policy", "rule") and hasattr(getattr(setup, owner), name):
         return (
             f"It is not a leaf of the {owner}'s pytree, so it is fixed at compilation. Loop over "
@@ -188,6 +197,8 @@ def whole_fields(setup: Setup, values: Mapping[Path, Any]) -> dict[str, jax.Arra
 
 def _combined(setup: Setup, path: Path, present: jax.Array, given: Any) -> jax.Array:
     """The whole field, after setting one path."""
+    if path == RULE_SEED:
+        return given
     scenario, name = setup.scenario, path.field.rpartition(".")[2]
     full, people = shape_in_full(setup, path), People(scenario.people, scenario.labels)
     if hasattr(given, "items") and path.field.startswith("bias.") and path.group is None:

@@ -8,6 +8,7 @@ from epijax.errors import InputError
 from epijax.model.messages import MessagePassing
 from epijax.model.policies import LQR, Policy, Schedule
 from epijax.model.rules import Exact, Rule, Sigmoid
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 
 
@@ -26,7 +27,7 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
             f"scenario is a {type(scenario).__name__}. Build one with Scenario.from_networkx."
         )
     # Both have `init` and `step`, so a swap would run and give nonsense.
-    if isinstance(policy, Exact | Sigmoid | MessagePassing):
+    if isinstance(policy, Exact | Sigmoid | MessagePassing | Sampled):
         raise InputError("policy is a rule. Pass it as rule=.")
     if isinstance(rule, LQR | Schedule):
         raise InputError("rule is a policy. Pass it as policy=.")

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from epijax.errors import InputError
 from epijax.model.credibility import Attention, attention
-from epijax.model.domains import whole_number
+from epijax.model.domains import check_steps
 from epijax.model.policies import RESIDUE, Policy, PolicyView
 from epijax.model.pytree import in_current_precision, pytree
 from epijax.model.rules import Rule, RuleView
@@ -87,7 +87,7 @@ def simulate(
     >>> simulate(path, steps=3).adoption.sum(axis=1).tolist()
     [1.0, 2.0, 3.0, 4.0]
     """
-    return _simulate(make_setup(scenario, policy, rule), whole_number("steps", steps, 0))
+    return _simulate(make_setup(scenario, policy, rule), check_steps(steps, 0))
 
 
 @partial(jax.jit, static_argnums=1)

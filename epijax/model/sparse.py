@@ -71,6 +71,13 @@ def matrix(entries: Pattern, values: jax.Array) -> Matrix:
     return Matrix(*(Rows(values[side.order], *side[1:]) for side in entries))
 
 
+def positive(given: Matrix) -> Matrix:
+    """1 for each positive entry, and 0 for the others."""
+    return Matrix(
+        *(side._replace(values=(side.values > 0).astype(side.values.dtype)) for side in given)
+    )
+
+
 def product(left: Matrix, right: jax.Array) -> jax.Array:
     """`left @ right`, for `right` of shape (columns, ...)."""
     return _product_p.bind(right.astype(left.forward.values.dtype), *left.forward, *left.backward)

@@ -3,13 +3,25 @@
 from typing import TYPE_CHECKING, Any
 
 from epijax.errors import InputError
-from epijax.report import planning_plots, sensitivity_plots
+from epijax.report import (
+    calibration_plots,
+    disparities_plots,
+    effort_plots,
+    planning_plots,
+    sensitivity_plots,
+)
 from epijax.report.style import caption
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PAINTERS = sensitivity_plots.PAINTERS | planning_plots.PAINTERS
+_PAINTERS = (
+    sensitivity_plots.PAINTERS
+    | planning_plots.PAINTERS
+    | calibration_plots.PAINTERS
+    | effort_plots.PAINTERS
+    | disparities_plots.PAINTERS
+)
 
 
 def plot(result: Any, *, ax: "Axes | None" = None) -> "Axes":

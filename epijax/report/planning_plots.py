@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def _plan(ax: "Axes", found: Plan) -> tuple[str, str]:
     table, places = found.comparison, np.arange(len(found.comparison))
     ax.barh(places - 0.2, table["welfare"], 0.4, color=BLUE, label="thresholds as given")
-    noisy = f"under noise {found.uncertainty.noise:g}"
+    noisy = f"under noise {found.uncertainty.noise:.3g}"
     ax.barh(places + 0.2, table["noisy_welfare"], 0.4, color=ORANGE, label=noisy)
     spends = table["spend"].items()
     name_rows(ax, [f"{name} ({figure(spend)})" if spend else name for name, spend in spends])
@@ -86,4 +86,4 @@ def _legend_below(ax: "Axes") -> None:
 
 
 PAINTERS: dict[type, Any] = {Plan: _plan, Offers: _offers, TradeOff: _trade_off, Tuned: _tuning}
-PLAN_DETAILS = _payments, _under_error
+DETAILS: dict[type, Any] = {Plan: (_payments, _under_error)}

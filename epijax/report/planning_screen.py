@@ -130,7 +130,8 @@ def _drawn(uncertainty: Uncertainty) -> str:
     factors = ""
     if uncertainty.factor is not None:
         factors = " and bias factors from {:g} to {:g}".format(*uncertainty.factor)
-    return f"the {part} over fresh draws with threshold noise {uncertainty.noise:g}{factors}"
+    draws = "fresh draws" if uncertainty.rule is None else "fresh draws of the fitted model,"
+    return f"the {part} over {draws} with threshold noise {uncertainty.noise:.3g}{factors}"
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:

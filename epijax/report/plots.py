@@ -8,12 +8,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from epijax.report import calibration_plots, planning_plots
 from epijax.report.painting import plot
-from epijax.report.planning_plots import PLAN_DETAILS
 from epijax.report.style import BLUE, ORANGE, caption
 from epijax.report.text import printable
 from epijax.studies.overview import NO_POLICY, WITH_POLICY, Overview
-from epijax.studies.planning.result import Plan
 
 _ARMS = {NO_POLICY: ("no policy", ORANGE), WITH_POLICY: ("with policy", BLUE)}
 
@@ -47,8 +46,8 @@ def adoption_by_group(found: Overview, title: str) -> Figure:
 
 
 def figure_of(result: Any) -> Figure:
-    """A result on a figure of its own. A plan gets more panels than `plot` draws."""
-    details = PLAN_DETAILS if isinstance(result, Plan) else ()
+    """A result on a figure of its own. Some get more panels than `plot` draws."""
+    details = (planning_plots.DETAILS | calibration_plots.DETAILS).get(type(result), ())
     figure = Figure(figsize=(7.5 + 2.5 * len(details), 4.5), layout="constrained")
     first, *others = figure.subplots(1, 1 + len(details), squeeze=False)[0]
     plot(result, ax=first)

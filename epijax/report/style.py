@@ -1,6 +1,7 @@
 """What the plots have in common."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from epijax.report.text import printable
 
@@ -16,6 +17,7 @@ BLUE, ORANGE, GREEN, PINK, SKY, GREY = (
     "#56B4E9",
     "#999999",
 )
+PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, GREY)
 
 
 def caption(ax: "Axes", title: str, label: str) -> None:
@@ -25,9 +27,17 @@ def caption(ax: "Axes", title: str, label: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def name_rows(ax: "Axes", names: list[str]) -> None:
-    """Label horizontal bars from the top down."""
+def name_rows(ax: "Axes", names: list[str], *, rule: float = 0) -> None:
+    """Label horizontal bars from the top down, with a vertical line at `rule`."""
     ax.set_yticks(range(len(names)), [printable(name) for name in names], parse_math=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.axvline(0, color="black", linewidth=0.8)
+    ax.axvline(rule, color="black", linewidth=0.8)
     ax.locator_params(axis="x", nbins=6)
+
+
+def legend(ax: "Axes", handles: Mapping[Any, Any]) -> None:
+    """A legend of users' names, which matplotlib would hide or read as mathematics."""
+    names = [printable(str(name)) for name in handles]
+    box = ax.legend(handles.values(), [" "] * len(names), frameon=False, fontsize=9)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from epijax.errors import InputError
-from epijax.model.domains import checked
+from epijax.model.domains import span
 from epijax.model.paths import Path, parse, write
 from epijax.model.setup import Setup
 
@@ -30,8 +30,6 @@ def checked_ranges(setup: Setup, given: Mapping[str, Any]) -> dict[Path, np.ndar
     ranges = {}
     for text, ends in given.items():
         path = parse(setup, text)
-        ranges[path] = checked(f"The range of {path}", ends, path.domain, lambda _: "at one end")
-        if ranges[path].shape != (2,) or ranges[path][0] >= ranges[path][1]:
-            raise InputError(f"The range of {path} is {ends!r}. Give (low, high), with low < high.")
+        ranges[path] = np.array(span(f"The range of {path}", ends, path.domain))
     check_corners(setup, ranges)
     return ranges

@@ -12,7 +12,7 @@ import pandas as pd
 
 from epijax.model.domains import whole_number
 from epijax.model.network import components
-from epijax.model.paths import Path, read, write
+from epijax.model.paths import FACTOR, read, write
 from epijax.model.policies import LQR, Policy, Schedule
 from epijax.model.randomness import numpy_generator
 from epijax.model.rules import Sigmoid
@@ -21,8 +21,6 @@ from epijax.model.setup import Setup, make_setup
 from epijax.model.simulate import Run, simulate
 from epijax.studies.measures import Metric, Metrics, evaluate, find_metric, find_metrics, measure
 from epijax.studies.progress import progress_bar
-
-_FACTOR = Path("bias.factor", None)
 
 
 def effect_of_bias(
@@ -157,17 +155,19 @@ class Slope(NamedTuple):
         return abs(self.smooth - self.exact) <= max(0.25 * larger, 1e-4)
 
 
-def factor_slope(scenario: Scenario, metric: str, policy: Policy | None, steps: int) -> Slope:
-    """Move the factors by ±0.1, or by half the smallest if that is less.
+def moving_factors(factors: np.ndarray) -> np.ndarray:
+    """Groups with a factor of 1 are only reported on, so they stay put, unless all have it."""
+    return (factors != 1) | (factors == 1).all()
 
-    Groups with a factor of 1 are only reported on, so they stay put, unless all have it.
-    """
+
+def factor_slope(scenario: Scenario, metric: str, policy: Policy | None, steps: int) -> Slope:
+    """Move the factors by ±0.1, or by half the smallest if that is less."""
     setup, functions = make_setup(scenario, policy), (find_metric(scenario, metric),)
-    factor = np.asarray(read(setup, _FACTOR), float)
-    moving = (factor != 1) | (factor == 1).all()
+    factor = np.asarray(read(setup, FACTOR), float)
+    moving = moving_factors(factor)
     width = round(min(0.1, factor.min() / 2), 7) or factor.min() / 2
     low, high = (
-        float(measure(write(setup, {_FACTOR: factor + shift * moving}), functions, steps)[0])
+        float(measure(write(setup, {FACTOR: factor + shift * moving}), functions, steps)[0])
         for shift in (-width, width)
     )
     smooth = _derivative(setup._replace(rule=Sigmoid()), functions, steps, jnp.asarray(moving))
@@ -179,7 +179,7 @@ def _derivative(
     setup: Setup, functions: tuple[Metric, ...], steps: int, moving: jax.Array
 ) -> jax.Array:
     def at(factor: jax.Array) -> jax.Array:
-        return measure(write(setup, {_FACTOR: factor}), functions, steps)[0]
+        return measure(write(setup, {FACTOR: factor}), functions, steps)[0]
 
-    factor = read(setup, _FACTOR)
+    factor = read(setup, FACTOR)
     return jax.jvp(at, (factor,), (moving.astype(factor.dtype),))[1]

@@ -20,7 +20,7 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
 _CALLED = (
     "kernel.py",
     "../model/rules.py",
-    "sweeps/luck.py",
+    "../model/luck.py",
     "sweeps/lanes.py",
     *(f"planning/{name}.py" for name in ("cascade", "standing", "moves")),
 )

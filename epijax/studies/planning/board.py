@@ -5,14 +5,14 @@ from functools import partial
 import jax
 import numpy as np
 
-from epijax.model.paths import write
+from epijax.model.paths import FACTOR, write
 from epijax.model.rules import TIE_TOLERANCE
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.planning.annealing import try_edits
 from epijax.studies.planning.cascade import CHANGE, EDIT, FATE, PERSON, WEIGHT_SCALE, Cascade
 from epijax.studies.planning.problem import HAIR, Problem
 from epijax.studies.planning.standing import Aim, Standing
-from epijax.studies.planning.worlds import FACTOR, Worlds
+from epijax.studies.planning.worlds import Worlds
 
 
 class Board:
@@ -36,8 +36,10 @@ class Board:
         fates = np.zeros((people, count), FATE)
         # Half the tolerance, so that whoever adopts here also does so in float32.
         offsets = -TIE_TOLERANCE / 2 * problem.resistivity[:, None]
-        offsets = offsets if worlds is None else worlds.offsets
+        offsets = offsets if worlds is None else worlds.offsets + worlds.shift.reshape(-1, 1)
         fates["threshold"] = problem.resistivity[:, None] + offsets
+        alone = np.inf if worlds is None or worlds.alone is None else worlds.alone
+        fates["latest"] = np.minimum(alone, problem.steps + 1)
         self._totals = np.transpose([np.bincount(listener, row, people) for row in weight[1:]])
         self.state = Cascade(
             horizon=problem.steps,
@@ -100,6 +102,7 @@ class Board:
         state.arrivals[..., -1] = self._totals
         # Everyone else adopts only once they hear someone, which revisits them.
         first = state.people["is_seed"] | (state.people["resistivity"] <= 0)
+        first |= (state.fates["latest"] <= state.horizon).any(axis=1)
         acting = first | (plan["cut"] > 0) | plan["marked"] | (plan["person"] == 0)
         return self.apply(plan[acting])
 

@@ -37,7 +37,8 @@ FATE = np.dtype(
         ("threshold", "f8"),
         ("total", "f8"),  # all the attention that they give
         ("step", "i8"),  # of adoption; the horizon + 1 for never
-        ("step_before", "i8"),  # the edits, or -1 while they have not touched it
+        ("latest", "i4"),  # the step at which they would adopt by themselves
+        ("step_before", "i4"),  # the edits, or -1 while they have not touched it
     ],
     align=True,
 )
@@ -157,7 +158,7 @@ def _adoption_step(state: Cascade, world: int, who: int) -> int:
     # At least 1, as an adopter must be heard.
     heard, needed = 0.0, max(fate.threshold * fate.total, 1.0)
     start = person.start if person.cut > 0 else -1
-    for step in range(state.horizon):
+    for step in range(fate.latest - 1):
         if step == start:
             if person.cut >= person.in_full:
                 return step + 1
@@ -167,7 +168,7 @@ def _adoption_step(state: Cascade, world: int, who: int) -> int:
         heard += state.arrivals[who, world, step]
         if heard >= needed:
             return step + 1
-    return state.horizon + 1
+    return int(fate.latest)
 
 
 @inner

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from epijax.errors import InputError
-from epijax.model.domains import whole_number
+from epijax.model.domains import check_steps, whole_number
 from epijax.model.scenario import Scenario
 from epijax.model.setup import make_setup
 from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.problem import Problem, check_money
 from epijax.studies.planning.result import Plan
 from epijax.studies.planning.solving import Solver
-from epijax.studies.planning.worlds import Uncertainty, check_uncertainty
+from epijax.studies.planning.worlds import Robust, check_uncertainty
 
 
 def choose_seeds(
@@ -22,7 +22,7 @@ def choose_seeds(
     *,
     objective: str | float = "maximin",
     steps: int = 20,
-    robust: bool | Uncertainty = False,
+    robust: Robust = False,
     method: str = "auto",
     effort: float = 1.0,
     random_seed: Any = 0,
@@ -39,7 +39,7 @@ def choose_seeds(
     ([0], 1.0)
     """
     make_setup(scenario)
-    steps, count = whole_number("steps", steps, 1), whole_number("count", count, 0)
+    steps, count = check_steps(steps, 1), whole_number("count", count, 0)
     money = check_money(scenario, steps, budget=0)
     problem = Problem(scenario, steps, find_goal(scenario, objective), money, "seeds", count)
     if count > (most := int(problem.markable.sum())):
@@ -81,7 +81,7 @@ def choose_repairs(
     ([0], 10)
     """
     make_setup(scenario)
-    steps, count = whole_number("steps", steps, 2), whole_number("count", count, 0)
+    steps, count = check_steps(steps, 2), whole_number("count", count, 0)
     money = check_money(scenario, steps, budget=0 if target is None else None, price=price)
     goal = find_goal(scenario, objective, target)
     problem = Problem(scenario, steps, goal, money, "repairs", count)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError
-from epijax.model.domains import Domain, one_number, whole_number
+from epijax.model.domains import Domain, check_steps, one_number
 from epijax.model.people import REST, People
 from epijax.model.policies import Schedule
 from epijax.model.randomness import numpy_generator
@@ -21,7 +21,13 @@ from epijax.studies.planning.judging import enough_draws, mean_and_error
 from epijax.studies.planning.problem import Problem, check_money
 from epijax.studies.planning.rationing import least_sufficient
 from epijax.studies.planning.result import adoption_figures
-from epijax.studies.planning.worlds import Uncertainty, adoption_in, check_uncertainty, draw_worlds
+from epijax.studies.planning.worlds import (
+    Robust,
+    Uncertainty,
+    adoption_in,
+    check_uncertainty,
+    draw_worlds,
+)
 from epijax.studies.progress import progress_bar
 
 _RATIOS = (3.0, 1.7, 1.3, 1.1)
@@ -60,7 +66,7 @@ def flat_offers(
     objective: str | float = "maximin",
     steps: int = 20,
     price: Any = 1.0,
-    robust: bool | Uncertainty = True,
+    robust: Robust = True,
     risk: float = 0.05,
     random_seed: Any = 0,
     progress: bool = True,
@@ -85,7 +91,7 @@ def flat_offers(
     (20, 0.5)
     """
     make_setup(scenario)
-    steps, risk = whole_number("steps", steps, 2), one_number("risk", risk, Domain(0.01, 0.5))
+    steps, risk = check_steps(steps, 2), one_number("risk", risk, Domain(0.01, 0.5))
     money = check_money(
         scenario, steps, budget=one_number("budget", budget, Domain(0)), price=price
     )

@@ -3,14 +3,14 @@
 from typing import Any
 
 from epijax.errors import InputError
-from epijax.model.domains import whole_number
+from epijax.model.domains import check_steps
 from epijax.model.scenario import Scenario
 from epijax.model.setup import make_setup
 from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.problem import Problem, check_money
 from epijax.studies.planning.result import Plan
 from epijax.studies.planning.solving import Solver
-from epijax.studies.planning.worlds import Uncertainty, check_uncertainty
+from epijax.studies.planning.worlds import Robust, check_uncertainty
 
 
 def plan(
@@ -23,7 +23,7 @@ def plan(
     price: Any = 1.0,
     person_cap: Any = None,
     step_cap: Any = None,
-    robust: bool | Uncertainty = False,
+    robust: Robust = False,
     method: str = "auto",
     effort: float = 1.0,
     random_seed: Any = 0,
@@ -49,6 +49,7 @@ def plan(
         robust: True or an `Uncertainty`, to plan for drawn thresholds and bias factors. A plain
             plan pays just enough, and so breaks under a small error. A robust target is for the
             mean, or the tail's mean, of the smallest lead over it; single draws can fall short.
+            A `Sampled` rule, such as a fitted one, plans for its draws: read `noisy_welfare`.
         method: "auto" takes the best of its search and the baselines, which are "equal",
             "degree", "lqr" and "greedy". "search" and "descent" run alone, and "optimum" calls an
             integer solver, which suits about 30 people.
@@ -66,7 +67,7 @@ def plan(
     make_setup(scenario)
     if (budget is None) == (target is None):
         raise InputError("Give either budget, the most to spend, or target, the adoption to reach.")
-    steps = whole_number("steps", steps, 1)
+    steps = check_steps(steps, 1)
     money = check_money(
         scenario, steps, budget=budget, price=price, person_cap=person_cap, step_cap=step_cap
     )

@@ -11,7 +11,7 @@ from epijax.model.scenario import Scenario, names_of
 from epijax.studies.planning.goal import Goal
 from epijax.studies.planning.judging import enough_draws, mean_and_error, outcome, rates_in
 from epijax.studies.planning.problem import Choice, Problem
-from epijax.studies.planning.worlds import Uncertainty, Worlds, draw_worlds
+from epijax.studies.planning.worlds import Uncertainty, Worlds, changed, draw_worlds
 
 _NOISES = (0.01, 0.02, 0.05)
 _WORST_TENTH = Uncertainty(tail=0.1)
@@ -74,11 +74,12 @@ def describe(
     """Run a choice and its rivals, with the thresholds as given and on common fresh draws."""
     uncertainty = uncertainty or Uncertainty()
     goal, labels, price = problem.goal, names_of(problem.scenario), problem.money.price
-    noises = sorted({*_NOISES, uncertainty.noise})
+    others = _NOISES if uncertainty.rule is None else (uncertainty.noise / 2, 2 * uncertainty.noise)
+    noises = sorted({*others, uncertainty.noise})
     seed = generator.integers(2**63)
 
     def worlds(noise: float) -> Worlds:
-        at_noise = Uncertainty(noise, factor=uncertainty.factor)
+        at_noise = changed(uncertainty, noise=noise)
         return draw_worlds(
             problem.scenario, at_noise, enough_draws(problem), np.random.default_rng(seed)
         )

@@ -12,15 +12,14 @@ import numpy as np
 
 from epijax.model.batch import measure_batch
 from epijax.model.messages import MessagePassing
-from epijax.model.noisy import Noisy
-from epijax.model.paths import Path, write
+from epijax.model.paths import FACTOR, Path, write
 from epijax.model.policies import Schedule
 from epijax.model.setup import Setup
 from epijax.model.simulate import simulate
 from epijax.studies.planning.problem import Problem
 from epijax.studies.planning.rationing import least_sufficient
 from epijax.studies.planning.relaxed import RelaxedGoal, relax
-from epijax.studies.planning.worlds import FACTOR, Uncertainty, draw_worlds
+from epijax.studies.planning.worlds import Uncertainty, draw_worlds
 
 _ITERATIONS, _DRAWS, _MOMENTUM = 150, 256, 0.8
 # The sampled gradient's noise grows with the people, and message passing's error does not.
@@ -45,18 +44,15 @@ def ascend(
     # Resistivity 0 adopts whatever the noise. No gradient sees that jump, so such payments stay.
     is_pinned = (cuts > 0) & (cuts >= problem.resistivity)
     timing = np.arange(problem.steps)[:, None] == deadlines[None]
-    is_sampled = scenario.people <= _MOST_PEOPLE_TO_SAMPLE
+    # Message passing knows no spontaneous adoption.
+    is_sampled = scenario.people <= _MOST_PEOPLE_TO_SAMPLE or uncertainty.rule is not None
     responsiveness = -np.asarray(scenario.responsiveness, float)
 
-    drift = np.zeros_like(cuts)
-    for pace in np.linspace(0.2 * uncertainty.noise, 0, max(round(effort * _ITERATIONS), 1) + 1)[
-        :-1
-    ]:
+    drift, iterations = np.zeros_like(cuts), max(round(effort * _ITERATIONS), 1)
+    for pace in np.linspace(0.2 * uncertainty.noise, 0, iterations, endpoint=False):
         worlds = draw_worlds(scenario, uncertainty, _DRAWS if is_sampled else 1, generator)
         values = worlds.values(np.arange(worlds.draws))
-        setup = Setup(
-            scenario, Schedule(timing * cuts / responsiveness), Noisy(jnp.zeros(len(cuts)))
-        )
+        setup = worlds.setup(scenario, timing * cuts / responsiveness)
         if is_sampled:
             slope = _sampled(
                 setup, goal, problem.steps, values, uncertainty.noise, uncertainty.tail

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError
-from epijax.model.domains import NON_NEGATIVE, checked, whole_number
+from epijax.model.domains import NON_NEGATIVE, check_steps, checked
 from epijax.model.policies import Schedule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import make_setup
@@ -17,7 +17,7 @@ from epijax.studies.planning.judging import Judge
 from epijax.studies.planning.problem import Choice, Problem, check_money
 from epijax.studies.planning.result import adoption_figures
 from epijax.studies.planning.solving import PAYING_BASELINES, Solver
-from epijax.studies.planning.worlds import Uncertainty, check_uncertainty
+from epijax.studies.planning.worlds import Robust, changed, check_uncertainty
 from epijax.studies.progress import progress_bar
 
 Key = tuple[float, str]
@@ -50,7 +50,7 @@ def trade_off(
     price: Any = 1.0,
     person_cap: Any = None,
     step_cap: Any = None,
-    robust: bool | Uncertainty = False,
+    robust: Robust = False,
     effort: float = 0.25,
     random_seed: Any = 0,
     progress: bool = True,
@@ -74,7 +74,7 @@ def trade_off(
     1      maximin      0.50               0.33
     """
     make_setup(scenario)
-    steps, amounts = whole_number("steps", steps, 1), checked("budgets", budgets, NON_NEGATIVE)
+    steps, amounts = check_steps(steps, 1), checked("budgets", budgets, NON_NEGATIVE)
     if amounts.ndim != 1 or amounts.size == 0:
         raise InputError(f"budgets has shape {amounts.shape}. Give a row of amounts.")
     listed = [objectives] if np.ndim(objectives) == 0 else objectives
@@ -90,7 +90,7 @@ def trade_off(
     unaware = {key: replace(one, scenario=scenario.fair()) for key, one in problems.items()}
     solver = Solver.checked(check_uncertainty(robust, scenario), effort, random_seed, False)
     drawn = solver.uncertainty
-    sure = replace(solver, uncertainty=drawn and Uncertainty(drawn.noise, tail=drawn.tail))
+    sure = replace(solver, uncertainty=drawn and changed(drawn, factor=None))
     with progress_bar(2 * len(problems), "plans", progress) as bar:
         blind = _best_of_all(sure, unaware, [], bar)
         aware = _best_of_all(solver, problems, list(blind.values()), bar)

@@ -1,7 +1,8 @@
 """Draws of the thresholds and bias factors that nobody knows exactly."""
 
+import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,20 +12,18 @@ import numpy as np
 
 from epijax.errors import InputError
 from epijax.model.batch import measure_batch
-from epijax.model.domains import NON_NEGATIVE, POSITIVE, Domain, checked, one_number
-from epijax.model.noisy import Noisy
-from epijax.model.paths import Path, read
+from epijax.model.domains import NON_NEGATIVE, POSITIVE, Domain, one_number, span
+from epijax.model.noisy import Noisy, first_success
+from epijax.model.paths import ALONE, FACTOR, OFFSETS, Path, read
 from epijax.model.policies import Schedule
 from epijax.model.pytree import assign
 from epijax.model.rules import TIE_TOLERANCE
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.model.simulate import Run
 from epijax.studies.chunks import fitting_chunk, in_chunks
-from epijax.studies.effect import has_prejudice_model
-
-FACTOR = Path("bias.factor", None)
-OFFSETS = Path("rule.offsets", None)
+from epijax.studies.effect import has_prejudice_model, moving_factors
 
 
 @dataclass(frozen=True, init=False)
@@ -33,7 +32,7 @@ class Uncertainty:
 
     Args:
         noise: The scale of the logistic error on each threshold, drawn once per person. Its
-            standard deviation is 1.8 times that.
+            standard deviation is 1.8 times that. Or a `Sampled` rule, such as a fitted one.
         factor: A (low, high) from which each group's bias factor is drawn uniformly; by default
             the factors are known. A group with factor 1 keeps it, unless all have it.
         tail: The worst part of the draws whose mean counts. 1 is the plain mean.
@@ -45,18 +44,18 @@ class Uncertainty:
     noise: float
     factor: tuple[float, float] | None
     tail: float
+    rule: Sampled | None = field(repr=False)
 
-    def __init__(self, noise: float = 0.05, *, factor: Any = None, tail: float = 1.0) -> None:
-        if factor is not None:
-            ends = checked("factor", factor, POSITIVE, lambda _: "at one end")
-            if ends.shape != (2,) or ends[0] > ends[1]:
-                raise InputError(f"factor is {factor!r}. Give (low, high), such as (0.3, 0.8).")
-            factor = tuple(ends.tolist())
+    def __init__(
+        self, noise: float | Sampled = 0.05, *, factor: Any = None, tail: float = 1.0
+    ) -> None:
+        rule = noise if isinstance(noise, Sampled) else None
         assign(
             self,
-            noise=one_number("noise", noise, NON_NEGATIVE),
-            factor=factor,
+            noise=one_number("noise", noise if rule is None else rule.temperature, NON_NEGATIVE),
+            factor=None if factor is None else span("factor", factor, POSITIVE, may_be_point=True),
             tail=one_number("tail", tail, Domain(0.01, 1)),
+            rule=rule,
         )
 
     def counted(self, draws: int) -> int:
@@ -70,12 +69,23 @@ class Uncertainty:
         return edge + np.minimum(values - edge, 0) * len(values) / counted
 
 
+Robust = bool | Uncertainty | Sampled
+
+
+def changed(uncertainty: Uncertainty, **fields: Any) -> Uncertainty:
+    """A copy with other values."""
+    return assign(copy.copy(uncertainty), **fields)
+
+
 def check_uncertainty(given: Any, scenario: Scenario) -> Uncertainty | None:
     """True stands for the default, and False or None for certainty."""
     if given is None or isinstance(given, bool):
         return Uncertainty() if given else None
+    given = Uncertainty(given) if isinstance(given, Sampled) else given
     if not isinstance(given, Uncertainty):
-        raise InputError(f"robust is {given!r}. Give True, or an epijax.Uncertainty.")
+        raise InputError(f"robust is {given!r}. Give True, an epijax.Uncertainty or a fitted rule.")
+    if given.rule is not None:
+        given.rule.check(scenario)
     if given.factor is not None and not has_prejudice_model(scenario):
         raise InputError(
             "robust draws bias factors, but none acts here: the scenario has no groups, or its "
@@ -89,14 +99,20 @@ class Worlds(NamedTuple):
 
     offsets: np.ndarray  # (people, draws), added to the thresholds
     factors: np.ndarray | None  # (groups, draws)
+    alone: np.ndarray | None = None  # (people, draws), the step of spontaneous adoption
+    shift: np.ndarray = np.zeros(())  # (people,) or (), added to the thresholds in every draw
 
     @property
     def draws(self) -> int:
         return self.offsets.shape[-1]
 
+    def setup(self, scenario: Scenario, inputs: np.ndarray) -> Setup:
+        """What `measure_batch` runs these draws on."""
+        return Setup(scenario, Schedule(inputs), Noisy(shift=self.shift))
+
     def values(self, some: np.ndarray) -> dict[Path, np.ndarray]:
-        """Some of the draws, as `measure_batch` takes them for the rule `Noisy`."""
-        drawn = {OFFSETS: self.offsets, FACTOR: self.factors}
+        """Some of the draws, as `measure_batch` takes them."""
+        drawn = {OFFSETS: self.offsets, FACTOR: self.factors, ALONE: self.alone}
         return {
             path: values[:, some].astype(jnp.result_type(float))
             for path, values in drawn.items()
@@ -110,17 +126,24 @@ def draw_worlds(
     """Independent draws. Ties still adopt, which matters without noise."""
     tolerance = TIE_TOLERANCE * np.asarray(scenario.resistivity, float)[:, None]
     offsets = uncertainty.noise * generator.logistic(size=(scenario.people, count)) - tolerance
+    worlds, rule = Worlds(offsets, None), uncertainty.rule
+    if rule is not None:
+        uniform = np.maximum(generator.random(offsets.shape, np.float32), 2.0**-25)
+        alone = _first_success(uniform, rule.spontaneous.reshape(-1, 1))
+        worlds = worlds._replace(alone=np.asarray(alone), shift=np.asarray(rule.shift, float))
     if uncertainty.factor is None:
-        return Worlds(offsets, None)
+        return worlds
     present = np.broadcast_to(read(make_setup(scenario), FACTOR), len(scenario.groups))
-    moving = (present != 1) | (present == 1).all()
     drawn = generator.uniform(*uncertainty.factor, (len(present), count))
-    return Worlds(offsets, np.where(moving[:, None], drawn, 1.0))
+    return worlds._replace(factors=np.where(moving_factors(present)[:, None], drawn, 1.0))
+
+
+_first_success = jax.jit(first_success)
 
 
 def adoption_in(worlds: Worlds, scenario: Scenario, inputs: np.ndarray) -> np.ndarray:
     """(people, draws) who has adopted in the end, on the exact model, under these inputs."""
-    setup = Setup(scenario, Schedule(inputs), Noisy(jnp.zeros(scenario.people)))
+    setup = worlds.setup(scenario, inputs)
     size = min(fitting_chunk(scenario), 256)
 
     def chunk(some: np.ndarray) -> jax.Array:

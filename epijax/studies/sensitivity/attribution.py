@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
-from epijax.model.domains import one_number, whole_number
-from epijax.model.paths import Path, read, write
+from epijax.model.domains import check_steps, one_number, whole_number
+from epijax.model.paths import FACTOR, read, write
 from epijax.model.policies import Policy
 from epijax.model.pytree import in_current_precision
 from epijax.model.randomness import numpy_generator
@@ -22,7 +22,6 @@ from epijax.model.setup import Setup, make_setup
 from epijax.studies.measures import Metric, find_one_metric, measure
 from epijax.studies.sensitivity.splitting import integrated_gradients, shapley
 
-_FACTOR = Path("bias.factor", None)
 _TEMPERATURES = [0.02 / 2**halvings for halvings in range(10)]
 _NEGLIGIBLE = 1e-9
 _DEFAULT_METHODS = {"group": "shapley", "intersection": "shapley", "speaker": "gradients"}
@@ -93,7 +92,7 @@ def attribute(
     >>> list(found.table.index), bool(np.isclose(found.table["part"].sum(), found.effect))
     (['women', 'low_income', 'older'], True)
     """
-    setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
+    setup, steps = make_setup(scenario, policy), check_steps(steps, 1)
     name, function = find_one_metric(scenario, metric)
     if by not in _DEFAULT_METHODS:
         raise InputError(f"Cannot attribute by {by!r}. {suggest(by, _DEFAULT_METHODS)}")
@@ -197,7 +196,7 @@ def _partly_biased(
     setup = in_current_precision(setup)
     scenario = setup.scenario
     if part_of is None:
-        return measure(write(setup, {_FACTOR: read(setup, _FACTOR) ** shares}), (metric,), steps)[0]
+        return measure(write(setup, {FACTOR: read(setup, FACTOR) ** shares}), (metric,), steps)[0]
     share = jnp.append(shares, 0)[part_of[scenario.speakers]]
     fair, biased = scenario.reliability[scenario.speakers], scenario.tie_credibility()
     has_ratio = (fair > 0) & (biased > 0)

@@ -14,6 +14,7 @@ SCORE_TARGET = 0.14  # a relative error that leaves a cosine of 0.99
 _DIFFERENCE_TARGET = 0.02
 RUNS_FOR_ZERO = 2048  # with fewer, a derivative of 0 may only be a rare event
 _ATTEMPTS = 4
+_ADDED = ("resistivity", "rule.shift", "policy.margin", "policy.inputs")
 # Places in steps, and their weights: the slope, then checks that vanish for a smooth metric. Those
 # are the change in slope under a doubled step, and half the size of a kink.
 _CENTRAL = (
@@ -40,8 +41,10 @@ def is_shared(path: Path, value: np.ndarray) -> bool:
 
 def step_size(path: Path, value: np.ndarray, noise: float) -> np.ndarray:
     """A change that moves share - resistivity by a small part of the noise."""
-    if path.field in ("resistivity", "policy.margin", "policy.inputs") and not path.is_multiplier:
-        return np.full(value.shape, noise / 4)
+    if path.field in _ADDED and not path.is_multiplier:
+        return np.full(value.shape, min(noise / 4, 0.05))
+    if path.field == "rule.spontaneous" and not path.is_multiplier:
+        return np.maximum(np.minimum(value, 1 - value) / 10, 1e-3)
     if path.field == "resistivity":
         return np.full(value.shape, min(noise / 2, 0.1))
     scale = np.abs(value) if path.field != "bias.solidarity" else np.ones(value.shape)
@@ -111,7 +114,7 @@ def by_scores(sampler: Sampler, path: Path, value: np.ndarray, sampled: Estimate
     """Judge a score-function gradient by its noise, and by a step along it on fresh draws."""
     agreement = float(np.sqrt(max(1 - sampled.relative_error**2, 0)))
     remedy = _unanswered(sampler, sampled.mean)
-    if path.field != "resistivity" and np.any(value == 0):
+    if path.field not in ("resistivity", "rule.shift") and np.any(value == 0):
         remedy = "Exact runs miss the one-sided effect of values that are 0. Start them above 0."
     elif agreement < LEAST_AGREEMENT:
         remedy = "The gradient is noisy. Raise `runs` or `noise`, or ask for a group's multiplier."

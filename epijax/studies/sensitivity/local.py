@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
-from epijax.model.domains import one_number, whole_number
+from epijax.model.domains import check_steps, one_number, whole_number
 from epijax.model.messages import MessagePassing
 from epijax.model.paths import Path, in_writing_order, parse_all, read, write
 from epijax.model.policies import Policy
 from epijax.model.randomness import numpy_generator
-from epijax.model.rules import Sigmoid
+from epijax.model.rules import Exact, Sigmoid
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import PER_TIE, Scenario, names_of
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.measures import Metric, find_one_metric, measure
@@ -36,7 +37,7 @@ class Sensitivity:
 
     Attributes:
         metric: The metric's name.
-        value: Its mean under the noise. `exact_value` is that without noise.
+        value: Its mean under the noise. `exact_value` is that under `Exact`.
         gradient: For each path, the derivative in the shape of the parameter.
         table: A row per number: `parameter`, `element` (a person, tie or group), `value`,
             `derivative`, `elasticity` (derivative * value / the metric's mean), and the
@@ -98,8 +99,9 @@ def sensitivity(
     wrt: str | Sequence[str],
     *,
     policy: Policy | None = None,
+    rule: Sampled | None = None,
     steps: int = 20,
-    noise: float = 0.05,
+    noise: float | None = None,
     method: str = "auto",
     runs: int | None = None,
     random_seed: Any = 0,
@@ -112,7 +114,9 @@ def sensitivity(
     Args:
         metric: A name, or a function of (scenario, run).
         wrt: Parameter paths (see `set_parameters`).
-        noise: The scale of the noise, which the policy does not see.
+        noise: The scale of the noise, which the policy does not see. By default 0.05.
+        rule: Or a `Sampled` rule, such as a fitted one, whose own numbers are paths too. The
+            smooth rules lack spontaneous adoption, so its derivatives are always sampled.
         method: "sampled", "message_passing" or "sigmoid". "auto" samples, and takes a smooth rule
             instead where the samples are too noisy and show that rule to be closer.
         runs: The most exact runs for each estimate, which stops early once it is precise. By
@@ -124,9 +128,10 @@ def sensitivity(
     >>> found.trusted, bool(found.gradient["bias.factor"] < 0)
     (True, True)
     """
-    setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
+    setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
     name, function = find_one_metric(scenario, metric)
-    paths, noise = parse_all(setup, wrt), one_number("noise", noise)
+    law = _law(scenario, rule, noise, method)
+    paths = parse_all(setup, wrt)
     if not paths:
         raise InputError("wrt is empty. Name a parameter path, such as 'bias.factor'.")
     if method not in METHODS:
@@ -140,17 +145,17 @@ def sensitivity(
             )
         )
     sampler = Sampler(
-        setup,
+        setup._replace(rule=law),
         function,
         steps,
-        noise=noise,
         runs=whole_number("runs", runs, LEAST_RUNS),
         generator=numpy_generator(random_seed),
         progress=progress,
+        has_timing=rule is not None,
     )
     mean = float(sampler.mean().mean)
     values = {path: np.asarray(read(setup, path), float) for path in paths}
-    findings = _choose(sampler, values, _sample(sampler, values), method)
+    findings = _choose(sampler, values, _sample(sampler, values), SAMPLED if rule else method)
 
     checks = pd.DataFrame(
         [
@@ -159,7 +164,9 @@ def sensitivity(
                 "agreement": finding.agreement,
                 "trusted": not finding.remedy,
                 "remedy": finding.remedy,
-                "tipping": _tipping(setup, path, values[path], steps, noise),
+                "tipping": ""
+                if rule
+                else _tipping(setup, path, values[path], steps, sampler.noise),
             }
             for path, finding in findings.items()
         ],
@@ -168,7 +175,7 @@ def sensitivity(
     found = Sensitivity(
         metric=name,
         value=mean,
-        exact_value=float(measure(setup, (function,), steps)[0]),
+        exact_value=float(measure(setup._replace(rule=Exact()), (function,), steps)[0]),
         gradient={str(path): finding.derivative[()] for path, finding in findings.items()},
         table=pd.concat(
             [_rows(scenario, path, values[path], findings[path], mean) for path in paths],
@@ -182,6 +189,17 @@ def sensitivity(
     if not found.trusted:
         warn(f"Do not trust the derivative of {name} in {found.remedy}")
     return found
+
+
+def _law(scenario: Scenario, rule: Any, noise: float | None, method: str) -> Sampled:
+    if rule is None:
+        return Sampled(one_number("noise", 0.05 if noise is None else noise))
+    if not isinstance(rule, Sampled):
+        raise InputError("rule must be a Sampled one. Choose a smooth rule with method=.")
+    if noise is not None or method in _SMOOTH:
+        raise InputError("A Sampled rule has its own noise, and no smooth form. Leave both out.")
+    rule.check(scenario)
+    return rule
 
 
 def _sample(sampler: Sampler, values: dict[Path, np.ndarray]) -> dict[Path, Finding]:

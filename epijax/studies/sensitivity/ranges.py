@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
-from epijax.model.domains import whole_number
+from epijax.model.domains import check_steps, whole_number
 from epijax.model.policies import Policy
 from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario
@@ -70,7 +70,7 @@ def global_sensitivity(
     >>> found.table["total"].idxmax()
     'resistivity'
     """
-    setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
+    setup, steps = make_setup(scenario, policy), check_steps(steps, 1)
     name, function = find_one_metric(scenario, metric)
     if method not in _FIGURES:
         raise InputError(f"There is no method {method!r}. {suggest(method, _FIGURES)}")

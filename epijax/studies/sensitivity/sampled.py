@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,11 @@ import numpy as np
 from epijax.errors import InputError
 from epijax.model.batch import measure_batch
 from epijax.model.network import components
-from epijax.model.noisy import Noisy, log_probability
-from epijax.model.paths import Path, read, write
+from epijax.model.noisy import Noisy, first_success, log_probability
+from epijax.model.paths import ALONE, OFFSETS, Path, read, write
 from epijax.model.policies import LQR, Schedule
 from epijax.model.pytree import assign
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.simulate import Run, simulate
@@ -23,7 +24,6 @@ from epijax.studies.chunks import fitting_chunk
 from epijax.studies.measures import Metric, evaluate
 from epijax.studies.progress import progress_bar
 
-_OFFSETS = Path("rule.offsets", None)
 _TOTALS = ("final_adoption", "spend", "waiting")
 # Standard errors come from the spread between chunks, which needs enough of them.
 _LEAST_CHUNKS = 32
@@ -44,7 +44,7 @@ class Estimate(NamedTuple):
 
 
 class Sampler:
-    """Draws exact runs for one problem, and counts them in `used`."""
+    """Draws exact runs under the setup's `Sampled` rule, and counts them in `used`."""
 
     def __init__(
         self,
@@ -52,13 +52,15 @@ class Sampler:
         metric: Metric,
         steps: int,
         *,
-        noise: float,
         runs: int,
         generator: np.random.Generator,
         progress: bool,
+        has_timing: bool,
     ) -> None:
-        self.setup = setup._replace(rule=Noisy(jnp.zeros(setup.scenario.people)))
-        self.metric, self.steps, self.noise, self.runs = metric, steps, noise, runs
+        """Without `has_timing`, nobody adopts spontaneously, which halves the draws."""
+        self.setup, self.metric, self.steps, self.runs = setup, metric, steps, runs
+        self.noise = float(np.mean(_law(setup).temperature))
+        self._has_timing = has_timing
         self.generator, self.progress = generator, progress
         self.size = max(min(fitting_chunk(setup.scenario), 256, runs // (5 * _LEAST_CHUNKS)), 2)
         if fitting_chunk(setup.scenario) < 256:
@@ -93,7 +95,7 @@ class Sampler:
         community = components(*ends, self.setup.scenario.people, "weak")
         if not isinstance(self.setup.policy, LQR | Schedule | None):
             community[:] = 0  # a user's policy may link people who share no tie
-        problem = self.setup, self.metric, self.steps, self.noise, shares, jnp.asarray(community)
+        problem = self.setup, self.metric, self.steps, shares, jnp.asarray(community)
 
         def chunk(draws: jax.Array) -> list[jax.Array]:
             gradient = _score_gradient(*problem, values, draws)
@@ -102,7 +104,7 @@ class Sampler:
         return self._average(chunk, 1, lambda found: all(e.relative_error <= target for e in found))
 
     def _at(self, values: dict[Path, np.ndarray], draws: jax.Array) -> jax.Array:
-        return _mean(self.setup, self.metric, self.steps, self.noise, values, draws)
+        return _mean(self.setup, self.metric, self.steps, values, draws)
 
     def _average(
         self,
@@ -140,27 +142,39 @@ class Sampler:
         return found
 
     def _draws(self) -> jax.Array:
-        shape = self.setup.scenario.people, self.size
+        shape = 1 + self._has_timing, self.setup.scenario.people, self.size
         return jnp.asarray(self.generator.random(shape, np.float32))
 
 
-def _offsets(draws: jax.Array, noise: float) -> dict[Path, jax.Array]:
-    uniform = jnp.maximum(draws, 2.0**-25).astype(float)
-    return {_OFFSETS: noise * jnp.log(uniform / (1 - uniform))}
+def _law(setup: Setup) -> Sampled:
+    return cast(Sampled, setup.rule)
+
+
+def _drawn(setup: Setup, draws: jax.Array) -> tuple[Setup, dict[Path, jax.Array]]:
+    """What `measure_batch` takes, for (1 or 2, people, runs) uniform draws."""
+    law, uniform = _law(setup), jnp.maximum(draws, 2.0**-25).astype(float)
+    values = {OFFSETS: law.temperature.reshape(-1, 1) * jnp.log(uniform[0] / (1 - uniform[0]))}
+    if len(draws) == 2:
+        values[ALONE] = first_success(uniform[1], law.spontaneous.reshape(-1, 1))
+    return setup._replace(rule=Noisy(shift=law.shift)), values
+
+
+def _log_timing(alone: jax.Array, waiting: jax.Array, chance: jax.Array) -> jax.Array:
+    """The log probability of adopting spontaneously when they did, or not while they waited."""
+    took = alone <= waiting
+    return (waiting - took) * jnp.log1p(-chance) + jnp.log(jnp.where(took, chance, 1))
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _mean(
-    setup: Setup, metric: Metric, steps: int, noise: float, values: dict, draws: jax.Array
-) -> jax.Array:
-    measure = partial(evaluate, (metric,))
-    return measure_batch(write(setup, values), _offsets(draws, noise), steps, measure)[0].mean()
+def _mean(setup: Setup, metric: Metric, steps: int, values: dict, draws: jax.Array) -> jax.Array:
+    drawn = _drawn(write(setup, values), draws)
+    return measure_batch(*drawn, steps, partial(evaluate, (metric,)))[0].mean()
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _person_shares(setup: Setup, metric: Metric, steps: int) -> list[jax.Array]:
     """The metric's slope in each person's totals, which splits it into a part per person."""
-    run = simulate(setup.scenario, policy=setup.policy, rule=setup.rule, steps=steps)
+    run = simulate(setup.scenario, policy=setup.policy, rule=Noisy(), steps=steps)
 
     def of_totals(totals: list[jax.Array]) -> jax.Array:
         changed = assign(copy.copy(run), **dict(zip(_TOTALS, totals, strict=True)))
@@ -174,7 +188,6 @@ def _score_gradient(
     setup: Setup,
     metric: Metric,
     steps: int,
-    noise: float,
     shares: list[jax.Array],
     community: jax.Array,
     values: dict[Path, jax.Array],
@@ -187,18 +200,21 @@ def _score_gradient(
     other communities' part, and the mean of the other runs.
     """
 
-    def measure(scenario: Scenario, run: Run) -> tuple[jax.Array, jax.Array]:
+    def measure(scenario: Scenario, run: Run) -> tuple[jax.Array, ...]:
         own = sum(share * getattr(run, name) for share, name in zip(shares, _TOTALS, strict=True))
-        return evaluate((metric,), scenario, run)[0], jnp.asarray(own)
+        return evaluate((metric,), scenario, run)[0], jnp.asarray(own), run.waiting
 
     def surrogate(values: dict[Path, jax.Array]) -> jax.Array:
-        varied, offsets = write(setup, values), _offsets(draws, noise)
-        (outcome, own), bracket = measure_batch(varied, offsets, steps, measure)
+        varied = write(setup, values)
+        law, (noisy, drawn) = _law(varied), _drawn(varied, draws)
+        (outcome, own, waiting), bracket = measure_batch(noisy, drawn, steps, measure)
         local = jax.ops.segment_sum(own, community, len(community))[community]
         reward = local + (outcome - own.sum(axis=0))[None]
-        size = draws.shape[1]
+        size = draws.shape[-1]
         advantage = (reward - reward.mean(axis=1, keepdims=True)) * size / (size - 1)
-        scored = jax.lax.stop_gradient(advantage) * log_probability(bracket, noise)
-        return outcome.mean() + scored.sum() / size
+        history = log_probability(bracket, law.temperature.reshape(-1, 1))
+        if ALONE in drawn:
+            history += _log_timing(drawn[ALONE], waiting, law.spontaneous.reshape(-1, 1))
+        return outcome.mean() + (jax.lax.stop_gradient(advantage) * history).sum() / size
 
     return jax.grad(surrogate)(values)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.model.batch import measure_batch
-from epijax.model.domains import whole_number
+from epijax.model.domains import check_steps, whole_number
 from epijax.model.paths import Path, split_group
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario, names_of
@@ -88,7 +88,7 @@ def tipping_points(
     >>> jumps["at"].round(3).tolist(), jumps["lost"].tolist()
     ([0.5], [[1, 2]])
     """
-    setup, steps = make_setup(scenario, policy), whole_number("steps", steps, 1)
+    setup, steps = make_setup(scenario, policy), check_steps(steps, 1)
     name, function = find_one_metric(scenario, metric)
     ((parsed, (low, high)),) = checked_ranges(setup, {path: between}).items()
     if timing is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from epijax.errors import InputError, suggest
-from epijax.model.domains import Domain, checked, whole_number
+from epijax.model.domains import Domain, span, whole_number
 from epijax.model.randomness import numpy_generator
 
 METHODS = ("sobol", "latin_hypercube")
@@ -72,10 +72,7 @@ class Paired:
             raise InputError(
                 "ranges must map paths to (low, high), as in {'bias.factor': (0.2, 1)}."
             )
-        ends = [checked(f"The range of {path}", given, Domain()) for path, given in ranges.items()]
-        for path, pair in zip(ranges, ends, strict=True):
-            if pair.shape != (2,) or pair[0] >= pair[1]:
-                raise InputError(f"The range of {path} is {ranges[path]!r}. Give (low, high).")
+        ends = [span(f"The range of {path}", given, Domain()) for path, given in ranges.items()]
         engine = (qmc.Sobol if method == "sobol" else qmc.LatinHypercube)(len(ends), rng=generator)
         table = qmc.scale(engine.random(samples), *np.transpose(ends))
         return cls(dict(zip(ranges, table.T, strict=True)))

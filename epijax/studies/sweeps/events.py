@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from epijax.model.luck import FIRST_FACTOR, LEAST_RESISTIVITY, SECOND_FACTOR
 from epijax.model.rules import TIE_TOLERANCE
 from epijax.studies.kernel import inner, kernel
 from epijax.studies.sweeps.lanes import ADOPTED, LANES, decide, subtract
-from epijax.studies.sweeps.luck import FIRST_FACTOR, LEAST_RESISTIVITY, SECOND_FACTOR
 
 WEIGHT_SCALE = 2.0**29
 FIXED, UNIFORM, NOISY = range(3)

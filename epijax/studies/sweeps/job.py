@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.errors import InputError, listing
-from epijax.model.domains import whole_number
+from epijax.model.domains import check_steps, whole_number
 from epijax.model.paths import Path, parse_all
 from epijax.model.rules import Exact, Sigmoid
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.chunks import batch_metrics, fitting_chunk
@@ -193,7 +194,7 @@ def make_job(
     if not isinstance(replicates, Replicates | None):
         raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
     chunk = None if chunk_size is None else whole_number("chunk_size", chunk_size, 1)
-    steps = whole_number("steps", steps, 0)
+    steps = check_steps(steps, 0)
     names, scenarios = named_scenarios(scenario)
     graphs, shapes = [], set()
     for one in scenarios:
@@ -201,6 +202,8 @@ def make_job(
         points, named = Points(setup, grid, replicates), find_metrics(one, metrics)
         swept = [str(path) for path in points.axes]
         wrt = parse_all(_smooth(setup), swept if gradients is True else gradients or ())
+        if wrt and isinstance(setup.rule, Sampled):
+            raise InputError("A Sampled run has no useful gradient. Take them with sensitivity.")
         if gradients is True and not wrt:
             raise InputError("gradients is True, but no path is swept. Name the paths.")
         shapes.add(tuple(own_shape(_smooth(setup), path, points.shapes(setup)) for path in wrt))

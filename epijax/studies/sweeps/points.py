@@ -7,9 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.errors import InputError
+from epijax.errors import InputError, warn
 from epijax.model.domains import checked, unlabelled
-from epijax.model.paths import Path, parse, shape_in_full, write
+from epijax.model.paths import RULE_SEED, Path, parse, shape_in_full, write
+from epijax.model.sampled import Sampled
 from epijax.model.setup import Setup
 from epijax.studies.bounds import check_corners
 from epijax.studies.sweeps.designs import Paired
@@ -38,6 +39,13 @@ class Points:
         extremes = {}
         if replicates is not None:
             self.sizes[REPLICATE], extremes = replicates.count, replicates.extremes(setup.scenario)
+        self._draws_rule = isinstance(setup.rule, Sampled)
+        if replicates is not None and not (extremes or self._draws_rule):
+            raise InputError(
+                "Replicates would all be alike. Give resistivity, noise, seeds or a Sampled rule."
+            )
+        if replicates is None and self._draws_rule:
+            warn("Each result is one draw of the Sampled rule. For means, add Replicates(200).")
         if clashes := [path for path in extremes if path in self.axes]:
             raise InputError(f"{clashes[0]} is both swept and drawn by the replicates. Choose one.")
         if any(path.is_multiplier for path in paths):
@@ -57,7 +65,9 @@ class Points:
         """Those, and the drawn ones."""
         if (replicates := self.replicates) is None:
             return self.swept(scenarios)
-        return self.swept(scenarios) | replicates.draw(setup.scenario, scenarios % replicates.count)
+        indices = scenarios % replicates.count
+        luck = {RULE_SEED: replicates.keys(indices)[:2]} if self._draws_rule else {}
+        return self.swept(scenarios) | replicates.draw(setup.scenario, indices) | luck
 
     def shapes(self, setup: Setup) -> dict[Path, tuple[int, ...]]:
         """The shape of one scenario's value, for each path that varies."""

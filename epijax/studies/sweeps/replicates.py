@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.errors import InputError
-from epijax.model.domains import UNIT, checked, one_number, whole_number
+from epijax.model import luck
+from epijax.model.domains import UNIT, one_number, span, whole_number
 from epijax.model.paths import Path
 from epijax.model.pytree import assign
 from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario
-from epijax.studies.sweeps import luck
 
 RESISTIVITY, SEEDS = Path("resistivity", None), Path("seeds", None)
 
@@ -23,7 +23,8 @@ class Replicates:
     """Repeats each scenario of a sweep with drawn thresholds or seeds, along `replicate`.
 
     Replicate i has the same draws at every point of the design, so differences between points are
-    paired. They depend on `random_seed` and i alone, and are made one chunk at a time.
+    paired. They depend on `random_seed` and i alone, and are made one chunk at a time. A
+    `Sampled` rule is drawn afresh too, and needs no argument but the count.
 
     Args:
         count: The number of replicates.
@@ -53,15 +54,10 @@ class Replicates:
         seeds: int | None = None,
         random_seed: Any = 0,
     ) -> None:
-        if resistivity is None and noise is None and seeds is None:
-            raise InputError("Replicates would all be alike. Give resistivity, noise or seeds.")
         if resistivity is not None:
-            ends = checked("resistivity", resistivity, UNIT, lambda _: "at one end")
-            if ends.shape != (2,) or ends[0] >= ends[1]:
-                raise InputError(f"resistivity is {resistivity!r}. Give (low, high), as in (0, 1).")
+            resistivity = span("resistivity", resistivity, UNIT)
             if noise is not None:
                 raise InputError("resistivity and noise both draw the thresholds. Give one.")
-            resistivity = tuple(ends.tolist())
         assign(
             self,
             count=whole_number("count", count, 1),
@@ -114,13 +110,13 @@ class Replicates:
 
 @jax.jit
 def _resistivity(
-    keys: jax.Array, present: jax.Array, span: tuple[float, float] | None, noise: float
+    keys: jax.Array, present: jax.Array, ends: tuple[float, float] | None, noise: float
 ) -> jax.Array:
     everyone = jnp.arange(len(present), dtype=jnp.uint32)[:, None]
     chance = luck.uniform(luck.scramble(everyone, keys[:1], keys[1:2])).astype(
         jnp.result_type(float)
     )
-    if span is not None:
-        return span[0] + (span[1] - span[0]) * chance
+    if ends is not None:
+        return ends[0] + (ends[1] - ends[0]) * chance
     moved = present[:, None] + noise * jax.scipy.special.logit(chance)
     return jnp.where(present[:, None] > 0, jnp.clip(moved, luck.LEAST_RESISTIVITY, 1), 0)

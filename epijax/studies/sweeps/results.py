@@ -64,7 +64,9 @@ def frame(job: Job, scenarios: Sequence[Scenario]) -> xr.Dataset:
 
 def _storable(labels: Sequence[Any]) -> list[Any]:
     """netCDF stores numbers or text, but not tuples or a mixture."""
-    numbered = all(isinstance(label, int | np.integer) for label in labels)
+    numbered = isinstance(labels, range) or all(
+        isinstance(label, int | np.integer) for label in labels
+    )
     return list(labels if numbered else map(str, labels))
 
 

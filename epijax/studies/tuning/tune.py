@@ -9,11 +9,12 @@ import optax
 import pandas as pd
 
 from epijax.errors import InputError, warn
-from epijax.model.domains import whole_number
+from epijax.model.domains import check_steps, whole_number
 from epijax.model.paths import Path, parse_all, read, write
 from epijax.model.policies import Policy
 from epijax.model.randomness import numpy_generator
 from epijax.model.rules import Exact, Rule, Sigmoid
+from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.measures import Metric
@@ -92,14 +93,15 @@ def tune(
     """
     setups = _setups("scenario", scenario, policy)
     unseen = [] if held_out is None else _setups("held_out", held_out, policy)
-    first, steps = setups[0], whole_number("steps", steps, 1)
+    first, steps = setups[0], check_steps(steps, 1)
     rule = make_setup(first.scenario, rule=rule or Sigmoid(0.05)).rule
     starts, iterations = (
         whole_number("starts", starts, 1),
         whole_number("iterations", iterations, 1),
     )
-    if isinstance(rule, Exact):
-        raise InputError("rule is Exact, which gives no useful gradient. Leave it out.")
+    if isinstance(rule, Exact | Sampled):
+        name = type(rule).__name__
+        raise InputError(f"rule is {name}, which gives no useful gradient. Leave it out.")
     tunable = _tunable([setup._replace(rule=rule) for setup in (*setups, *unseen)], paths)
     goal = find_objective(setups, objective, constraints or {}, steps)
     optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.1, iterations, 0.05))

@@ -133,12 +133,13 @@ def test_edits_and_their_undoing_track_the_reference(society, lever, seed):
 
 
 @settings(max_examples=20)
-@given(societies(), st.integers(0, 2**32))
-def test_the_search_sees_the_drawn_worlds_as_the_loop_does(society, seed):
+@given(societies(), st.integers(0, 2**32), st.booleans())
+def test_the_search_sees_the_drawn_worlds_as_the_loop_does(society, seed, is_fitted):
     scenario, generator = society.scenario(), np.random.default_rng(seed)
     unlimited = check_money(scenario, STEPS, budget=None)
     problem = Problem(scenario, STEPS, find_goal(scenario, 2.0), unlimited)
-    uncertainty = ej.Uncertainty(0.1, factor=(0.2, 2), tail=0.25)
+    rule = ej.Sampled(0.1, spontaneous=0.2, shift=generator.normal(0, 0.3, PEOPLE))
+    uncertainty = ej.Uncertainty(rule if is_fitted else 0.1, factor=(0.2, 2), tail=0.25)
     worlds = draw_worlds(scenario, uncertainty, 16, generator)
     board = Board(problem, worlds, uncertainty.counted(16))
     plan = board.empty()

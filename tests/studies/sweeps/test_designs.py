@@ -95,7 +95,7 @@ def test_a_sweep_too_large_for_memory_is_refused_with_its_size(cars):
         (lambda _: ej.Paired({"seeds": [0], "weight": [1, 2]}), "same length"),
         (lambda _: ej.Paired.sample(RANGES, 100), "Give 128"),
         (lambda _: ej.Paired.sample({"weight": (2, 1)}, 4), r"Give \(low, high\)"),
-        (lambda _: ej.Replicates(5), "all be alike"),
+        (lambda cars: ej.sweep(cars, {}, replicates=ej.Replicates(5)), "all be alike"),
         (lambda _: ej.Replicates(5, resistivity=(0, 1), noise=0.1), "Give one"),
         (lambda cars: ej.sweep(cars, {}, replicates=5), "Replicates"),
         (lambda cars: ej.sweep(cars, {}, replicates=ej.Replicates(2, seeds=169)), "at most 168"),

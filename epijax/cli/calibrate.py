@@ -1,0 +1,154 @@
+"""`epijax calibrate`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from epijax.cli import common
+from epijax.cli.common import option
+from epijax.errors import InputError, listing, warn
+from epijax.io import adoption, calibrations, output
+from epijax.io.columns import Population
+from epijax.io.study import Study, load_study
+from epijax.report import plots
+from epijax.report.calibration_screen import calibration_sections
+from epijax.studies.calibration import calibrate as fitting
+from epijax.studies.calibration.survey import TakeUp
+from epijax.studies.effect import has_prejudice_model
+from epijax.studies.measures import find_metrics
+
+_FILES = ("calibration.json", "calibration.csv", "take_up.csv", "calibration.png")
+
+
+def calibrate(
+    study_file: common.StudyFile,
+    time: Annotated[
+        str | None, option("--time", "COLUMN", "When each person adopted; blank for never.")
+    ] = None,
+    start: Annotated[
+        float | None, option("--start", "TIME", "The seeds' time. By default 0, or the first year.")
+    ] = None,
+    adopted: Annotated[
+        str | None, option("--adopted", "COLUMN", "Or only whether they did, as 0 or 1.")
+    ] = None,
+    curves: Annotated[
+        Path | None, option("--curves", "FILE", "With --adopted: take-up by community and step.")
+    ] = None,
+    curve_columns: Annotated[
+        str, option("--curve-columns", "A,B,C", "Its columns. By default community,step,rate.")
+    ] = "community,step,rate",
+    steps: Annotated[
+        int | None, option("--steps", "N", "The steps observed. By default, up to the last seen.")
+    ] = None,
+    parameters: Annotated[
+        list[str] | None, option("--fit", "PATH", "By default bias.factor. Repeatable.")
+    ] = None,
+    covariates: Annotated[
+        list[str] | None, option("--covariate", "COLUMN", "Moves the threshold. Repeatable.")
+    ] = None,
+    community: Annotated[
+        str | None, option("--community", "COLUMN", "By default the connected components.")
+    ] = None,
+    held_out: Annotated[
+        list[str] | None, option("--hold-out", "NAME", "Only simulate this community. Repeatable.")
+    ] = None,
+    fixed: Annotated[
+        list[str] | None, option("--fix", "NAME=VALUE", "As in spontaneous=0. Repeatable.")
+    ] = None,
+    starts: Annotated[int, option("--starts", "N", "Starting points of the search.")] = 8,
+    metrics: Annotated[
+        list[str] | None,
+        option("--metric", "NAME", "For the effect of bias. By default adoption. Repeatable."),
+    ] = None,
+    resamples: Annotated[int, option("--resamples", "N", "Refits for its interval.")] = 200,
+    data: common.Data = None,
+    assignments: common.Set = None,
+    out: common.Out = None,
+    overwrite: common.Overwrite = False,
+    as_json: common.Json = False,
+) -> None:
+    """Fit the bias to observed adoption, and say what it changed."""
+    with common.plain_messages():
+        _check_flags(time, adopted, curves, community, held_out, resamples)
+        common.check_out(out, _FILES, overwrite)
+        study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
+        scenario, population = study.scenario, cast(Population, study.people)
+        people = population._nodes("--time" if time else "--adopted")
+        metrics = metrics or ["adoption", *["cost"] * (study.policy is not None)]
+        find_metrics(scenario, metrics)  # before the long part
+        labels = None if community is None else people.ids(community, "--community")
+        observed: Any = time and people.numbers(time, "--time")
+        if adopted:
+            rates = curves and _curves(study, curves, curve_columns, labels)
+            observed = TakeUp(population.select("--adopted", adopted).members, curves=rates)
+        options: dict[str, Any] = {
+            "parameters": parameters or ["bias.factor"] * has_prejudice_model(scenario),
+            "steps": steps,
+            "start": start,
+            "held_out": held_out or [],
+            "fixed": common.named_numbers("--fix", fixed, "spontaneous=0"),
+            "starts": starts,
+        }
+        shared = {"random_seed": study.settings["random_seed"], "progress": common.shows_progress()}
+        known = adoption.read_covariates(people, covariates or [])
+        try:
+            found = fitting.calibrate(
+                scenario, observed, covariates=known, communities=labels, **options, **shared
+            )
+        except InputError as error:
+            raise InputError(_in_flags(str(error), f"{people.name}, column {time!r}")) from None
+        effect = None
+        if options["parameters"]:
+            effect = found.effect_of_bias(
+                metrics, policy=study.policy, resamples=resamples, **shared
+            )
+
+        options |= {"time": time, "adopted": adopted, "curves": curves and str(curves)}
+        options |= {"covariates": covariates, "community": community, "resamples": resamples}
+        extras = {"effect": effect, "options": options}
+        if out is not None:
+            texts = (
+                calibrations.whole_json(found, study, **extras),
+                *(output.as_csv(output.with_index(one)) for one in (found.table, found.take_up)),
+            )
+            contents = *(text.encode() for text in texts), plots.png(plots.figure_of(found))
+            common.save(out, dict(zip(_FILES, contents, strict=True)))
+        summary = output.as_json(calibrations.summary_of(found) | extras, study)
+        sections = calibration_sections(found, effect, has_policy=study.policy is not None)
+        common.show(study, study_file, summary if as_json else sections)
+
+
+def _check_flags(
+    time: str | None,
+    adopted: str | None,
+    curves: Path | None,
+    community: str | None,
+    held_out: list[str] | None,
+    resamples: int,
+) -> None:
+    if bool(time) == bool(adopted):
+        raise InputError("Give either --time, a column of adoption times, or --adopted, a 0/1 one.")
+    if curves and time:
+        raise InputError("--time already holds the curves. Leave out --curves.")
+    if (curves or held_out) and not community:
+        raise InputError("--curves and --hold-out name communities. Add --community.")
+    if resamples < 0:
+        raise InputError(f"--resamples is {resamples}. Give 0 or more.")
+
+
+def _curves(study: Study, path: Path, columns: str, labels: Any) -> dict[str, dict[int, float]]:
+    if len(names := [name.strip() for name in columns.split(",")]) != 3:
+        raise InputError(f"--curve-columns {columns} is not three names, as community,step,rate.")
+    curves = adoption.read_curves(path, names)
+    studied = set(labels)
+    if study.left_out and (others := [name for name in curves if name not in studied]):
+        warn(f"Left out the curves of {listing(others)}, where nobody is studied.")
+        return {name: curve for name, curve in curves.items() if name in studied}
+    return curves
+
+
+def _in_flags(message: str, times: str) -> str:
+    """A message about the arguments of `calibrate`, in the command's words."""
+    message = message.replace("adoption_step", times).replace("give NaN", "leave it blank")
+    message = re.sub(r"\b(start|steps)=", r"--\1 ", message).replace("held_out", "--hold-out")
+    return re.sub(r"\b(Raise|give) steps", r"\1 --steps", message)

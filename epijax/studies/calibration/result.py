@@ -1,0 +1,129 @@
+"""A fitted model, with the evidence for it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, cast
+
+import pandas as pd
+
+from epijax.errors import warn
+from epijax.model.domains import check_steps, whole_number
+from epijax.model.policies import Policy
+from epijax.model.randomness import numpy_generator
+from epijax.model.sampled import Sampled
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup
+from epijax.studies.calibration.headline import fitted_effect
+from epijax.studies.calibration.unknowns import Unknowns
+from epijax.studies.measures import Metrics, find_metrics
+
+IDENTIFIED, NOT_IDENTIFIED, FIXED = "identified", "not identified", "fixed"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """The result of `calibrate` or `load_calibration`.
+
+    Attributes:
+        method: "likelihood" or "moments".
+        table: A row per number: `estimate`, the 95% interval from `low` to `high`, and `status`.
+            An end that the data do not bound is the end of the number's range.
+        models: A row each for the fitted model, the fair network, in-group preference and no
+            influence: `parameters`, `deviance` and `aic`, where lower is better, and the `p_value`
+            of those that the fitted model includes.
+        p_value: Against no bias: the larger of the fair network's and that of no influence. It
+            is NaN if some group's factor is neither fitted nor 1.
+        take_up: `observed` and `simulated` rates at each `step`, for everyone, each group and
+            each community (`kind` and `name`), fitted or `held_out`. 95% of the runs lie between
+            `low` and `high`.
+        converged: Whether the search ended at a minimum.
+        cautions: The reasons to doubt the fit, in words.
+    """
+
+    method: str
+    table: pd.DataFrame
+    models: pd.DataFrame
+    p_value: float
+    take_up: pd.DataFrame
+    converged: bool
+    cautions: list[str]
+    _unknowns: Unknowns = field(kw_only=True)
+
+    @property
+    def estimate(self) -> dict[str, float]:
+        """Each number, by its name in `table`."""
+        return self.table["estimate"].to_dict()
+
+    @property
+    def interval(self) -> dict[str, tuple[float, float]]:
+        """The 95% (low, high) of each number that was not fixed."""
+        rows = self.table[self.table["status"] != FIXED]
+        return {name: (float(row.low), float(row.high)) for name, row in rows.iterrows()}
+
+    @property
+    def trusted(self) -> bool:
+        """Whether there is no caution."""
+        return not self.cautions
+
+    @property
+    def steps(self) -> int:
+        """The number of steps that the data cover."""
+        return self._unknowns.survey.steps
+
+    @property
+    def scenario(self) -> Scenario:
+        """The people, with the fitted bias and resistivities. Simulate them under `rule`."""
+        return self._setup.scenario
+
+    @property
+    def rule(self) -> Sampled:
+        """The fitted noise and spontaneous adoption, and what of a threshold lies past [0, 1]."""
+        return cast(Sampled, self._setup.rule)
+
+    @cached_property
+    def _setup(self) -> Setup:
+        return self._unknowns.setup(self._unknowns.vector(self.estimate))
+
+    def effect_of_bias(
+        self,
+        metrics: Metrics = "adoption",
+        *,
+        policy: Policy | None = None,
+        steps: int | None = None,
+        resamples: int = 200,
+        random_seed: Any = 0,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """The mean of each metric under the fitted bias, less that in the fair network.
+
+        The interval is the middle 95% over refits to resampled communities. With fewer than about
+        eight, they are refits to surveys simulated from the fit, which takes the model as true.
+        Every refit is simulated on all the people, held out or not.
+
+        Args:
+            steps: By default those that the data cover.
+
+        Returns:
+            A row per metric: `biased`, `fair`, `effect`, `low`, `high`, the effect's
+            `simulation_error`, and what was `resampled`.
+        """
+        if not self._unknowns.paths:
+            warn("The bias was assumed and not fitted, so the interval leaves out its uncertainty.")
+        status = self.table["status"][[str(path) for path in self._unknowns.paths]]
+        for name in status.index[status == NOT_IDENTIFIED]:
+            warn(f"{name} is not identified, so the sign of the effect may mean nothing.")
+        return fitted_effect(
+            self._unknowns,
+            self._unknowns.vector(self.estimate),
+            find_metrics(self.scenario, metrics),
+            policy=policy,
+            steps=self.steps if steps is None else check_steps(steps, 0),
+            resamples=whole_number("resamples", resamples, 0),
+            generator=numpy_generator(random_seed),
+            progress=progress,
+        )
+
+    def __repr__(self) -> str:
+        test = "" if pd.isna(self.p_value) else f"; against no bias, p = {self.p_value:.2g}"
+        head = f"Calibration by {self.method} over {self.steps} steps{test}"
+        return "\n".join([head, self.table.to_string(float_format="{:.4g}".format), *self.cautions])

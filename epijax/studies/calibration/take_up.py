@@ -1,0 +1,93 @@
+"""Simulated beside observed take-up."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from epijax.model.batch import measure_batch
+from epijax.model.paths import RULE_SEED
+from epijax.model.people import REST
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup
+from epijax.model.simulate import Run
+from epijax.studies.calibration.survey import Survey
+from epijax.studies.chunks import fitting_chunk, in_chunks
+
+_RUNS = 256
+EVERYONE, GROUP, COMMUNITY = "everyone", "group", "community"
+
+
+def simulated_times(
+    setup: Setup, steps: int, runs: int, generator: np.random.Generator
+) -> np.ndarray:
+    """(people, runs) the step of adoption, or steps + 1 for never."""
+    keys = generator.integers(2**32, size=(2, runs), dtype=np.uint32)
+    size = fitting_chunk(setup.scenario)
+    return in_chunks(lambda some: _times(setup, steps, keys[:, some]), runs, size, progress=False)
+
+
+@partial(jax.jit, static_argnums=1)
+def _times(setup: Setup, steps: int, keys: jax.Array) -> jax.Array:
+    def times(_: Scenario, run: Run) -> jax.Array:
+        return (run.waiting + 1 - run.final_adoption).astype(jnp.int16)
+
+    return measure_batch(setup, {RULE_SEED: keys}, steps, times)[0]
+
+
+def take_up_table(survey: Survey, setup: Setup, generator: np.random.Generator) -> pd.DataFrame:
+    """A row per set of people and step. `low` and `high` hold 95% of the runs."""
+    times, scenario = simulated_times(setup, survey.steps, _RUNS, generator), survey.scenario
+    hidden = survey.held_out[survey.community]
+    sets = [(EVERYONE, EVERYONE, np.ones(scenario.people, bool))]
+    names = (*scenario.groups, REST) if scenario.groups else ()
+    sets += [(GROUP, name, np.asarray(scenario.members(name))) for name in names]
+    # Each community's status dates from its own last step.
+    pooled = np.where(times > survey.horizons[survey.community, None], survey.steps + 1, times)
+    tables = [
+        _rows(kind, name, is_held, pooled[who], _observed(survey, who))
+        for is_held in (False, True)
+        for kind, name, members in sets
+        if (who := members & (hidden == is_held)).any()
+    ]
+    order = np.argsort(survey.community, kind="stable")
+    for place, who in enumerate(np.split(order, np.cumsum(survey.sizes)[:-1])):
+        observed, last = _observed(survey, who), survey.horizons[place]
+        if survey.curves is not None:
+            observed = np.append(survey.curves[place, :last], observed[-1])
+        name, is_held = survey.communities[place], survey.held_out[place]
+        tables.append(_rows(COMMUNITY, name, is_held, times[who], observed))
+    return pd.DataFrame({key: np.concatenate([rows[key] for rows in tables]) for key in tables[0]})
+
+
+def final_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """The last step of each set of people."""
+    return table.drop_duplicates(["kind", "name", "held_out"], keep="last")
+
+
+def _observed(survey: Survey, who: np.ndarray) -> np.ndarray:
+    if survey.times is None:
+        return np.append(np.full(survey.steps, np.nan), survey.adopted[who].mean())
+    counts = np.bincount(np.minimum(survey.times[who], survey.steps + 1).astype(int))
+    return np.cumsum(np.pad(counts, (0, survey.steps + 1)))[: survey.steps + 1] / counts.sum()
+
+
+def _rows(
+    kind: str, name: object, is_held: bool, times: np.ndarray, observed: np.ndarray
+) -> dict[str, np.ndarray]:
+    steps = np.arange(len(observed))
+    rates = np.array([(times <= step).mean(axis=0) for step in steps])
+    low, high = np.quantile(rates, [0.025, 0.975], axis=1, method="nearest")
+    return {
+        "kind": np.full(len(steps), kind, object),
+        "name": np.fromiter([name] * len(steps), object),
+        "held_out": np.full(len(steps), is_held),
+        "people": np.full(len(steps), len(times)),
+        "step": steps,
+        "observed": observed,
+        "simulated": rates.mean(axis=1),
+        "low": low,
+        "high": high,
+    }

@@ -1,0 +1,225 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import epijax as ej
+from epijax.errors import InputWarning
+from epijax.studies.calibration import likelihood
+
+lenient = pytest.mark.filterwarnings("ignore::epijax.errors.InputWarning")
+
+
+@pytest.fixture(scope="module")
+def villages():
+    return ej.datasets.village_survey()
+
+
+def fit(villages, times=None, **options):
+    scenario, survey = villages
+    options = {"covariates": survey[["age"]], "communities": survey["village"]} | options
+    return ej.calibrate(scenario, survey["adoption_step"] if times is None else times, **options)
+
+
+def times_under(scenario, random_seed=0):
+    run = ej.simulate(
+        scenario, rule=ej.Sampled(0.1, spontaneous=0.03, random_seed=random_seed), steps=9
+    )
+    return np.where(run.final_adoption, run.waiting, np.nan)
+
+
+@pytest.fixture(scope="module")
+def fitted(villages):
+    return fit(villages)
+
+
+def test_it_recovers_what_was_planted(fitted):
+    planted = {"bias.factor": 0.5, "threshold.age": 0.004, "threshold": 0.55}
+    planted |= {"noise": 0.1, "spontaneous": 0.03}
+    assert len(fitted.interval) == 7
+    for name, (low, high) in fitted.interval.items():
+        assert abs(fitted.estimate[name] - planted[name.partition("[")[0]]) < 0.75 * (high - low)
+    gain = fitted.models["deviance"]["fair"] - fitted.models["deviance"]["fitted"]
+    assert fitted.p_value == pytest.approx(stats.chi2(1).sf(gain), rel=1e-9, abs=0)
+    assert fitted.p_value < 1e-6
+    assert fitted.trusted
+    assert float(fitted.scenario.bias.factor) == pytest.approx(fitted.estimate["bias.factor"])
+
+
+def test_the_take_up_table_holds_the_data_beside_the_runs(villages, fitted):
+    rows = fitted.take_up.query("kind == 'group' and name == 'landless'")
+    times = villages[1]["adoption_step"][np.asarray(villages[0].members("landless"))]
+    np.testing.assert_allclose(rows["observed"], [(times <= step).mean() for step in range(10)])
+    np.testing.assert_allclose(rows["simulated"], rows["observed"], atol=0.05)
+    assert fitted.take_up.query("kind == 'community'")["name"].nunique() == 40
+
+
+def test_calendar_years_and_the_order_of_labels_change_nothing(villages, fitted):
+    years = (villages[1]["adoption_step"] + 1963).sample(frac=1, random_state=0)
+    pd.testing.assert_frame_equal(fit(villages, years).table, fitted.table)
+
+
+def test_held_out_communities_are_simulated_and_not_fitted(villages):
+    survey = villages[1]
+    is_spoilt = (survey["village"] == 7) & (survey["adoption_step"] != 0)
+    kept, spoilt = (
+        fit(villages, times, held_out=[7])
+        for times in (survey["adoption_step"], survey["adoption_step"].mask(is_spoilt, 1))
+    )
+    pd.testing.assert_frame_equal(kept.table, spoilt.table)
+    rows = spoilt.take_up.query("held_out and step == 1").set_index("name")
+    assert list(rows.index) == ["everyone", "landless", "rest", 7]
+    assert rows["observed"][7] == 1 > 2 * rows["high"][7]
+
+
+@pytest.mark.slow
+@lenient
+def test_a_reluctant_group_is_no_prejudice(villages):
+    fair = villages[0].fair()
+    reluctant = fair.replace(resistivity=np.where(fair.members("landless"), 0.7, 0.4))
+    fits = [fit(villages, times_under(reluctant, seed), starts=2) for seed in range(8)]
+    assert stats.combine_pvalues([found.p_value for found in fits]).pvalue > 0.05
+    assert min(found.interval["threshold[landless]"][0] for found in fits) > 0.6
+
+
+def test_in_group_preference_is_not_passed_off_as_prejudice(villages):
+    clannish = villages[0].replace(bias=ej.Bias(0.4, solidarity=2))
+    with pytest.warns(UserWarning, match="in-group preference explains the data better"):
+        assert fit(villages, times_under(clannish)).p_value < 0.05
+
+
+def test_without_influence_the_factor_is_not_identified(villages):
+    run = ej.simulate(villages[0], rule=ej.Sampled(spontaneous=0.1, shift=5), steps=9)
+    with pytest.warns(InputWarning) as caught:
+        found = fit(villages, np.where(run.final_adoption, run.waiting, np.nan))
+    assert found.interval["bias.factor"] == (0, np.inf)
+    assert found.p_value > 0.05 > found.models["p_value"]["fair"]  # which alone would mislead
+    assert "Spontaneous adoption alone" in str(found.cautions)
+    assert found.table["status"]["spontaneous[rest]"] == "identified"
+    assert [str(warning.message) for warning in caught] == found.cautions
+
+
+@lenient
+def test_a_search_that_stops_short_says_so(villages, monkeypatch):
+    monkeypatch.setattr(likelihood, "_FLAT_ENOUGH", 0)
+    found = fit(villages, fixed={"noise": 0.1, "threshold": 0.55, "spontaneous": 0.03}, starts=2)
+    assert not found.converged
+    assert "did not converge" in found.cautions[0]
+    assert list(found.interval) == ["bias.factor", "threshold.age"]
+
+
+@pytest.mark.slow
+def test_the_headline_is_the_sweeps_difference_with_an_interval_around_the_truth(villages, fitted):
+    def difference(scenario, rule, factor):
+        options = {"replicates": ej.Replicates(2048), "steps": 9, "metrics": "adoption[rest]"}
+        found = ej.sweep(scenario, {"bias.factor": [1, factor]}, rule=rule, **options)
+        return float(found["adoption[rest]"].mean("replicate").diff("bias.factor")[0])
+
+    row = fitted.effect_of_bias("adoption[rest]", resamples=40).iloc[0]
+    swept = difference(fitted.scenario, fitted.rule, fitted.estimate["bias.factor"])
+    assert row["effect"] == pytest.approx(swept, abs=6 * row["simulation_error"])
+    truth = difference(villages[0], ej.Sampled(0.1, spontaneous=0.03), 0.5)
+    assert abs(row["effect"] - truth) < 0.75 * (row["high"] - row["low"]) < 0.03
+    assert row["resampled"] == "communities"
+
+
+@pytest.mark.slow
+def test_one_community_is_resampled_by_simulation(villages):
+    row = fit(villages, communities=["all"] * 1600).effect_of_bias(resamples=20).iloc[0]
+    assert row["resampled"] == "simulated surveys"
+    assert row["low"] < row["effect"] < row["high"]
+
+
+def test_a_saved_fit_opens_whole(villages, fitted, tmp_path):
+    path = tmp_path / "fit.json"
+    ej.save_calibration(fitted, path)
+    again = ej.load_calibration(path, villages[0].fair().replace(resistivity=0.9))
+    for name in "table", "models", "take_up":
+        pd.testing.assert_frame_equal(getattr(again, name), getattr(fitted, name))
+    np.testing.assert_array_equal(again.scenario.resistivity, fitted.scenario.resistivity)
+    np.testing.assert_array_equal(again.rule.spontaneous, fitted.rule.spontaneous)
+    assert (again.p_value, again.scenario.bias.factor) == (
+        fitted.p_value,
+        fitted.scenario.bias.factor,
+    )
+
+    with pytest.raises(ValueError, match="exists"):
+        ej.save_calibration(fitted, path)
+    with pytest.raises(ValueError, match="fitted on other people"):
+        ej.load_calibration(path, villages[0].replace(seeds=[0]))
+    saved = json.loads(path.read_text())
+    for text, message in (
+        (json.dumps(saved | {"format_version": 2}), "version 2"),
+        (json.dumps(saved | {"table": saved["table"][1:]}), "not a whole"),
+        (path.read_text()[:500], "not a whole"),
+    ):
+        path.write_text(text)
+        with pytest.raises(ValueError, match=message):
+            ej.load_calibration(path, villages[0])
+
+
+@pytest.mark.slow
+@lenient
+def test_moments_recover_it_from_final_status_and_ragged_curves(villages, tmp_path):
+    scenario, survey = villages
+    times, last = survey["adoption_step"], 9 - survey["village"] % 3
+    curves = {
+        village: [(some <= step).mean() for step in range(10 - village % 3)]
+        for village, some in times.groupby(survey["village"])
+    }
+    found = fit(villages, ej.TakeUp(times <= last, curves=curves), covariates=None, by_group=False)
+    assert (found.method, found.steps, found.converged) == ("moments", 9, True)
+    for name, planted in {"bias.factor": 0.5, "threshold": 0.55, "spontaneous": 0.03}.items():
+        assert found.interval[name][0] < planted < found.interval[name][1]
+    assert np.ptp(found.interval["threshold"]) < 0.15
+    ej.save_calibration(found, tmp_path / "fit.json")
+    again = ej.load_calibration(tmp_path / "fit.json", scenario)
+    pd.testing.assert_frame_equal(again.take_up, found.take_up)
+    row = again.effect_of_bias(resamples=2).iloc[0]
+    assert row["low"] < row["high"]
+
+
+NEVER = np.nan
+CURVES = {"communities": [""] * 3}
+
+
+@pytest.mark.parametrize(
+    ("observed", "options", "message"),
+    [
+        ([0, -1, 2], {}, "is -1 for person 1, which is before the start"),
+        ([0, 1, 12], {"steps": 9}, "is 12 for person 2, which is past the last step, 9"),
+        ([1963, 1964, 1980], {"steps": 9}, "past the last step, 1972"),
+        ([1, 2, 3], {}, "seeds adopt at 0.*give start=1"),
+        ([NEVER, 2, 3], {}, "nan for person 0, which is a seed's"),
+        ([1964, 1963, 1965], {}, "1964 for person 0, which is a seed's"),
+        ([0, 0, 1], {}, "person 1, which is the start. Make them a seed"),
+        ([0, 1.5, 2], {}, "between two steps"),
+        ([0, np.inf, 2], {}, "inf for person 1"),
+        ([0, "soon", 2], {}, "numbers only"),
+        ([0, 1], {}, "each of the 3 people"),
+        ([True, True, False], {}, "TakeUp"),
+        ([0, NEVER, None], {}, "nothing to fit"),
+        ([0, 1, 2], {"held_out": 0}, "nothing to fit"),
+        ([0, 1, 2], {"held_out": ["north"]}, "'north', not a community"),
+        ([0, 1, 2], {"communities": ["a", None, "b"]}, "person 1, which is missing"),
+        ([0, 1, 2], {"covariates": {"age": [1, NEVER, 2]}}, r"\['age'\] is nan for person 1"),
+        ([0, 1, 2], {"covariates": {"job": ["a", "b", "a"]}}, "0/1 covariate"),
+        ([0, 1, 2], {"covariates": {"age": [5, 3, 3]}}, "same for everyone"),
+        ([0, 1, 2], {"parameters": ["resistivity"]}, "always fitted, as 'threshold'"),
+        ([0, 1, 2], {"parameters": ["bias.factor", "bias.factor[g]"]}, "Leave this one out"),
+        ([0, 1, 2], {"fixed": {"noize": 1}}, "Did you mean 'noise'"),
+        ([0, 1, 2], {"fixed": {"bias.factor": 1}}, "Set it in the scenario"),
+        ([0, 1, 3], {"fixed": {"spontaneous": 0}}, "such as 2. Leave it free"),
+        (ej.TakeUp([1]), {"steps": 2}, "person 0, which is a seed's"),
+        (ej.TakeUp([0, 1]), {}, "give steps"),
+        (ej.TakeUp([0, 1], curves={0: [0, 0.67]}), {}, "Give communities"),
+        (ej.TakeUp([0, 1], curves={"": [0, 67]}), CURVES, "at step 1 is 67"),
+        (ej.TakeUp([0, 1], curves={"": [0, 0.9, 0.67]}), CURVES, "falls"),
+        (ej.TakeUp([0, 1], curves={"": [0, 0, 0.67]}), CURVES | {"steps": 1}, "past steps=1"),
+    ],
+)
+def test_bad_input(path_of_3, observed, options, message):
+    with pytest.raises(ValueError, match=message):
+        ej.calibrate(path_of_3.replace(groups={"g": [1]}), observed, **options)
