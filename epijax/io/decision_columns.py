@@ -98,7 +98,8 @@ def wide_columns(table: Table, id_column: str | None) -> Columns:
             f"{repeats:,} row(s) repeat an id. Each counts as a separate decision, so the standard "
             "error may be too small. If each row holds one variable, add --long."
         )
-    names = [name for name in table.header if name != _among(id_column or "\0", table.header)]
+    heading = None if id_column is None else _among(id_column, table.header)
+    names = [name for name in table.header if name != heading]
     positions = np.arange(len(table))
     return Columns(table.name, names, lambda n: Column(n, table, n, positions), table.rows, ids)
 

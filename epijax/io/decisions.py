@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from shlex import quote
 
 import numpy as np
 import pandas as pd
@@ -154,8 +155,9 @@ def _labels(column: Column, value: str | None) -> tuple[np.ndarray, str]:
         raise InputError(f"{place} is {column.cells[0]!r} in every row. Give rows of two groups.")
     if value is None and len(distinct) > 2:
         raise InputError(
-            f"{place} has {len(distinct):,} values: {listing(distinct, 6)}. Compare one with the "
-            f"rest, as in --group {column.name}={distinct[0]}."
+            f"{place} has {len(distinct):,} values: {listing(pd.unique(column.cells), 6)}. "
+            "Compare one with the rest, as in "
+            f"--group {quote(column.name + '=' + column.cells[0])}."
         )
     if value is None:
         numbers = pd.to_numeric(distinct, errors="coerce")
@@ -178,7 +180,7 @@ def _binary(column: Column, value: str | None, flag: str, index: pd.Index) -> pd
         raise InputError(
             f"{column.place(at)} holds {column.cells[at]!r}, but {flag} must be binary: 0 or 1, "
             f"no or yes, false or true. Or name the value that counts as 1, as in {flag} "
-            f"{column.name}={column.cells[at]}."
+            f"{quote(column.name + '=' + column.cells[at])}."
         )
     return pd.Series(values, index, name=column.name)
 
@@ -193,12 +195,12 @@ def _feature(column: Column, categorical: bool) -> np.ndarray | pd.Categorical:
                 at = int(faulty.argmax())
                 raise InputError(
                     f"{column.place(at)} holds {column.cells[at]!r}, but most of the column is "
-                    f"numbers. Correct it, blank it, or add --categorical {column.name}."
+                    f"numbers. Correct it, blank it, or add --categorical {quote(column.name)}."
                 )
             if len(numbers) > 50 and (np.diff(np.sort(numbers)) == 1).all():
-                warn(f"Feature {column.name!r} numbers the rows. If it is an id, give it as --id.")
+                warn(f"Feature {column.name!r} looks like an id. Add --id {quote(column.name)}.")
             return numbers
     levels = pd.Series(pd.unique(column.cells[present]), dtype=object)
     if len(alike := levels[levels.str.casefold().duplicated(keep=False)]):
         warn(f"Feature {column.name!r} has separate categories {listing(alike)}. Are they one?")
-    return pd.Categorical(np.where(present, column.cells, None))
+    return pd.Categorical(pd.Series(column.cells).where(present))

@@ -1,20 +1,15 @@
 """The summary and tables of `epijax audit disparities`."""
 
 import dataclasses
-import json
-import platform
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
-from epijax._version import __version__
 from epijax.audits.representational.result import Disparities
 from epijax.io.decisions import Decisions
-from epijax.io.output import _plain, as_csv
+from epijax.io.output import as_csv, as_json
 
 FORMAT_VERSION = 1
 _VERDICTS = "no_change", "infeasible", "one_group_suffices", "trusted", "description"
@@ -37,7 +32,6 @@ def summary_json(
 ) -> str:
     """The figures, with the settings and versions to repeat them. What is not finite is null."""
     figures = [field.name for field in dataclasses.fields(fit) if not field.name.startswith("_")]
-    packages = "jax", "jaxlib", "numpy", "optax", "scipy"
     summary = {
         "format_version": FORMAT_VERSION,
         "fitted_rows": (~held_out).sum(),
@@ -47,15 +41,8 @@ def summary_json(
         **{name: getattr(fit, name) for name in (*figures, *_VERDICTS)},
         "scores": scores,
         "settings": dict(settings),
-        "precision": str(jax.numpy.result_type(float)),
-        "device": jax.devices()[0].device_kind,
-        "versions": {
-            "epijax": __version__,
-            "python": platform.python_version(),
-            **{package: version(package) for package in packages},
-        },
     }
-    return json.dumps(_plain(summary), indent=2, allow_nan=False) + "\n"
+    return as_json(summary)
 
 
 def correction_csv(fit: Disparities) -> str:

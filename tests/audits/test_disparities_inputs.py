@@ -151,7 +151,7 @@ def test_each_caution_needs_its_fault():
         (cautions.about_overlap, (half / 50, half / 99), (half / 50, half), "extrapolated"),
         (cautions.about_decisions, (s, half, h, names), (s, half / 2, h, names), "rate of 0.250"),
         (cautions.about_certainty, (half,), (h,), "all but certain for 100%"),
-        (cautions.about_noise, (s, (h + s) / 2), (s, h), "fitting noise"),
+        (cautions.about_noise, ("It", s, (h + s) / 2), ("It", s, h), "fitting noise"),
         (cautions.about_prediction, (0, 0.05, 0.04), (0, 0.05, 0.01), "point to +0.050"),
         (cautions.about_search, (2, 32), (1, 32), "1 of 32"),
     ]:

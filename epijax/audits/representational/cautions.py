@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from epijax.audits.representational.gaps import contrast
+from epijax.audits.representational.gaps import estimate
 
 NEGLIGIBLE_GAP = 0.005
 _FEWEST_DECISIONS = 20
@@ -73,14 +73,13 @@ def about_decisions(
             )
 
 
-def about_noise(in_one: np.ndarray, outcome: np.ndarray) -> Iterator[str]:
-    """Whether there is evidence of any gap to correct."""
-    gap = contrast(in_one) @ outcome
-    error = np.sqrt(sum(outcome[g].var() / max(g.sum() - 1, 1) for g in (in_one, ~in_one)))
+def about_noise(what: str, in_one: np.ndarray, values: np.ndarray) -> Iterator[str]:
+    """Whether there is evidence of a gap to correct, or that the correction moves it."""
+    gap, error = estimate(in_one, values)
     if abs(gap) < 2 * error:
         yield (
-            f"The table's own gap, {gap:+.3f}, is within two standard errors ({error:.3f} each) "
-            "of zero, so the correction may be fitting noise. Collect more rows."
+            f"{what}, {gap:+.3f}, is within two standard errors ({error:.3f} each) of zero, so "
+            "the correction may be fitting noise. Collect more rows."
         )
 
 

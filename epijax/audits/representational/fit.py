@@ -119,10 +119,15 @@ def disparities(
     ]
     checked = error = np.nan
     if outcome is not None:
-        checked, error = gaps.checked_gap(in_one, outcomes, before, after, decision, outcome)
+        as_is, corrected = (
+            gaps.checked(outcomes, before, rule, decision, outcome) for rule in (before, after)
+        )
+        checked, error = gaps.estimate(in_one, corrected)
         doubts += cautions.about_prediction(objective.gap(shift), checked, error)
-    if outcome_model is None and shift.any():
-        doubts += [*cautions.about_noise(in_one, outcome), *cautions.about_overlap(before, after)]
+        if outcome_model is None and shift.any():
+            doubts += cautions.about_noise("The table's own gap", in_one, outcome)
+            doubts += cautions.about_noise("The change in the gap", in_one, corrected - as_is)
+            doubts += cautions.about_overlap(before, after)
     bounds = np.sort(outcomes, axis=0)
     as_equals = models.observed_logits(observed, rows.as_group_zero())
     return Disparities(

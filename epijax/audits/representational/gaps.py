@@ -20,23 +20,26 @@ def floor(in_one: np.ndarray, least: np.ndarray, most: np.ndarray) -> float:
     return float(max(low, -high)) if max(low, -high) > 1e-9 else 0.0
 
 
-def checked_gap(
-    in_one: np.ndarray,
+def estimate(in_one: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+    """The gap between the groups' means, and its standard error."""
+    variance = sum(values[g].var() / max(g.sum() - 1, 1) for g in (in_one, ~in_one))
+    return float(contrast(in_one) @ values), float(np.sqrt(variance))
+
+
+def checked(
     outcomes: np.ndarray,
     observed: np.ndarray,
     rule: np.ndarray,
     decision: np.ndarray,
     outcome: np.ndarray,
-) -> tuple[float, float]:
-    """A doubly robust estimate of the rule's gap, and its standard error.
+) -> np.ndarray:
+    """Like `expected`, but doubly robust: its mean is right if either of the two models is.
 
     The outcome model's errors are added back, each weighted by how much likelier the rule makes
-    the decision that was taken. The estimate holds if either of the two models is right.
+    the decision that was taken.
     """
     weights = np.where(decision == 1, rule / observed, (1 - rule) / (1 - observed))
-    scores = expected(outcomes, rule) + weights * (outcome - expected(outcomes, decision))
-    variance = sum(scores[g].var() / max(g.sum() - 1, 1) for g in (in_one, ~in_one))
-    return float(contrast(in_one) @ scores), float(np.sqrt(variance))
+    return expected(outcomes, rule) + weights * (outcome - expected(outcomes, decision))
 
 
 def within_group_variance(in_one: np.ndarray, values: np.ndarray) -> float:

@@ -11,6 +11,11 @@ from epijax.audits.representational.models import GROUP
 SMALLEST_WEIGHT = 1e-3
 
 
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right`. On a busy machine, waking BLAS's threads costs more than these thin sums."""
+    return np.einsum("...k,kn->...n", left, right)
+
+
 @dataclass(frozen=True, eq=False)
 class Correction:
     """RD = sum over nodes of sign * relu(slopes . design).
@@ -34,17 +39,20 @@ class Correction:
 
     def activations(self, design: np.ndarray) -> np.ndarray:
         """Of shape (nodes, rows)."""
-        return np.maximum(self.slopes @ design.T, 0)
+        used = self.slopes.any(axis=0)
+        return np.maximum(product(self.slopes[:, used], design[:, used].T), 0)
 
     def shift(self, design: np.ndarray) -> np.ndarray:
         """RD for each row."""
-        return self.signs @ self.activations(design)
+        return product(self.signs, self.activations(design))
 
     def pruned(self, design: np.ndarray) -> "Correction":
         """Without tiny weights, or nodes that move nobody; the largest node first."""
         outer = np.abs(self.outer)
         slopes = self.slopes * (np.abs(self.slopes) >= SMALLEST_WEIGHT * outer[:, None])
-        is_active = (outer >= SMALLEST_WEIGHT) & (slopes @ design.T > 0).any(axis=1)
+        is_active = (outer >= SMALLEST_WEIGHT) & Correction(self.signs, slopes).activations(
+            design
+        ).any(axis=1)
         order = np.argsort(-outer, kind="stable")
         kept = order[is_active[order]]
         return Correction(self.signs[kept], slopes[kept])
@@ -69,7 +77,7 @@ class Objective:
         return cls(design, logits, leverage, weights @ outcomes[0], sparsity)
 
     def gap(self, shift: np.ndarray | float) -> float:
-        return float(self.offset + self.leverage @ expit(self.logits + shift))
+        return float(self.offset + (self.leverage * expit(self.logits + shift)).sum())
 
     def loss(self, correction: Correction) -> float:
         gap = self.gap(correction.shift(self.design))

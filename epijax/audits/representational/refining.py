@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from epijax.audits.representational.objective import Correction, Objective
+from epijax.audits.representational.objective import Correction, Objective, product
 
 _ITERATIONS = 40
 
@@ -42,11 +42,12 @@ def _solve(objective: Objective, start: Correction) -> Correction:
 
     @lru_cache(1)  # SLSQP asks for the value and the gradient in separate calls
     def gap(sizes: bytes) -> tuple[float, np.ndarray]:
-        sums = slopes_at(np.frombuffer(sizes)) @ design
-        desired = expit(objective.logits + start.signs @ np.maximum(sums, 0))
+        sums = product(slopes_at(np.frombuffer(sizes)), design)
+        desired = expit(objective.logits + product(start.signs, np.maximum(sums, 0)))
         pull = objective.leverage * desired * (1 - desired)
-        gradient = (((sums > 0) * pull) @ design.T)[places] * start.signs[nodes] * directions
-        return exchange * (objective.offset + objective.leverage @ desired), exchange * gradient
+        gradient = product((sums > 0) * pull, design.T)[places] * start.signs[nodes] * directions
+        value = objective.offset + (objective.leverage * desired).sum()
+        return exchange * value, exchange * gradient
 
     sides = np.array([1, -1])
     bound = {

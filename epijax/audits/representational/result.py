@@ -211,7 +211,8 @@ class Disparities:
                 "consistency": gaps.within_group_variance(in_one, shift),
             }
             if outcome is not None:
-                found = gaps.checked_gap(in_one, outcomes, expit(logits), chance, decision, outcome)
+                checked = gaps.checked(outcomes, expit(logits), chance, decision, outcome)
+                found = gaps.estimate(in_one, checked)
                 scores[name] |= zip(("checked_gap", "standard_error"), found, strict=True)
         return pd.DataFrame.from_dict(scores, orient="index").rename_axis("rule")
 

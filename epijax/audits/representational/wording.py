@@ -49,7 +49,13 @@ def _sentence(
 ) -> str:
     action = f"{'raise' if sign > 0 else 'lower'} the log-odds of {decision} by"
     features = [column for column in np.flatnonzero(slopes) if column > GROUP]
-    if len(features) > 1:
+    # "Each year of age below 900" would be true, and no help.
+    is_remote = any(
+        not terms[column].is_indicator
+        and np.abs(np.cumsum(slopes[[CONSTANT, GROUP]])).max() > 4 * abs(slopes[column])
+        for column in features
+    )
+    if len(features) > 1 or is_remote:
         formula = _formula(slopes, terms)
         return f"For everyone, {action} this sum where it is positive: {formula}."
     constants = {"everyone": slopes[CONSTANT]}
