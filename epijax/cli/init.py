@@ -56,9 +56,8 @@ def init(
         network |= {key: _relative(network[key], out.parent) for key in files if key in network}
         output.save(out.parent, {out.name: as_toml(study, notes, found).encode()})
     lines = [f"Wrote {out}: {headcount(scenario.people)} and {scenario.ties:,} directed ties."]
-    if columns := [
-        f"{key} = {network[key]!r}" for key in ("source", "target", "id") if key in network
-    ]:
+    columns = [f"{key} = {network[key]!r}" for key in ("source", "target", "id") if key in network]
+    if columns:
         lines.append(f"Columns of ids: {', '.join(columns)}.")
     if assumed := [key for key, note in notes.items() if note.startswith(ASSUMED)]:
         lines.append(f"Assumed, for you to check: {', '.join(assumed)}.")
@@ -83,10 +82,9 @@ def _examine(network: dict[str, Any]) -> Found:
             return examine(network, _ask)
         except InputError as error:
             message = re.sub(r"Correct network\.\w+, or .*", "Check its path.", str(error))
-            hint = " Give init such a key as --set KEY=VALUE." * bool(
-                re.search(r" network\.\w", message)
-            )
-            raise InputError(message + hint) from None
+            if re.search(r" network\.\w", message):
+                message += " With init, give keys as --set network.KEY=VALUE."
+            raise InputError(message) from None
 
 
 def _can_ask() -> bool:

@@ -100,7 +100,7 @@ def _rows(formulas: Any, values: Any, name: str) -> Iterator[list[str]]:
                     cells[column] = saved[column]
         while cells and cells[-1].value is None:
             cells.pop()
-        yield [_text(cell) for cell in cells]
+        yield ["" if cell.value is None else _text(cell) for cell in cells]
     if raw:
         warn(
             f"{name} has {len(raw):,} formula(s) without a saved result, which were read as "

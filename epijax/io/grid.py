@@ -50,18 +50,24 @@ def collect(name: str, records: Iterable[Sequence[str]], ids: Sequence[str] = ()
     stream, cleaned = iter(records), Cleaned()
     cells: list[str] = []
     lengths: list[int] = []
-    people: set[str] = set()
-    width, chunk = 0, list(islice(stream, HEAD))
+    slack = HEAD * len(ids)  # for the title and the header
+    width, chunk, next_count = 0, list(islice(stream, HEAD)), limits.PEOPLE.most + slack
     watched = next(filter(None, (positions(row, ids) for row in chunk)), range(len(ids)))
     while chunk:
         lengths.extend(map(len, chunk))
         width = max(width, *lengths[-len(chunk) :])
         limits.CELLS.check(len(lengths) * width, name)
         cells.extend(map(cleaned.__getitem__, chain.from_iterable(chunk)))
-        people.update(row[at] for at in watched for row in chunk if at < len(row))
-        limits.PEOPLE.check(len(people) - HEAD * len(ids), name)  # less any title and header
+        if len(cleaned) > next_count:  # there are no more people than distinct texts
+            limits.PEOPLE.check(_distinct(cells, np.array(lengths), watched) - slack, name)
+            next_count = len(cleaned) * 5 // 4
         chunk = list(islice(stream, 500))
     padded = np.full((len(lengths), width), "", object)
     padded[np.arange(width) < np.array(lengths, int)[:, None]] = np.array(cells, object)
     grid = Grid(name, padded, np.arange(1, len(lengths) + 1), np.array(lengths, int))
     return grid.subset((padded != "").any(axis=1))
+
+
+def _distinct(cells: list[str], lengths: np.ndarray, columns: Iterable[int]) -> int:
+    starts, flat = np.cumsum(lengths) - lengths, np.array(cells, object)
+    return len(set(chain.from_iterable(flat[starts[lengths > at] + at] for at in columns)))

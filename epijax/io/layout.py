@@ -16,7 +16,7 @@ _TOTAL = re.compile(
 
 
 def named_row(grid: Grid, names: Sequence[str]) -> int | None:
-    """The header, if it holds these names. So may a title, or a row of data, such as Idaho's."""
+    """The header, if it holds these names. A title or a row of data with them does not count."""
     head = _head(grid)
     filled = (head != "").sum(axis=1)
     for at in (at for at, row in enumerate(head) if positions(row, names)):
@@ -53,9 +53,8 @@ def _likeliest_row(grid: Grid) -> int:
     if full and grid.lengths is not None and grid.rows[full - 1] == grid.rows[full] - 1:
         # R leaves that corner out. Below such a header comes data, and not another header.
         is_short = 1 < given[full - 1].sum() == grid.lengths[full - 1] == grid.lengths[full] - 1
-        if is_short and _words(head[full]) <= max(
-            map(_words, head[full + 1 :]), default=len(usual)
-        ):
+        words_in_data = max(map(_words, head[full + 1 :]), default=len(usual))
+        if is_short and _words(head[full]) <= words_in_data:
             return full - 1
     wide = [at for at in range(full + 1) if 2 * filled[at] > filled[full]]
     return max(wide, key=lambda at: _words(head[at]) + corner[at])
@@ -145,6 +144,11 @@ def _start_of_notes(body: Grid) -> int:
         return len(body.rows)
     are_notes = all(" " in row[0] and not any(row[1:]) for row in body.cells[gaps[-1] :])
     return int(gaps[-1]) if are_notes else len(body.rows)
+
+
+def is_total(label: str) -> bool:
+    """Whether a row or column with this label may sum up the others."""
+    return bool(_TOTAL.fullmatch(label))
 
 
 def _ends_in_totals(body: Grid) -> bool:

@@ -2,17 +2,24 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from epijax import limits
-from epijax.io.cells import as_cell, clean, for_each, is_missing
+from epijax.io.cells import as_cell, clean, is_missing
 from epijax.io.files import optional, parsing
-from epijax.io.grid import Grid
+from epijax.io.grid import Grid, positions
+
+
+class _Coded(NamedTuple):
+    """A column as its distinct values, each of which becomes text once."""
+
+    positions: np.ndarray  # of each row's value, or -1 where it is missing
+    values: Any
 
 
 def read_parquet(content: bytes, path: Path, ids: Sequence[str]) -> Grid:
@@ -22,33 +29,40 @@ def read_parquet(content: bytes, path: Path, ids: Sequence[str]) -> Grid:
         about = parquet.read_metadata(arrow.BufferReader(content))
         groups = [about.row_group(at) for at in range(about.num_row_groups)]
         chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-        _check_rows(about.num_rows, path, ids)
         limits.CELLS.check(sum(chunk.num_values for chunk in chunks), path)
         limits.FILE_BYTES.check(sum(chunk.total_uncompressed_size for chunk in chunks), path)
         # As dictionaries, or one long text would be unpacked again for every row.
         leaves = [about.schema.column(at).path for at in range(about.num_columns)]
         table = parquet.ParquetFile(arrow.BufferReader(content), read_dictionary=leaves).read()
         names = [re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names]
-        columns = [_arrow_cells(column, arrow.types) for column in table.columns]
-        for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        columns = [_arrow_coded(column, arrow) for column in table.columns]
+        saved = table.schema.pandas_metadata or {}
+        for described in saved.get("columns", ()):
+            if described["numpy_type"].startswith("period["):
+                at = table.column_names.index(described["field_name"])
+                columns[at] = _periods(columns[at], described["numpy_type"])
+        for index in saved.get("index_columns", ()):
             if isinstance(index, dict) and index["name"] is not None:  # a range is not stored
                 counted = range(index["start"], index["stop"], index["step"])
                 names.insert(0, str(index["name"]))
-                columns.insert(0, _texts(counted[: about.num_rows]))
-        return _grid(path, names, columns, {})
+                columns.insert(0, _Coded(np.arange(about.num_rows), counted[: about.num_rows]))
+        return _grid(path, names, columns, ids, {})
 
 
-def _arrow_cells(column: Any, types: Any) -> np.ndarray:
-    parts = [np.empty(0, object)]
-    for chunk in column.chunks:
-        if types.is_dictionary(chunk.type):
-            texts = _texts([*chunk.dictionary.to_pylist(), None])
-            parts.append(texts[chunk.indices.fill_null(-1).to_numpy()])
-        elif types.is_floating(chunk.type):  # through NumPy, where a float32 0.1 prints as 0.1
-            parts.append(_texts(chunk.to_numpy(zero_copy_only=False)))
-        else:
-            parts.append(_texts(chunk.to_pylist()))
-    return np.concatenate(parts)
+def _arrow_coded(column: Any, arrow: Any) -> _Coded:
+    types = arrow.types
+    is_special = isinstance(column.type, arrow.BaseExtensionType) or types.is_nested(column.type)
+    if is_special or types.is_null(column.type) or not column.num_chunks:
+        return _Coded(np.arange(len(column)), column.to_pylist())
+    coded = column if types.is_dictionary(column.type) else column.dictionary_encode()
+    coded = coded.unify_dictionaries().combine_chunks()
+    return _Coded(coded.indices.fill_null(-1).to_numpy(), coded.dictionary)
+
+
+def _periods(column: _Coded, dtype: str) -> _Coded:
+    """pandas stores a period as its count from 1970."""
+    frequency, counts = pd.PeriodDtype(dtype).freq, _texts(column.values)
+    return column._replace(values=[n and pd.Period(ordinal=int(n), freq=frequency) for n in counts])
 
 
 def read_stata(content: bytes, path: Path, ids: Sequence[str]) -> Grid:
@@ -57,39 +71,44 @@ def read_stata(content: bytes, path: Path, ids: Sequence[str]) -> Grid:
         parsing(path, "a Stata file"),
         pd.read_stata(io.BytesIO(content), convert_categoricals=False, iterator=True) as reader,
     ):
-        variables = list(reader.variable_labels())
-        # pandas has no public way to the number of rows, or to a variable's set of labels.
-        rows, sets = reader._nobs, dict(zip(variables, reader._lbllist, strict=True))
-        _check_rows(rows, path, ids)
-        limits.CELLS.check(rows * len(variables), path)
+        names = list(reader.variable_labels())
+        # pandas has no public way to the number of rows, or to a variable's labels and format.
+        limits.CELLS.check(reader._nobs * len(names), path)
+        about = list(zip(names, reader._lbllist, reader._fmtlist, strict=True))
         frame, labels = reader.read(), reader.value_labels()
         columns, codes = [], {}
-        for name in variables:
-            values = frame[name]
-            cells = _texts(values.to_numpy() if values.dtype.kind == "f" else values)
-            given = {str(code): clean(text) for code, text in labels.get(sets[name], {}).items()}
-            shown = {cell: given.get(cell, cell) for cell in set(cells)}
-            if given and len(set(shown.values())) == len(shown):  # or two codes would merge
-                cells = for_each(cells, shown.__getitem__, object)
-                labelled = np.array(list(shown.values()), object)
-                numbers = np.where(is_missing(labelled), "", np.array(list(shown), object))
-                codes[name] = dict(zip(labelled, numbers, strict=True))
-            columns.append(cells)
-        return _grid(path, variables, columns, codes)
+        for name, label_set, style in about:
+            values = frame[name].dt.year if style.startswith("%ty") else frame[name]
+            values = values.to_numpy() if values.dtype.kind == "f" else values  # keeps float32
+            column = _Coded(*pd.factorize(values))
+            if given := {str(code): text for code, text in labels.get(label_set, {}).items()}:
+                numbers = _texts(column.values)
+                shown = _texts(given.get(number, number) for number in numbers)
+                if len(set(shown) - {""}) == len(shown):  # or two numbers would merge
+                    numbers[is_missing(shown)] = ""
+                    codes[name] = dict(zip(shown, numbers, strict=True)) | {"": ""}
+                    column = column._replace(values=shown)
+            columns.append(column)
+        return _grid(path, names, columns, ids, codes)
 
 
-def _check_rows(rows: int, path: Path, ids: Sequence[str]) -> None:
-    if len(ids) == 1:  # a row per person
-        limits.PEOPLE.check(rows, path)
-
-
-def _texts(values: Iterable[Any]) -> np.ndarray:
+def _texts(values: Any) -> np.ndarray:
+    if hasattr(values, "to_pylist"):  # floats go through NumPy, where a float32 0.1 prints as 0.1
+        is_float = str(values.type) in ("float", "double")
+        values = values.to_numpy(zero_copy_only=False) if is_float else values.to_pylist()
     return np.array([clean(as_cell(value)) for value in values], object)
 
 
 def _grid(
-    path: Path, names: list[str], columns: list[np.ndarray], codes: dict[str, dict[str, str]]
+    path: Path,
+    names: list[str],
+    columns: list[_Coded],
+    ids: Sequence[str],
+    codes: dict[str, dict[str, str]],
 ) -> Grid:
-    cells = np.vstack([_texts(names), np.column_stack(columns)])
+    for at in positions(names, ids) or ():
+        limits.PEOPLE.check(len(columns[at].values), path)
+    body = [np.append(_texts(column.values), "")[column.positions] for column in columns]
+    cells = np.vstack([_texts(names), np.column_stack(body)])
     grid = Grid(str(path), cells, np.arange(len(cells)), named=True, codes=codes)
     return grid.subset((cells != "").any(axis=1))

@@ -62,6 +62,8 @@ def frame_column(frame: Any, argument: str, column: str | None) -> list[Any]:
     """A column of a pandas DataFrame with no missing value. None names the index."""
     if not hasattr(frame, "iloc") or frame.ndim != 2:
         raise InputError(f"{argument} reads a {type(frame).__name__}. Give a pandas DataFrame.")
+    if not isinstance(column, Hashable):
+        raise InputError(f"{argument} is a {type(column).__name__}. Give the name of a column.")
     if (count := list(frame.columns).count(column)) == 1:
         values = frame[column]
     elif not count and column in (None, frame.index.name):

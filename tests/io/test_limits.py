@@ -34,6 +34,7 @@ def saved(write):
     ("edges", "message"),
     [
         ("*Vertices 999999999999\n", "5,000,000 people"),
+        ("*Vertices 100000\n*Matrix\n", "50,000,000 cells"),
         ("%%MatrixMarket matrix coordinate real general\n5000001 5000001 0\n", "people"),
         ("%%MatrixMarket matrix coordinate real general\n9 9 100000001\n", "100,000,000 ties"),
         ("%%MatrixMarket matrix array real general\n100000 100000\n", "50,000,000 cells"),

@@ -104,6 +104,8 @@ def test_attributes_are_columns_and_may_be_the_ids(load, name):
         (MATRIX[list("dcab")].to_csv(sep=";", decimal=",", index_label="who"), {}),
         ("Advice\n\n" + MATRIX.replace(0, np.nan).to_csv(), {}),
         (MATRIX.to_csv(sep=" ", index_label=False), {}),
+        (MATRIX.rename(columns=str.upper).assign(remark="none").to_csv(), {}),
+        (MATRIX.reset_index().iloc[:, ::-1].to_csv(index=False), {}),
         (MATRIX.to_excel, {}),
         (MATRIX.to_parquet, {}),
         (lambda path: nx.write_edgelist(GRAPH, path), {"source": 1, "target": 2, "weight": 3}),
@@ -140,7 +142,10 @@ def test_numbered_people_count_from_1_or_follow_their_table(load, content):
         assert arcs(load(content, nodes="id\na\nb\nc\nd\n", weight="weight")) == ARCS
 
 
-@pytest.mark.parametrize("save", [market, lambda m: pd.DataFrame(m).to_csv()])
+@pytest.mark.parametrize(
+    "save",
+    [market, lambda m: pd.DataFrame(m).to_csv(), lambda m: "\n".join(str(row)[1:-1] for row in m)],
+)
 def test_a_symmetric_matrix_has_each_pair_once(load, save):
     matrix = np.array([[0, 2, 3], [2, 0, 0], [3, 0, 0]])
     found = load(save(matrix), direction="undirected", weight="weight")
@@ -234,6 +239,7 @@ def test_mixed_directions_defaults_and_exponents(load, content):
         ("*Vertices 2\n*Arcs\n1 2 -1\n", 1, "line 3.*0 or less"),
         ("1 2 3\n2 5 1\n3 6 1\n", 3, "no header"),
         ("source,target\n1,2\n# checked, twice\n", 2, "'# checked'.*as an id"),
+        (",a,b,Total\na,0,1,1\nb,1,0,1\nTotal,1,1,2\n", 2, "Skipped the totals"),
         ("0,1\n5,6\n", 2, "no header.*network.source = 1"),
         ("source,target\n1,2\n1.0,3\n", 2, "both '1' and '1.0'"),
         (",a,b\na,0,NA\nb,1,0\n", 1, "1 missing entries.*row 2, column 'b'"),
@@ -253,7 +259,8 @@ MARKET = "%%MatrixMarket matrix coordinate real general\n"
         ("from,to\na,b\n", "no column 'source'.*network.source"),
         ("Ann,Bo\nCy,Di\n", "1 and 2 if there is no header"),
         ("1 2\n2 3 4\n", "row 2, has 3 cell"),
-        (",a,b,c\na,0,1,0\nb,1,0,1\nC,0,1,0\n", "differ in the labels 'C', 'c'"),
+        (",a,b,c\na,0,1,0\nb,1,0,1\nz,0,1,0\n", "differ in the labels 'z', 'c'"),
+        (",a,b,c\na,0,1,0\nb,1,0,1\n", "differ in the labels 'c'"),
         (",a,b\na,0,x\nb,1,0\n", "row 2, column 'b', holds 'x'"),
         (graphml('<edge source="a" target="z"/>'), "line 1, column 'target' names 'z'"),
         (graphml('<node id="a"/>'), "repeats the id 'a'"),
@@ -312,6 +319,13 @@ def test_damage_gives_a_message_and_never_a_crash(load, sample, data):
 def test_the_real_files(load, data, name, people, pairs):
     found = load(None, data / "formats" / name, direction="undirected")
     assert (found.people, found.ties) == (people, 2 * pairs)
+
+
+def test_the_example_in_the_manual(root):
+    names = {}
+    exec((root / "docs/files.md").read_text("utf-8").split("```")[1].removeprefix("python"), names)
+    assert set(arcs(names["from_tables"])) == {("bo", "ann"), ("cy", "bo")}
+    assert set(arcs(names["from_matrix"])) == {(1, 0), (2, 1)}
 
 
 def test_the_real_monks(load, data):

@@ -3,6 +3,7 @@ import gzip
 import io
 import sys
 import zipfile
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -268,6 +269,27 @@ def test_stata_labels_select_by_text_or_by_number(read):
     assert people.ids.tolist() == ["1001", "1002", "1003"]
     for chosen in "leader", *(Selector(column="caste", values=[one]) for one in ("obc", 1)):
         assert people.select("", chosen).members.tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.dta"])
+def test_typed_cells_read_as_text_would(read, name):
+    frame = pd.DataFrame(
+        {
+            "share": np.float32([0.1, np.nan, 7]),
+            "kind": pd.Categorical(["x", None, "y"]),
+            "day": pd.to_datetime(["1980-02-03", None, "1981-01-01"]),
+            "id": ["a", "b", "c"],
+        }
+    )
+    parquet = partial(frame.to_parquet, row_group_size=2)
+    table = read(parquet if "parquet" in name else partial(frame.to_stata, write_index=False), name)
+    expected = [["0.1", "x", "1980-02-03", "a"], ["", "", "", "b"], ["7", "y", "1981-01-01", "c"]]
+    assert table.cells.tolist() == expected
+
+
+def test_parquet_periods_are_not_their_counts_from_1970(read):
+    frame = pd.DataFrame({"id": [1, 2], "year": pd.PeriodIndex(["2020", None], freq="Y")})
+    assert read(frame.to_parquet, "a.parquet").column("year", "").tolist() == ["2020", ""]
 
 
 def test_parquet_keeps_long_ids_beside_a_gap_and_a_counting_index(read):

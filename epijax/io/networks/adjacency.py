@@ -1,61 +1,96 @@
 """Adjacency matrices in a table, with or without labels."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from epijax.errors import InputError, listing, warn
-from epijax.io.cells import as_numbers, is_missing, is_number
+from epijax.io.cells import as_numbers, folded, is_missing, is_number
 from epijax.io.grid import HEAD, Grid
-from epijax.io.layout import check_widths, first_wide_row
+from epijax.io.layout import check_widths, first_wide_row, is_total
 from epijax.io.networks.listed import ENDS, Listed, counted, people_table
 from epijax.io.tables import Table
 
 
 def find_matrix(grid: Grid, decimal: str | None) -> Listed | None:
     """The ties of a square table, whose rows are the sources. None if it is something else."""
-    start = first_wide_row(grid)
-    first, body = grid.cells[start], grid.subset(slice(start + 1, None))
-    labels = first[: np.flatnonzero(first != "")[-1] + 1]
+    if len(grid.rows) > 2 * grid.cells.shape[1] + HEAD:
+        return None
+    for start in range(min(len(grid.rows) - 2, 1 if grid.named else HEAD)):
+        if found := _labelled(grid, start, decimal):
+            return found
+    whole = grid.subset(slice(first_wide_row(grid), None))
+    first, body = whole.cells[0], whole.subset(slice(1, None))
     people = len(body.rows)
-    if people > 1 and len(labels) - people in (0, 1) and grid.cells.shape[1] > people:
-        order = _column_order(body.cells[:, 0], labels[-people:])
-        # Three ties with weights can match by chance, but then the corner holds an id.
-        if order is not None and (people > 3 or len(labels) == people or not is_number(first[0])):
-            check_widths(body, ["label"] * (people + 1), "a full row")
-            in_order = order == sorted(order) and _are_default(labels[-people:])
-            named = None if in_order else body.cells[:, 0]
-            return _ties(body, body.cells[:, 1:][:, order], named, decimal)
-    if len(labels) == people and _is_square(body.cells[:, :people]) and all(labels):
+    if all(first[:people]) and not any(first[people:]) and _is_square(body.cells[:, :people]):
+        labels = first[:people]
         check_widths(body, list(labels), "its header")
         return _ties(
             body, body.cells[:, :people], None if _are_default(labels) else labels, decimal
         )
-    whole = grid.subset(slice(start, None))
     if not (whole.cells[:, people + 1 :] != "").any() and _is_square(whole.cells[:, : people + 1]):
         check_widths(whole, ["entry"] * (people + 1), "a full row")
         return _ties(whole, whole.cells[:, : people + 1], None, decimal)
-    if people > 2 and len(labels) == people + 1 and _is_square(body.cells[:, 1 : people + 1]):
-        odd = sorted(set(labels[1:]) ^ set(body.cells[:, 0]))
+    return None
+
+
+def _labelled(grid: Grid, start: int, decimal: str | None) -> Listed | None:
+    """The matrix below this row, if most labels in its first or last column recur in that row."""
+    header, body = grid.cells[start].tolist(), grid.subset(slice(start + 1, None))
+    if body.lengths is not None and grid.lengths is not None:
+        header = header[: grid.lengths[start]]
+        if (body.lengths == len(header) + 1).all() and any(body.cells[:, len(header)]):
+            header = ["", *header]  # R leaves the corner out
+    for side in 0, len(header) - 1:
+        if is_number(header[side]):
+            continue
+        columns = _columns_of(body.cells[:, side], [*header[:side], "", *header[side + 1 :]])
+        if len(set(columns) - {-1}) > max(len(columns) / 2, 1):
+            break
+    else:
+        return None
+    check_widths(body, header, "its header")
+    if is_total(body.cells[-1, side]) and _sums_the_rest(body.cells[:, columns[columns >= 0]]):
+        columns[-1] = -1
+    labels, matched = body.cells[:, side], columns >= 0
+    others = sorted(set(range(len(header))) - {side, *columns})
+    # A further column of numbers could be someone who has no row. One of text could not.
+    others = [at for at in others if any(map(is_number, body.cells[matched, at]))]
+    odd = [*labels[~matched], *(header[at] for at in others)]
+    if strays := [label or "(blank)" for label in odd if not is_total(label)]:
         raise InputError(
             f"{grid.name} looks like a matrix, but its rows and columns differ in the labels "
-            f"{listing(odd, 4)}. Give both the same."
+            f"{listing(strays, 4)}. Give each person a row and a column, and delete any others."
         )
-    return None
+    if odd:
+        warn(f"Skipped the totals {listing(odd)} in {grid.name}.")
+    body, columns = body.subset(matched), columns[matched]
+    is_bare = _are_default(np.array(header, object)[columns]) and not _are_default(labels[matched])
+    return _ties(body, body.cells[:, columns], None if is_bare else labels[matched], decimal)
+
+
+def _sums_the_rest(cells: np.ndarray) -> bool:
+    values = np.nan_to_num(as_numbers(cells.ravel())).reshape(cells.shape)
+    return bool(np.allclose(values[-1], values[:-1].sum(axis=0), rtol=1e-3))
+
+
+def _columns_of(labels: np.ndarray, header: list[str]) -> np.ndarray:
+    """The column of each row's person, or -1. R puts an X or a V before a numeric label."""
+    best = np.full(len(labels), -1)
+    for prefix, spelling in ("", str), ("", folded), ("X", str), ("V", str):
+        names = [spelling(name) for name in header]
+        counts = Counter(names)
+        position = {name: at for at, name in enumerate(names) if name and counts[name] == 1}
+        found = np.array([position.get(prefix + spelling(label), -1) for label in labels])
+        if len(set(found) - {-1}) > len(set(best) - {-1}):
+            best = found
+    return best
 
 
 def _are_default(labels: np.ndarray) -> bool:
     """Whether these are the names that R gives to unnamed columns."""
     return list(labels) == [f"V{number}" for number in counted(len(labels))]
-
-
-def _column_order(rows: np.ndarray, columns: np.ndarray) -> list[int] | None:
-    """The column of each row's person. R puts an X or a V before a numeric label."""
-    position = {label: at for at, label in enumerate(columns)}
-    for prefix in "", "X", "V":
-        if len(position) == len(rows) and set(position) == {prefix + label for label in rows}:
-            return [position[prefix + label] for label in rows]
-    return None
 
 
 def _is_square(cells: np.ndarray) -> bool:

@@ -31,7 +31,8 @@ def read_matrix_market(text: str, name: str) -> Listed:
     people, entries = _sizes(text, name, is_dense)
     if is_dense:
         entries = people * (people + 1) // 2 if is_symmetric else people**2
-    limits.CELLS.check(max(entries, text.count("\n")) * (1 if is_dense else 2), name)
+    width = 1 if is_dense else 2 if banner[2].lower() == "pattern" else 3
+    limits.CELLS.check(max(entries, text.count("\n")) * width, name)
     lines = (match[1].partition("%")[0].split() for match in re.finditer(r"(.*)\n?", text))
     body = collect(name, lines).subset(slice(1, None))
     if len(body.rows) != entries:
@@ -39,7 +40,8 @@ def read_matrix_market(text: str, name: str) -> Listed:
             f"{name} declares {entries:,} entries, but holds {len(body.rows):,}. Copy all of it."
         )
     filled = (body.cells != "").sum(axis=1)
-    width = 1 if is_dense else 3 if banner[2].lower() != "pattern" or (filled == 3).all() else 2
+    if width == 2 and (filled == 3).all():  # called a pattern, but with weights
+        width = 3
     if (faults := np.flatnonzero(filled != width)).size:
         raise InputError(
             f"{name}, line {body.rows[faults[0]]}, has {filled[faults[0]]} number(s). Give {width}."

@@ -15,13 +15,14 @@ from epijax.io.tables import Table
 _TOKEN = re.compile(r'"((?:\\"(?=.*")|[^"])*)"|(\S+)')
 _RELATION = re.compile(r"\*\w+\s*:?\s*(\d+)\s*:?\s*(.*)")
 _WHOLE = re.compile(r"[0-9]{1,18}")
+_COLUMNS = (*ENDS, "weight", "relation")
 _TIES = ("*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
 _OF_PROJECTS = ("*partition", "*vector", "*permutation", "*cluster", "*hierarchy")
 
 
 def read_pajek(text: str, name: str) -> Listed:
     """The one network in a Pajek file, with each tie's relation."""
-    reader = _Reader(name)
+    reader = _Reader(name, text.count("\n"))
     for number, match in enumerate(re.finditer(r"(.*)\n?", text), start=1):
         if (line := match[1].strip()) and not line.startswith("%"):
             reader.read(number, line)
@@ -29,12 +30,12 @@ def read_pajek(text: str, name: str) -> Listed:
 
 
 class _Reader:
-    def __init__(self, name: str) -> None:
-        self._name, self._line = name, 0
+    def __init__(self, name: str, lines: int) -> None:
+        self._name, self._line, self._lines = name, 0, lines
         self._section = ""
         self._people = 0
         self._vertices: dict[int, tuple[int, str]] = {}  # number -> line and label
-        self._ties = Records(name, limits.TIES, *ENDS, "weight", "relation")
+        self._ties = Records(name, limits.TIES, *_COLUMNS)
         self._mutual: list[bool] = []
         self._relation = "1"
         self._relations: dict[str, str] = {}  # number -> name
@@ -75,12 +76,15 @@ class _Reader:
                 raise self._refuse("does not say how many vertices there are. Give their number")
             self._people = int(tokens[1])
             limits.PEOPLE.check(self._people, self._name)
+            limits.CELLS.check(len(_COLUMNS) * (self._lines - self._people), self._name)
         elif section in _TIES:
             heading = _RELATION.fullmatch(line)
             self._relation = heading[1] if heading else "1"
             if heading and heading[2].strip('" '):
                 self._relations[heading[1]] = heading[2].strip('" ')
-            self._is_matrix |= section == "*matrix"
+            if section == "*matrix":
+                self._is_matrix = True
+                limits.CELLS.check(self._people**2, self._name)
         elif section not in ("*network", *_OF_PROJECTS):
             raise self._refuse(f"has the unknown section {tokens[0][:40]!r}. Use *Arcs or *Edges")
         self._section = section

@@ -13,6 +13,8 @@ from epijax.io.networks.listed import ENDS, Listed
 from epijax.io.settings import NetworkSection
 from epijax.io.tables import Table, table_of
 
+_WIDEST_LIST = 6  # a wider table without a header is more likely a damaged matrix
+
 
 class UnnamedEnds(InputError):
     """A table of ties in which the usual columns are not found. It carries that table."""
@@ -70,7 +72,7 @@ def _below_titles(grid: Grid) -> Grid:
 def _has_no_header(grid: Grid) -> bool:
     """Whether the first row is a tie: of numbers, or of someone who is named again."""
     cells = _below_titles(grid).cells
-    if grid.named or cells.shape[1] < 2 or not all(cells[0, :2]):
+    if grid.named or not 2 <= cells.shape[1] <= _WIDEST_LIST or not all(cells[0, :2]):
         return False
     later = cells[1:, :2]
     later = later[(later != cells[0, :2]).any(axis=1)]  # a header may be repeated whole

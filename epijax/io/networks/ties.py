@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, listing, warn
-from epijax.io.cells import as_numbers, for_each, whole
+from epijax.io.cells import as_numbers, folded, for_each, whole
 from epijax.io.networks.listed import Listed, positions_in
 from epijax.io.settings import NetworkSection
 from epijax.io.tables import Table
@@ -126,7 +126,7 @@ def _values(ties: Table, name: str, column: str) -> np.ndarray:
 
 def _warn_of_signs(ties: Table) -> None:
     """In a signed network, or a list of all pairs, such rows are no friendly ties."""
-    if ties.header.count("weight") + ties.header.count("Weight") != 1:
+    if [folded(name) for name in ties.header].count("weight") != 1:
         return
     if (faults := np.flatnonzero(as_numbers(ties.column("weight", "a tie")) <= 0)).size:
         warn(
