@@ -1,20 +1,14 @@
 """The summary and tables of `epijax audit effort`."""
 
 import dataclasses
-import json
-import platform
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import pandas as pd
 
-from epijax._version import __version__
 from epijax.audits.effort_aware.result import EffortAudit
-from epijax.io.output import _plain, as_csv
+from epijax.io.output import as_csv, as_json
 from epijax.io.panels import Panel, PanelColumns
 
 FORMAT_VERSION = 1
@@ -47,15 +41,8 @@ def summary_json(
         "notes": found.notes,
         **{name: tables[name] for name in _IN_SUMMARY},
         "settings": {"table": str(table), **read, **options, **found.settings},
-        "precision": str(jnp.result_type(float)),
-        "device": jax.devices()[0].device_kind,
-        "versions": {
-            "epijax": __version__,
-            "python": platform.python_version(),
-            **{package: version(package) for package in ("jax", "jaxlib", "numpy", "scipy")},
-        },
     }
-    return json.dumps(_plain(summary), indent=2, allow_nan=False) + "\n"
+    return as_json(summary)
 
 
 def files(found: EffortAudit, panel: Panel, summary: str) -> dict[str, bytes]:

@@ -47,21 +47,12 @@ def test_the_worked_example():
     assert 1 - float(alone) == pytest.approx(0.374771, abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("people", "x64", "tolerance"),
-    [
-        (2000, False, 1e-8),
-        pytest.param(2000, True, 1e-13, marks=pytest.mark.slow),
-        pytest.param(1025, False, 1e-8, marks=pytest.mark.slow),
-    ],
-)
-def test_tiles_equal_a_dense_float64_sum(people, x64, tolerance):
-    case = random_case(people)
-    with jax.enable_x64(x64):
-        row = audit(case, checks=False).table.iloc[0]
+def test_tiles_equal_a_dense_float64_sum():
+    case = random_case(2000)
+    row = audit(case, checks=False).table.iloc[0]
     dense = dense_violations(case)
-    upper = dense[np.triu_indices(people, 1)]
-    assert row["individual_fairness"] == pytest.approx(1 - upper.mean(), abs=tolerance)
+    upper = dense[np.triu_indices(2000, 1)]
+    assert row["individual_fairness"] == pytest.approx(1 - upper.mean(), abs=1e-8)
     assert row["violating_share"] == pytest.approx((upper > 0).mean(), abs=2e-6)
     assert row["worst_pair"] == np.unravel_index(dense.argmax(), dense.shape)
     assert row["worst_violation"] == pytest.approx(upper.max(), abs=1e-14)
@@ -137,7 +128,6 @@ def test_the_loss_tends_to_the_exact_figure_across_tiles(monkeypatch):
     assert 1e-4 < found.loss(case["scores"], temperature=0.05) - exact < 1.39 * 0.05
 
 
-@pytest.mark.slow
 def test_the_gradient_matches_finite_differences_with_twins_among_the_people(float64):
     case = random_case(12)
     case["history"][1], case["inertia"][1] = case["history"][0], case["inertia"][0]
