@@ -15,9 +15,11 @@ from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.simulate import Run, simulate
 from epijax.report.painting import plot
+from epijax.report.scenario_plots import plot_adoption, plot_deficits, plot_network
 from epijax.studies.calibration.calibrate import calibrate
 from epijax.studies.calibration.survey import TakeUp
 from epijax.studies.effect import effect_of_bias
+from epijax.studies.people_table import people_table
 from epijax.studies.planning.levers import choose_repairs, choose_seeds
 from epijax.studies.planning.offers import flat_offers
 from epijax.studies.planning.payments import plan
@@ -62,8 +64,12 @@ __all__ = [
     "load_study",
     "load_sweep",
     "metrics",
+    "people_table",
     "plan",
     "plot",
+    "plot_adoption",
+    "plot_deficits",
+    "plot_network",
     "save_calibration",
     "save_plan",
     "sensitivity",

@@ -140,7 +140,7 @@ def real() -> str:
         effect = fitted.effect_of_bias(progress=False)
         held_out = people["community"].unique()[3::5]
         apart = ej.calibrate(scenario, observed, held_out=held_out, **options)
-        print(f"\n{name}", fitted, fitted.models, effect, sep="\n")
+        print(f"\n{name}", fitted, effect, sep="\n")
         for table in fitted.take_up, apart.take_up.query("held_out"):
             print(table[(table["kind"] != "community") & (table["step"] == fitted.steps)])
     return ""

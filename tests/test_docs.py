@@ -2,12 +2,23 @@
 
 import json
 import re
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 import epijax as ej
-from tests.studies_on_disk import write_study
+from epijax.display import Result
+from tests.studies_on_disk import invoke, write_study
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
 
 
 def blocks(path, language):
@@ -70,10 +81,58 @@ def test_the_sensitivity_page(root):
 
 
 @pytest.mark.slow
-def test_the_notebook(root):
-    cells = json.loads((root / "notebooks/first_study.ipynb").read_text())["cells"]
+def test_the_calibration_page(root):
+    names = execute(blocks(root / "docs/calibration.md", "python"))
+    low, high = names["again"].interval["bias.factor"]
+    assert low < 0.5 < high < 1
+    assert names["effect"]["high"]["voice[landless]"] < 0
+
+
+@pytest.mark.slow
+def test_the_tutorial_and_the_page_on_reports(root):
+    text = (root / "docs/tutorial.md").read_text(encoding="utf-8")
+    for language, source in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
+        if language == "sh":
+            invoke(*shlex.split(source)[1:])
+        else:
+            execute(["import epijax as ej", source])
+    assert "The group “landless”" in Path("report.html").read_text(encoding="utf-8")
+    assert Path("adoption.pdf").stat().st_size > 5000
+    assert execute(blocks(root / "docs/reports.md", "python"))["right"].patches
+
+
+# What the text of each notebook says of its results.
+CLAIMS = {
+    "first_study": lambda grid, **_: grid["cost"][0] > grid["cost"][-1],
+    "sensitivity_and_calibration": lambda fitted, **_: fitted.p_value < 0.05 and fitted.trusted,
+    "fair_planning": lambda robust, **_: robust.comparison["lead"]["plain"] > 0,
+    "large_sweeps": lambda effect, **_: not effect[-1].any() and effect[0].any(),
+    "audits": lambda audit, fit, **_: audit.parity["trend"] < 0.7 and not fit.no_change,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CLAIMS)
+def test_the_notebooks(root, name):
+    assert {path.stem for path in root.glob("notebooks/*.ipynb")} == set(CLAIMS)
+    cells = json.loads((root / f"notebooks/{name}.ipynb").read_text(encoding="utf-8"))["cells"]
     names = execute("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    assert names["tuned"].improved
+    assert CLAIMS[name](**names)
+    for result in (value for value in names.values() if isinstance(value, Result)):
+        assert "<table" in result._repr_html_()
+        assert len(result.to_pandas())
+
+
+def test_every_link_leads_somewhere(root):
+    for page in [root / "README.md", *root.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text(encoding="utf-8")):
+            name, _, anchor = target.partition("#")
+            linked = page.parent / (name or page.name)
+            assert linked.exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", one).replace(" ", "-").lower() for one in headings]
+                assert anchor in slugs, f"{page.name}: {target}"
 
 
 def test_the_study_file_example(root, tmp_path):

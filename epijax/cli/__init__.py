@@ -15,6 +15,7 @@ from epijax.cli.calibrate import calibrate
 from epijax.cli.demo import demo
 from epijax.cli.init import init
 from epijax.cli.plan import plan
+from epijax.cli.report import report
 from epijax.cli.run import run
 from epijax.cli.sensitivity import sensitivity
 from epijax.cli.sweep import sweep
@@ -23,6 +24,7 @@ from epijax.cli.tune import tune
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command()(init)
 app.command()(run)
+app.command()(report)
 app.command()(demo)
 app.command()(sensitivity)
 app.command()(sweep)

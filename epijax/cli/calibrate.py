@@ -40,7 +40,7 @@ def calibrate(
     steps: Annotated[
         int | None, option("--steps", "N", "The steps observed. By default, up to the last seen.")
     ] = None,
-    parameters: Annotated[
+    paths: Annotated[
         list[str] | None, option("--fit", "PATH", "By default bias.factor. Repeatable.")
     ] = None,
     covariates: Annotated[
@@ -82,7 +82,7 @@ def calibrate(
             rates = curves and _curves(study, curves, curve_columns, labels)
             observed = TakeUp(population.select("--adopted", adopted).members, curves=rates)
         options: dict[str, Any] = {
-            "parameters": parameters or ["bias.factor"] * has_prejudice_model(scenario),
+            "paths": paths or ["bias.factor"] * has_prejudice_model(scenario),
             "steps": steps,
             "start": start,
             "held_out": held_out or [],
@@ -98,7 +98,7 @@ def calibrate(
         except InputError as error:
             raise InputError(_in_flags(str(error), f"{people.name}, column {time!r}")) from None
         effect = None
-        if options["parameters"]:
+        if options["paths"]:
             effect = found.effect_of_bias(
                 metrics, policy=study.policy, resamples=resamples, **shared
             )

@@ -1,7 +1,7 @@
 """`epijax demo`."""
 
 from epijax.cli import common
-from epijax.cli.overview import FILES, report
+from epijax.cli.overview import FILES, show_overview
 from epijax.datasets import electric_cars
 from epijax.io.settings import RunSettings, validate
 from epijax.io.study import Study
@@ -38,4 +38,4 @@ def demo(
             progress=common.shows_progress(),
         )
         study = Study(scenario, policy, settings.steps, settings.model_dump())
-        report(study, [str(settings.title), _NOTE], out=out, as_json=as_json, tuned=tuned)
+        show_overview(study, [str(settings.title), _NOTE], out=out, as_json=as_json, tuned=tuned)

@@ -1,7 +1,7 @@
 """`epijax run`."""
 
 from epijax.cli import common
-from epijax.cli.overview import FILES, report
+from epijax.cli.overview import FILES, show_overview
 from epijax.io.study import load_study
 
 
@@ -20,4 +20,4 @@ def run(
         notes = [study.settings.get("title", study_file.name)]
         if study.left_out:
             notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
-        report(study, notes, out=out, as_json=as_json)
+        show_overview(study, notes, out=out, as_json=as_json)

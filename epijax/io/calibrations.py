@@ -53,7 +53,7 @@ def whole_json(found: Calibration, study: Study | None = None, **extras: Any) ->
     inputs = {
         "people": _digest(survey.scenario),
         "bias": bias,
-        "parameters": [str(path) for path in unknowns.paths],
+        "paths": [str(path) for path in unknowns.paths],
         "by_group": unknowns.by_group,
         "communities": labels,
         "held_out": survey.held_out,
@@ -102,7 +102,7 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
     table = _indexed(saved["table"], "parameter").astype({"low": float, "high": float})
     fixed = table["estimate"][table["status"] == FIXED].to_dict()
     survey = _survey(scenario, inputs, saved["steps"])
-    unknowns = Unknowns(survey, inputs["parameters"], fixed, inputs["by_group"])
+    unknowns = Unknowns(survey, inputs["paths"], fixed, inputs["by_group"])
     # JSON has no infinity.
     ends = {"low": -math.inf, "high": math.inf}
     table = table.where(table["status"].eq(FIXED), table.fillna(ends), axis=0)
@@ -116,7 +116,7 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
         p_value=math.nan if saved["p_value"] is None else float(saved["p_value"]),
         take_up=take_up.astype({"observed": float}),
         converged=bool(saved["converged"]),
-        cautions=[str(caution) for caution in saved["cautions"]],
+        cautions=tuple(map(str, saved["cautions"])),
         _unknowns=unknowns,
     )
     found.rule.check(found.scenario)  # building them checks the estimates

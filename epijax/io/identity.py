@@ -37,12 +37,17 @@ def digest_of(arrays: Iterable[Any]) -> Any:
     return digest
 
 
-def _one(study: Study) -> dict[str, Any]:
+def data_digest(study: Study) -> str:
+    """Of the people, ties and policy as they were read."""
     scenario = study.scenario
     names = "speakers", "listeners", "seeds", "membership", "unknown", *PER_PERSON, *PER_TIE
     fields = [getattr(scenario, name) for name in names]
     digest = digest_of(jax.tree.leaves([fields, study.policy]))
     digest.update(repr(list(names_of(scenario))).encode())
+    return digest.hexdigest()
+
+
+def _one(study: Study) -> dict[str, Any]:
     settings = {key: value for key, value in study.settings.items() if key not in _IDLE_KEYS}
-    precision = str(scenario.resistivity.dtype)
-    return settings | {"data": digest.hexdigest(), "precision": precision}
+    precision = str(study.scenario.resistivity.dtype)
+    return settings | {"data": data_digest(study), "precision": precision}

@@ -45,10 +45,8 @@ def table_csv(found: Result) -> str:
     """What was decided."""
     if isinstance(found, Plan):
         return plan_csv(found)
-    if isinstance(found, Offers):
-        return as_csv(pd.DataFrame(found.amounts.items(), columns=["category", "offer"]))
-    if isinstance(found, TradeOff):
-        return as_csv(found.table)
+    if isinstance(found, Offers | TradeOff):
+        return as_csv(found.to_pandas())
     rows = [
         (path, element, number)
         for path, value in found.parameters.items()

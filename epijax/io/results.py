@@ -7,6 +7,7 @@ from epijax.io.output import as_csv, as_json
 from epijax.io.study import Study
 from epijax.model.scenario import names_of
 from epijax.studies.overview import WITH_POLICY, Overview
+from epijax.studies.people_table import adoption_steps
 from epijax.studies.tuning.tune import Tuned
 
 FORMAT_VERSION = 1
@@ -50,8 +51,7 @@ def people_csv(found: Overview) -> str:
         table[name] = np.asarray(getattr(scenario, name))
     for arm, runs in found.runs.items():
         for network, run in zip(("biased", "fair"), runs, strict=True):
-            step = pd.Series(np.asarray(run.waiting)).where(np.asarray(run.final_adoption) == 1)
-            table[f"adoption_step_{arm}_{network}"] = step.round().astype("Int64")
+            table[f"adoption_step_{arm}_{network}"] = adoption_steps(run)
             if arm == WITH_POLICY:
                 table[f"spend_{network}"] = np.asarray(run.spend)
     return as_csv(table)

@@ -34,7 +34,9 @@ class _Heard(NamedTuple):
 @pytree
 @dataclass(frozen=True, eq=False, init=False)
 class MessagePassing:
-    """A smooth rule that keeps a probability m for each directed tie. With shares w,
+    """A smooth rule that keeps a probability m for each directed tie.
+
+    With shares w,
 
         mean = sum(w m),  variance = sum(w^2 m (1 - m))
         a = min(sigmoid((mean - rho) / sqrt(temperature^2 + 3 variance / pi^2)), 1 - prod(1 - m))

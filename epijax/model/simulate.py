@@ -90,6 +90,14 @@ def simulate(
     return _simulate(make_setup(scenario, policy, rule), check_steps(steps, 0))
 
 
+def check_run(scenario: Scenario, run: Any) -> Run:
+    """Refuse what is not one run of these people."""
+    people = make_setup(scenario).scenario.people
+    if not isinstance(run, Run) or run.final_adoption.shape != (people,):
+        raise InputError(f"run must be one result of simulate, for these {people:,} people.")
+    return run
+
+
 @partial(jax.jit, static_argnums=1)
 def _simulate(setup: Setup, steps: int) -> Run:
     setup = in_current_precision(setup)

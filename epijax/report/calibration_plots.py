@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from epijax.model.paths import split_group
-from epijax.report.style import BLUE, GREY, ORANGE, PALETTE, legend, name_rows
+from epijax.report.style import BLUE, GREY, ORANGE, legend, looks, name_rows
 from epijax.studies.calibration.result import NOT_IDENTIFIED, Calibration
 from epijax.studies.calibration.take_up import COMMUNITY, EVERYONE, GROUP, final_rows
 
@@ -17,15 +17,16 @@ def _curves(ax: "Axes", found: Calibration) -> tuple[str, str]:
     table = found.take_up[~found.take_up["held_out"]]
     has_groups = (table["kind"] == GROUP).any()
     table, handles = table[table["kind"] == (GROUP if has_groups else EVERYONE)], {}
-    for index, (name, rows) in enumerate(table.groupby("name", sort=False)):
-        colour = PALETTE[index % len(PALETTE)]
+    for (name, rows), (colour, marker) in zip(
+        table.groupby("name", sort=False), looks(), strict=False
+    ):
         ax.fill_between(rows["step"], rows["low"], rows["high"], color=colour, alpha=0.15, lw=0)
         (handles[name],) = ax.plot(rows["step"], rows["simulated"], color=colour)
-        ax.plot(rows["step"], rows["observed"], "o", color=colour, markersize=4)
+        ax.plot(rows["step"], rows["observed"], marker, color=colour, markersize=4)
     ax.set(ylabel="adoption", ylim=(0, None))
     ax.locator_params(axis="x", integer=True)
     legend(ax, handles)
-    return "Observed (dots) and simulated (95% of runs)", "step"
+    return "Observed (marks) and simulated (95% of runs)", "step"
 
 
 def _communities(ax: "Axes", found: Calibration) -> tuple[str, str]:

@@ -9,8 +9,9 @@ from epijax.report import (
     effort_plots,
     planning_plots,
     sensitivity_plots,
+    sweep_plots,
 )
-from epijax.report.style import caption
+from epijax.report.style import caption, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,13 +20,14 @@ _PAINTERS = (
     sensitivity_plots.PAINTERS
     | planning_plots.PAINTERS
     | calibration_plots.PAINTERS
+    | sweep_plots.PAINTERS
     | effort_plots.PAINTERS
     | disparities_plots.PAINTERS
 )
 
 
 def plot(result: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the result of a sensitivity study, a plan, flat offers, a trade-off or tuning.
+    """Draw the result of a study or an audit, or one variable of a sweep.
 
     Returns the matplotlib axes, which are new unless `ax` is given. Whiskers are 95% intervals,
     and grey hatched bars cannot be trusted.
@@ -36,12 +38,9 @@ def plot(result: Any, *, ax: "Axes | None" = None) -> "Axes":
     """
     if type(result) not in _PAINTERS:
         raise InputError(
-            f"Cannot plot a {type(result).__name__}. Give a result of sensitivity, attribute, "
-            "global_sensitivity, tipping_points, plan, flat_offers, trade_off or tune."
+            f"Cannot plot a {type(result).__name__}. Give the result of a study or an audit, or "
+            "use plot_adoption, plot_network or plot_deficits for a scenario or a run."
         )
-    if ax is None:
-        from matplotlib import pyplot  # slow to import, and it picks a backend
-
-        ax = pyplot.subplots(layout="constrained")[1]
+    ax = new_axes(ax)
     caption(ax, *_PAINTERS[type(result)](ax, result))
     return ax

@@ -65,7 +65,7 @@ def _fragility(found: Plan) -> str:
 
 
 def _offers(found: Offers) -> list[Section]:
-    amounts = pd.DataFrame({"category": list(found.amounts), "offer": list(found.amounts.values())})
+    amounts = found.to_pandas()
     is_single = len(amounts) > 1 and (amounts["offer"] == found.single).all()
     note = "No mix of offers was clearly better than a single one." * bool(is_single)
     given = (
@@ -107,13 +107,12 @@ def tuning_sections(found: Tuned) -> list[Section]:
         "Nothing beat the present values within the limits." * (not found.improved),
         "The constraints are NOT MET." * (not found.feasible),
     ]
-    metrics = pd.DataFrame({"before": found.before, "after": found.after}).rename_axis("metric")
     caveat = "They fit these thresholds; --draws tunes for uncertain ones." * (
         found.held_out is None
     )
     sections: list[Section] = [
         ("Tuned values", values, notes),
-        ("On the exact model", metrics.reset_index(), [caveat]),
+        ("On the exact model", found.to_pandas().reset_index(), [caveat]),
     ]
     if found.held_out is not None:
         change, error = found.held_out.iloc[0][["change", "standard_error"]]

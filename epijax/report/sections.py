@@ -33,11 +33,12 @@ def _table(rows: pd.DataFrame) -> Table:
         heading = Text(printable(name.replace("_", " ")))
         table.add_column(heading, justify="right" if is_number else "left", overflow="fold")
     for row in rows.itertuples(index=False):
-        table.add_row(*(Text(printable(_cell(value))) for value in row))
+        table.add_row(*(Text(printable(cell_text(value))) for value in row))
     return table
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """A number to four digits, and the start of a list."""
     if isinstance(value, float):
         return "-" if pd.isna(value) else figure(value)
     if isinstance(value, list):

@@ -1,6 +1,7 @@
 """What the plots have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from epijax.report.text import printable
@@ -17,7 +18,20 @@ BLUE, ORANGE, GREEN, PINK, SKY, GREY = (
     "#56B4E9",
     "#999999",
 )
-PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, GREY)
+
+
+def looks() -> Iterator[tuple[str, str]]:
+    """Colours with markers, which also tell lines apart in grey print."""
+    return zip(cycle([BLUE, ORANGE, GREEN, PINK, SKY, GREY]), cycle("osD^vPX"))
+
+
+def new_axes(ax: "Axes | None") -> "Axes":
+    """The axes given, or new ones that a notebook shows."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # slow to import, and it picks a backend
+
+    return pyplot.subplots(layout="constrained")[1]
 
 
 def caption(ax: "Axes", title: str, label: str) -> None:

@@ -1,9 +1,6 @@
 """Users' text, made safe to show."""
 
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would otherwise obey."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+from epijax.display import printable  # noqa: F401
 
 
 def element_name(element: object) -> str:

@@ -1,6 +1,5 @@
 """What an effort audit returns."""
 
-import html
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from epijax.audits.effort_aware.loss import smooth_violation
 from epijax.audits.effort_aware.positions import plane
+from epijax.display import Result
 
 _SHOWN = [
     "individual_fairness",
@@ -29,7 +29,7 @@ _SHOWN = [
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EffortAudit:
+class EffortAudit(Result):
     """The result of `effort`. For both measures 1 is best, and NaN is undefined or not computed.
 
     Attributes:
@@ -105,22 +105,9 @@ class EffortAudit:
         places = plane(self.effort, self.people["aggregate"].to_numpy(), self.settings["alpha"])
         return smooth_violation(places, scores, people, temperature)
 
-    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
-        # `repr` spells out any control character in a name.
-        table = self.table[_SHOWN].rename(index=lambda name: repr(name)[1:-1])
-        lines = [*(f"Flag: {message}" for message in self.flags["message"]), *self.notes]
-        title = f"Effort-aware fairness of {len(self.people):,} people"
-        return title, table.dropna(axis="columns", how="all").astype(float).T, lines
+    def _summary(self) -> tuple[str, list[str]]:
+        flags = [f"Flag: {message}" for message in self.flags["message"]]
+        return f"Effort-aware fairness of {len(self.people):,} people", [*flags, *self.notes]
 
-    def __repr__(self) -> str:
-        title, table, lines = self._shown()
-        return "\n".join([title, table.to_string(float_format="{:.5g}".format), *lines])
-
-    def _repr_html_(self) -> str:
-        title, table, lines = self._shown()
-        items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
-        # The classes keep Jupyter from reading $...$ in a name as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{title}</strong>'
-            f"{table.to_html(float_format='{:.5g}'.format)}<ul>{items}</ul></div>"
-        )
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.table[_SHOWN].dropna(axis="columns", how="all").astype(float).T]

@@ -38,7 +38,7 @@ _MOST_RESTARTS = 3
 def calibrate(
     scenario: Scenario,
     adoption_step: Any,
-    parameters: str | Sequence[str] = "bias.factor",
+    paths: str | Sequence[str] = "bias.factor",
     *,
     steps: int | None = None,
     start: float | None = None,
@@ -59,7 +59,7 @@ def calibrate(
     Args:
         adoption_step: For each person, by label or in node order: 0 for a seed, and NaN for never.
             These are fitted by their likelihood. Or a `TakeUp`, fitted by simulated moments.
-        parameters: Paths to `bias.factor` and `bias.solidarity`, shared or by group. Those left
+        paths: Paths to `bias.factor` and `bias.solidarity`, shared or by group. Those left
             out keep the scenario's values.
         steps: How many steps were observed. By default, up to the last adoption or curve point.
         start: The time of step 0. By default 0, or the earliest if all are calendar years.
@@ -90,7 +90,7 @@ def calibrate(
         communities=communities,
         held_out=held_out,
     )
-    unknowns = Unknowns(survey, parameters, fixed, by_group)
+    unknowns = Unknowns(survey, paths, fixed, by_group)
     with progress_bar(None, "batches of runs", progress and survey.times is None) as bar:
         has_times = survey.times is not None
         fitter = Likelihood(unknowns) if has_times else Matching(unknowns, generator, bar.update)
@@ -110,12 +110,12 @@ def calibrate(
     p_value = float(models["p_value"][[FAIR, NO_INFLUENCE]].max()) if FAIR in rivals else math.nan
     take_up = take_up_table(survey, unknowns.setup(best.vector), generator)
     agreeing = sum(fit.deviance < best.deviance + fitter.tolerance for fit in fits)
-    doubts = [
+    doubts = (
         *cautions.of_the_search(best.converged, agreeing, starts if has_times else 1),
         *cautions.of_the_numbers(table, shows_influence),
         *cautions.of_the_finding(models, p_value, unknowns.by_group),
         *cautions.of_the_model(take_up, dispersion, misfit),
-    ]
+    )
     for doubt in doubts:
         warn(doubt)
     method = "likelihood" if has_times else "moments"

@@ -31,7 +31,7 @@ from epijax.studies.calibration.unknowns import (
     setup_of,
 )
 
-_RUNS_FOR_WEIGHTS = 512
+_RUNS_FOR_WEIGHTS, _RUNS_PER_MOMENT = 512, 8
 _PURSUED_STARTS = 3
 # Added to each moment's variance, so that no event that the runs never show weighs without bound.
 _LEAST_VARIANCE = 0.25
@@ -53,7 +53,7 @@ class Matching:
         self._frame = frame_of(unknowns)
         self._observed = observed_moments(self._frame, self._survey)
         runs = int(np.clip(2 ** (2**19 // self._survey.scenario.people).bit_length() // 2, 32, 256))
-        shape = 1 + _RUNS_FOR_WEIGHTS // runs, 2, runs
+        shape = 1 + max(_RUNS_FOR_WEIGHTS, _RUNS_PER_MOMENT * len(self._observed)) // runs, 2, runs
         self._keys, *self._other_keys = generator.integers(2**32, size=shape, dtype=np.uint32)
         self._errors = unknowns.spreads / 4
 
@@ -108,7 +108,7 @@ class Matching:
         floored = np.maximum(variances, 0) + _LEAST_VARIANCE
         self.informative_moments = float(np.sum(variances / floored))
         # For the noise in the simulated mean, and in an inverted sample covariance.
-        excess = (1 + 1 / self._keys.shape[1]) / max(1 - len(runs) / _RUNS_FOR_WEIGHTS, 0.1)
+        excess = (1 + 1 / self._keys.shape[1]) / (1 - len(runs) / runs.shape[1])
         self._whitening = axes.T / np.sqrt(excess * floored)[:, None]
 
     def _differences(

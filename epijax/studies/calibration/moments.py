@@ -94,7 +94,7 @@ def _of_final_status(frame: Frame, adopted: jax.Array) -> jax.Array:
 
 
 def _surroundings(frame: Frame, adopted: jax.Array) -> list[jax.Array]:
-    """Rows by person: the band of their share, and how far a group's factor would move it."""
+    """Rows by person: the band of their share, also by group, and how far each factor moves it."""
     share, rows = frame.network.share(adopted), []
     edges = [-1.0, *_PEAKS, 2.0]
     for low, peak, high in zip(edges, edges[1:], edges[2:], strict=False):
@@ -104,4 +104,5 @@ def _surroundings(frame: Frame, adopted: jax.Array) -> list[jax.Array]:
         # The share's slope in the log factor is at most a quarter.
         slope = 4 * (frame.network.share(adopted * members) - share * voice)
         rows += [slope * members, slope * (1 - members)]
+        rows += [band * members for band in rows[1 : len(_PEAKS) - 1]]
     return rows

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import pandas as pd
 
+from epijax.display import Result
 from epijax.errors import warn
 from epijax.model.domains import check_steps, whole_number
 from epijax.model.policies import Policy
@@ -21,7 +22,7 @@ IDENTIFIED, NOT_IDENTIFIED, FIXED = "identified", "not identified", "fixed"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration:
+class Calibration(Result):
     """The result of `calibrate` or `load_calibration`.
 
     Attributes:
@@ -46,7 +47,7 @@ class Calibration:
     p_value: float
     take_up: pd.DataFrame
     converged: bool
-    cautions: list[str]
+    cautions: tuple[str, ...]
     _unknowns: Unknowns = field(kw_only=True)
 
     @property
@@ -123,7 +124,9 @@ class Calibration:
             progress=progress,
         )
 
-    def __repr__(self) -> str:
+    def _summary(self) -> tuple[str, list[str]]:
         test = "" if pd.isna(self.p_value) else f"; against no bias, p = {self.p_value:.2g}"
-        head = f"Calibration by {self.method} over {self.steps} steps{test}"
-        return "\n".join([head, self.table.to_string(float_format="{:.4g}".format), *self.cautions])
+        return f"Calibration by {self.method} over {self.steps} steps{test}", list(self.cautions)
+
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.table, self.models]

@@ -127,10 +127,10 @@ def setup_of(scenario: Scenario, process: Process) -> Setup:
 class Unknowns:
     """The bias parameters that were asked for, and the numbers that every fit has."""
 
-    def __init__(self, survey: Survey, parameters: Any, fixed: Any, by_group: bool) -> None:
+    def __init__(self, survey: Survey, paths: Any, fixed: Any, by_group: bool) -> None:
         scenario = survey.scenario
         self.survey, self.by_group = survey, bool(by_group)
-        self.paths = _bias_paths(scenario, parameters)
+        self.paths = _bias_paths(scenario, paths)
         levels = _levels(scenario, self.by_group)
         groups = len(scenario.groups)
         columns: list[tuple[Unknown, str, Any]] = [
@@ -223,7 +223,7 @@ class Unknowns:
             if not meant:
                 remedy = suggest(name, [one.name for one in own])
                 if str(name).startswith("bias."):
-                    remedy = "Set it in the scenario, and leave it out of the parameters."
+                    remedy = "Set it in the scenario, and leave it out of the paths."
                 raise InputError(f"fixed names {name!r}, which it cannot hold. {remedy}")
             found |= {
                 one.name: one_number(f"fixed[{name!r}]", value, one.kind.domain) for one in meant
@@ -234,18 +234,18 @@ class Unknowns:
 _BIAS = {"bias.factor": (FACTOR, "log_factor"), "bias.solidarity": (SOLIDARITY, "solidarity")}
 
 
-def _bias_paths(scenario: Scenario, parameters: str | Sequence[str]) -> tuple[Path, ...]:
+def _bias_paths(scenario: Scenario, given: str | Sequence[str]) -> tuple[Path, ...]:
     setup = make_setup(scenario, rule=Sampled())
-    paths = parse_all(setup, parameters)
+    paths = parse_all(setup, given)
     for path in paths:
         if path.field not in _BIAS:
             known = _ALWAYS_FITTED.get(path.field)
             reason = f"It is always fitted, as {known!r}" if known else "Only the bias is fitted"
-            raise InputError(f"parameters names {path}. {reason}: leave it out.")
+            raise InputError(f"Cannot fit {path}. {reason}: leave it out.")
         if not scenario.groups:
             raise InputError(f"{path} acts on groups, and there is none. Name one, or fit no bias.")
         if not _groups_of(path, paths, scenario).any():
-            raise InputError(f"Every group has its own {path} in parameters. Leave this one out.")
+            raise InputError(f"Every group has its own {path} fitted. Leave this one out.")
     return paths
 
 

@@ -1,13 +1,14 @@
 """One flat offer for each visible category, paid to everyone eligible who adopts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from epijax.display import Result
 from epijax.errors import InputError
 from epijax.model.domains import Domain, check_steps, one_number
 from epijax.model.people import REST, People
@@ -33,8 +34,8 @@ from epijax.studies.progress import progress_bar
 _RATIOS = (3.0, 1.7, 1.3, 1.1)
 
 
-@dataclass(frozen=True, eq=False)
-class Offers:
+@dataclass(frozen=True, eq=False, repr=False)
+class Offers(Result):
     """The result of `flat_offers`. Money is the user's.
 
     Attributes:
@@ -53,9 +54,19 @@ class Offers:
     single: float
     adoption: float
     spend: float
-    comparison: pd.DataFrame = field(repr=False)
-    policy: Schedule = field(repr=False)
-    uncertainty: Uncertainty = field(repr=False)
+    comparison: pd.DataFrame
+    policy: Schedule
+    uncertainty: Uncertainty
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row per category, with its offer."""
+        return pd.DataFrame(self.amounts.items(), columns=["category", "offer"])
+
+    def _summary(self) -> tuple[str, list[str]]:
+        return "Flat offers", [f"The best single offer is {self.single:,.6g}."]
+
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.to_pandas(), self.comparison]
 
 
 def flat_offers(

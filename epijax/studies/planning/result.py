@@ -1,11 +1,13 @@
 """A plan with its figures, all from the exact model."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from epijax.display import Result
+from epijax.errors import listing
 from epijax.model.policies import Schedule
 from epijax.model.scenario import Scenario, names_of
 from epijax.studies.planning.goal import Goal
@@ -17,8 +19,8 @@ _NOISES = (0.01, 0.02, 0.05)
 _WORST_TENTH = Uncertainty(tail=0.1)
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan(Result):
     """The result of `plan`, `choose_seeds`, `choose_repairs` or `load_plan`. Money is the user's.
 
     Attributes:
@@ -43,9 +45,9 @@ class Plan:
         price: (people,) the money per unit of input.
     """
 
-    table: pd.DataFrame = field(repr=False)
-    policy: Schedule = field(repr=False)
-    scenario: Scenario = field(repr=False)
+    table: pd.DataFrame
+    policy: Schedule
+    scenario: Scenario
     steps: int
     seeds: list[Hashable]
     repaired: list[Hashable]
@@ -57,10 +59,21 @@ class Plan:
     method: str
     proven: bool
     saving: float | None
-    comparison: pd.DataFrame = field(repr=False)
-    under_error: pd.DataFrame = field(repr=False)
-    uncertainty: Uncertainty = field(repr=False)
-    price: np.ndarray = field(repr=False)
+    comparison: pd.DataFrame
+    under_error: pd.DataFrame
+    uncertainty: Uncertainty
+    price: np.ndarray
+
+    def _summary(self) -> tuple[str, list[str]]:
+        title = (
+            f"A plan that spends {self.spend:,.6g} for {self.adoption:.1%} adoption ({self.method})"
+        )
+        chosen = {"Seed": self.seeds, "Repair": self.repaired}
+        notes = [f"{verb} {listing(people)}." for verb, people in chosen.items() if people]
+        return title, [*notes, "All but noisy_welfare and lead take the thresholds as given."]
+
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.table, self.comparison]
 
 
 def describe(

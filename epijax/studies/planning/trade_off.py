@@ -1,12 +1,13 @@
 """What money buys, what fairness costs, and what is lost by overlooking the bias."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from epijax.display import Result
 from epijax.errors import InputError
 from epijax.model.domains import NON_NEGATIVE, check_steps, checked
 from epijax.model.policies import Schedule
@@ -23,8 +24,8 @@ from epijax.studies.progress import progress_bar
 Key = tuple[float, str]
 
 
-@dataclass(frozen=True, eq=False)
-class TradeOff:
+@dataclass(frozen=True, eq=False, repr=False)
+class TradeOff(Result):
     """The result of `trade_off`, on the exact model; if robust, as means over fresh draws.
 
     Attributes:
@@ -38,7 +39,10 @@ class TradeOff:
     """
 
     table: pd.DataFrame
-    policies: dict[Key, Schedule] = field(repr=False)
+    policies: dict[Key, Schedule]
+
+    def _summary(self) -> tuple[str, list[str]]:
+        return "What each budget buys, on the exact model", []
 
 
 def trade_off(

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from epijax.display import Result
 from epijax.errors import InputError, suggest, warn
 from epijax.model.domains import check_steps, one_number, whole_number
 from epijax.model.paths import FACTOR, read, write
@@ -27,8 +28,8 @@ _NEGLIGIBLE = 1e-9
 _DEFAULT_METHODS = {"group": "shapley", "intersection": "shapley", "speaker": "gradients"}
 
 
-@dataclass(frozen=True, eq=False)
-class Attribution:
+@dataclass(frozen=True, eq=False, repr=False)
+class Attribution(Result):
     """The result of `attribute`.
 
     Attributes:
@@ -61,6 +62,13 @@ class Attribution:
         name = pd.Index([f"{len(ranked) - count:,} others"], name=self.by)
         others = pd.DataFrame({"part": ranked["part"].iloc[count:].sum()}, name)
         return pd.concat([ranked.head(count), others])
+
+    def _summary(self) -> tuple[str, list[str]]:
+        title = f"The effect of bias on {self.metric}, {self.effect:+.4g}, by {self.by}"
+        return title, [self.remedy and f"Not trusted. {self.remedy}"]
+
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.largest(12)]
 
 
 def attribute(

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from epijax.display import Result
 from epijax.errors import InputError, suggest, warn
 from epijax.model.domains import check_steps, one_number, whole_number
 from epijax.model.messages import MessagePassing
@@ -31,8 +32,8 @@ METHODS = ("auto", SAMPLED, *_SMOOTH)
 _EFFORT = 3e9
 
 
-@dataclass(frozen=True, eq=False)
-class Sensitivity:
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Result):
     """The result of `sensitivity`.
 
     Attributes:
@@ -85,12 +86,15 @@ class Sensitivity:
         ranked = (rows.sort_values("derivative", key=abs, ascending=False) for _, rows in by_path)
         return pd.concat([rows.head(count) for rows in ranked])
 
-    def __repr__(self) -> str:
-        checks = self.checks[["method", "agreement", "trusted"]].to_string()
-        head = (
+    def _summary(self) -> tuple[str, list[str]]:
+        title = (
             f"Sensitivity of {self.metric} (mean {self.value:.4g}), from {self.runs:,} exact runs"
         )
-        return f"{head}\n{checks}\n{self.remedy}".rstrip()
+        is_cut = len(self.largest(5)) < len(self.table)
+        return title, ["Of each array, the largest five are shown." * is_cut, self.remedy]
+
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.largest(5), self.checks[["method", "agreement", "trusted"]]]
 
 
 def sensitivity(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from epijax.display import Result
 from epijax.errors import InputError, suggest, warn
 from epijax.model.domains import check_steps, whole_number
 from epijax.model.policies import Policy
@@ -25,8 +26,8 @@ _FIGURES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class GlobalSensitivity:
+@dataclass(frozen=True, eq=False, repr=False)
+class GlobalSensitivity(Result):
     """The result of `global_sensitivity`.
 
     Attributes:
@@ -43,6 +44,10 @@ class GlobalSensitivity:
     table: pd.DataFrame
     constant: bool
     runs: int
+
+    def _summary(self) -> tuple[str, list[str]]:
+        title = f"{self.method.title()} indices of {self.metric}, from {self.runs:,} exact runs"
+        return title, ["It is constant over these ranges, and has none." * self.constant]
 
 
 def global_sensitivity(

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from epijax.display import Result
 from epijax.model.batch import measure_batch
 from epijax.model.domains import check_steps, whole_number
 from epijax.model.paths import Path, split_group
@@ -36,8 +37,8 @@ class _Probe(NamedTuple):
     outcome: np.ndarray  # (people,): higher is earlier adoption
 
 
-@dataclass(frozen=True, eq=False)
-class Tipping:
+@dataclass(frozen=True, eq=False, repr=False)
+class Tipping(Result):
     """The result of `tipping_points`.
 
     Attributes:
@@ -55,6 +56,12 @@ class Tipping:
     def largest(self, count: int) -> pd.DataFrame:
         """The `count` jumps that move the most people, in rising order."""
         return self.table.sort_values("people", ascending=False).head(count).sort_index()
+
+    def _summary(self) -> tuple[str, list[str]]:
+        return f"{len(self.table):,} tipping point(s) of {self.metric} along {self.path}", []
+
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.largest(12).drop(columns=["gained", "lost"])]
 
 
 def tipping_points(

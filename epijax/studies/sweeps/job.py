@@ -4,6 +4,7 @@ import math
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -88,6 +89,7 @@ class Job:
             parts += [Part(index, at, min(at + size, total)) for at in range(0, total, size)]
         return parts
 
+    @cached_property
     def variables(self) -> dict[str, tuple[Path | None, tuple[int, ...]]]:
         """Each result's name, with the path of a derivative and its shape for one scenario."""
         setup, points = self.graphs[0][:2]
@@ -102,7 +104,7 @@ class Job:
 
     def stored_steps(self) -> int:
         """The steps that a backward pass keeps."""
-        shapes = [shape for path, shape in self.variables().values() if path is not None]
+        shapes = [shape for path, shape in self.variables.values() if path is not None]
         return 0 if goes_forward(shapes[:: len(self.metrics)], len(self.metrics)) else self.steps
 
     def compute(
@@ -117,7 +119,7 @@ class Job:
                 advance(part.size)
             else:
                 columns = self._in_chunks(part, device, advance)
-            return dict(zip(self.variables(), columns, strict=True))
+            return dict(zip(self.variables, columns, strict=True))
 
     def _in_chunks(
         self, part: Part, device: Any, advance: Callable[[int], Any]

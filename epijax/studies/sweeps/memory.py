@@ -19,7 +19,7 @@ _LIVE_ARRAYS, _KEPT_ARRAYS = 6, 3
 def check_memory(job: Job, *, computes_here: bool, copies: int = 1) -> None:
     """The sizes are lower bounds, so that nothing is refused that would fit."""
     scenarios, limit = math.prod(job.sizes.values()), memory_limit()
-    numbers = sum(math.prod(shape) for _, shape in job.variables().values())
+    numbers = sum(math.prod(shape) for _, shape in job.variables.values())
     if (size := copies * scenarios * numbers * (8 if job.is_float64 else 4)) > limit:
         raise InputError(
             f"The result would take {_in_words(size)} ({scenarios:,} scenarios of {numbers:,} "

@@ -29,7 +29,7 @@ def frame(job: Job, scenarios: Sequence[Scenario]) -> xr.Dataset:
         name: {}
         if path is None
         else dict(zip(own_dimensions(path, len(shape)), shape, strict=True))
-        for name, (path, shape) in job.variables().items()
+        for name, (path, shape) in job.variables.items()
     }
     own = {dimension for sizes in variables.values() for dimension in sizes}
     coordinates = graph.points.coordinates()

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 import pandas as pd
 
+from epijax.display import Result
 from epijax.errors import InputError, warn
 from epijax.model.domains import check_steps, whole_number
 from epijax.model.paths import Path, parse_all, read, write
@@ -24,8 +25,8 @@ from epijax.studies.tuning.objectives import Objective, find_objective, measure_
 from epijax.studies.tuning.space import Values, within_bounds
 
 
-@dataclass(frozen=True, eq=False)
-class Tuned:
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuned(Result):
     """The result of `tune`. Every figure comes from the exact model.
 
     Attributes:
@@ -49,6 +50,24 @@ class Tuned:
     feasible: bool
     history: np.ndarray
     held_out: pd.DataFrame | None
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row per metric, `before` and `after`."""
+        return pd.DataFrame({"before": self.before, "after": self.after}).rename_axis("metric")
+
+    def _summary(self) -> tuple[str, list[str]]:
+        values = [
+            f"{path} = {np.array2string(np.asarray(value), precision=4, threshold=6)}"
+            for path, value in self.parameters.items()
+        ]
+        verdicts = [
+            "Nothing beat the present values within the limits." * (not self.improved),
+            "The constraints are NOT MET." * (not self.feasible),
+        ]
+        return "Tuning, on the exact model", [*values, *verdicts]
+
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        return [self.to_pandas(), *([] if self.held_out is None else [self.held_out])]
 
 
 def tune(

@@ -98,7 +98,7 @@ def test_without_influence_the_factor_is_not_identified(villages):
     assert found.p_value > 0.05 > found.models["p_value"]["fair"]  # which alone would mislead
     assert "Spontaneous adoption alone" in str(found.cautions)
     assert found.table["status"]["spontaneous[rest]"] == "identified"
-    assert [str(warning.message) for warning in caught] == found.cautions
+    assert tuple(str(warning.message) for warning in caught) == found.cautions
 
 
 @lenient
@@ -207,8 +207,8 @@ CURVES = {"communities": [""] * 3}
         ([0, 1, 2], {"covariates": {"age": [1, NEVER, 2]}}, r"\['age'\] is nan for person 1"),
         ([0, 1, 2], {"covariates": {"job": ["a", "b", "a"]}}, "0/1 covariate"),
         ([0, 1, 2], {"covariates": {"age": [5, 3, 3]}}, "same for everyone"),
-        ([0, 1, 2], {"parameters": ["resistivity"]}, "always fitted, as 'threshold'"),
-        ([0, 1, 2], {"parameters": ["bias.factor", "bias.factor[g]"]}, "Leave this one out"),
+        ([0, 1, 2], {"paths": ["resistivity"]}, "always fitted, as 'threshold'"),
+        ([0, 1, 2], {"paths": ["bias.factor", "bias.factor[g]"]}, "Leave this one out"),
         ([0, 1, 2], {"fixed": {"noize": 1}}, "Did you mean 'noise'"),
         ([0, 1, 2], {"fixed": {"bias.factor": 1}}, "Set it in the scenario"),
         ([0, 1, 3], {"fixed": {"spontaneous": 0}}, "such as 2. Leave it free"),

@@ -1,0 +1,88 @@
+"""A study as one HTML file that needs no other."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import jinja2
+import matplotlib
+import xarray as xr
+from matplotlib.figure import Figure
+
+from epijax.display import printable
+from epijax.report import overview_words
+from epijax.report.page.findings import caveats, findings
+from epijax.report.painting import plot
+from epijax.report.planning_screen import planning_sections
+from epijax.report.scenario_plots import plot_adoption, plot_deficits, plot_network
+from epijax.report.sections import cell_text
+from epijax.studies.effect import has_prejudice_model
+from epijax.studies.overview import NO_POLICY, Overview
+from epijax.studies.planning.result import Plan
+
+
+def render(
+    found: Overview,
+    by_factor: xr.Dataset | None,
+    plan: Plan | None,
+    *,
+    title: str,
+    warnings: Sequence[str],
+    repeat: Mapping[str, str],
+) -> str:
+    """`repeat` holds texts, by their headings, with which to run the study again."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("epijax.report.page", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"printable": printable, "cell": cell_text}
+    arms = {overview_words.ARMS[arm]: overview_words.rows(found, [arm]) for arm in found.effects}
+    return environment.get_template("page.html").render(
+        title=title,
+        population=" ".join(overview_words.population(found)),
+        findings=list(findings(found, by_factor)),
+        figures=[(_picture(paint), words) for paint, words in _figures(found, by_factor)],
+        arms=arms,
+        headings=["biased", "fair", "effect", *["shuffled"] * bool(found.shuffles)],
+        key=overview_words.key(found),
+        slope=found.slope and overview_words.slope_in_words(found.slope),
+        plan=plan and planning_sections(plan),
+        plan_picture=plan and _picture(partial(plot, plan)),
+        caveats=list(caveats(found)),
+        warnings=warnings,
+        repeat=repeat,
+    )
+
+
+def _figures(
+    found: Overview, by_factor: xr.Dataset | None
+) -> Iterator[tuple[Callable[..., Any], str]]:
+    scenario = found.scenario
+    is_biased = has_prejudice_model(scenario) or scenario.credibility is not None
+    for arm, (biased, fair) in found.runs.items():
+        words = "Adoption without a policy." if arm == NO_POLICY else "Adoption under the policy."
+        yield partial(plot_adoption, scenario, biased, fair=fair if is_biased else None), words
+    network = partial(plot_network, scenario, found.runs[NO_POLICY].biased)
+    yield network, "The network, without a policy. Seeds adopt at step 0."
+    if is_biased:
+        words = (
+            "How much less each speaker is believed than they deserve. Boxes hold the middle half."
+        )
+        yield partial(plot_deficits, scenario), words
+    if by_factor is not None:
+        yield partial(plot, by_factor), "The result under other bias factors, shared by all groups."
+
+
+def _picture(paint: Callable[..., Any]) -> str:
+    """An SVG image as an address. As an image it can run no script, and stays sharp in print."""
+    figure, buffer = Figure(figsize=(4.8, 3.6), layout="constrained"), io.BytesIO()
+    paint(ax=figure.subplots())
+    # Without a date or random ids, the same study gives the same file.
+    with matplotlib.rc_context({"svg.hashsalt": "epijax"}):
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,206 @@
+"""The public names and flags. `python -m tests.surface` rewrites the pages that list them."""
+
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+from types import ModuleType
+
+import typer.main
+
+import epijax as ej
+from epijax.audits.effort_aware.result import EffortAudit
+from epijax.audits.representational.result import Disparities
+from epijax.cli import app
+from epijax.io.settings import Settings
+from epijax.io.study import Study
+from epijax.model.policies import PolicyView
+from epijax.model.rules import RuleView
+from epijax.studies.calibration.result import Calibration
+from epijax.studies.planning.offers import Offers
+from epijax.studies.planning.result import Plan
+from epijax.studies.planning.trade_off import TradeOff
+from epijax.studies.sensitivity.attribution import Attribution
+from epijax.studies.sensitivity.local import Sensitivity
+from epijax.studies.sensitivity.ranges import GlobalSensitivity
+from epijax.studies.sensitivity.tipping import Tipping
+from epijax.studies.tuning.tune import Tuned
+
+ROOT = Path(__file__).parents[1]
+PINNED = ROOT / "tests/samples/public.json"
+RETURNED = [
+    *(Study, Sensitivity, Attribution, GlobalSensitivity, Tipping, Tuned, Plan, Offers, TradeOff),
+    *(Calibration, EffortAudit, Disparities, RuleView, PolicyView),
+]
+# Reachable, as JAX or the package needs them, but not promised.
+INTERNAL = {
+    "Scenario": {"membership", "network", "channels"},
+    "Replicates": {"entropy", "extremes", "keys", "draw", "drawn_seeds"},
+    "Uncertainty": {"counted", "in_tail"},
+    "Sampled": {"check"},
+    "Study": {"people"},
+    "RuleView": {"count", "index"},
+    "PolicyView": {"count", "index"},
+}
+
+
+def exported(module=ej, prefix=""):
+    for name in module.__all__:
+        if isinstance(found := getattr(module, name), ModuleType):
+            yield from exported(found, f"{prefix}{name}.")
+        elif callable(found):
+            yield prefix + name, found
+
+
+def members(kind):
+    fields = (
+        [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    )
+    names = dict.fromkeys([*fields, *dir(kind)])
+    hidden = INTERNAL.get(kind.__name__, ())
+    return [name for name in names if not name.startswith("_") and name not in hidden]
+
+
+def is_method(kind, name):
+    return inspect.isroutine(getattr(kind, name, None))
+
+
+def arguments(function):
+    """As they are written, without annotations."""
+    found = []
+    for one in inspect.signature(function).parameters.values():
+        if one.kind is one.KEYWORD_ONLY and "*" not in found:
+            found.append("*")
+        if one.name not in ("self", "_", "__"):
+            found.append(str(one.replace(annotation=one.empty)))
+    return found
+
+
+def commands(group=None, name="epijax"):
+    group = group or typer.main.get_command(app)
+    for word, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{name} {word}")
+        else:
+            yield f"{name} {word}", command
+
+
+def surface():
+    """Each name, with its arguments, attributes, flags or keys."""
+    found = {name: arguments(thing) for name, thing in exported()}
+    for kind in [thing for _, thing in exported() if inspect.isclass(thing)] + RETURNED:
+        found[f"{kind.__name__} attributes"] = members(kind)
+        for name in (name for name in members(kind) if is_method(kind, name)):
+            found[f"{kind.__name__}.{name}"] = arguments(getattr(kind, name))
+    for name, command in commands():
+        found[name] = [
+            f"{flag}={one.default}"
+            for one in command.params
+            for flag in one.opts + one.secondary_opts
+        ]
+    schema = Settings.model_json_schema()
+    for name, section in ({"Settings": schema} | schema["$defs"]).items():
+        keys = section["properties"].items()
+        found[f"study file: {name}"] = [f"{key}={one.get('default')}" for key, one in keys]
+    return found
+
+
+def _summary(thing):
+    return " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
+
+
+def _call(name, function):
+    return f"`{name}({', '.join(arguments(function))})`  \n{_summary(function)}\n"
+
+
+def _class(kind):
+    plain = [f"`{name}`" for name in members(kind) if not is_method(kind, name)]
+    yield f"Attributes: {', '.join(plain)}.\n" if plain else ""
+    for name in members(kind):
+        if is_method(kind, name) and name not in ("init", "step", "to_pandas"):
+            yield _call(f"{kind.__name__}.{name}", getattr(kind, name))
+
+
+def api_page():
+    lines = [
+        "# API\n",
+        "Everything here is under `epijax`, and is stable. `help()` on a name gives its shapes, "
+        "equation and example.\n",
+    ]
+    topics = {}
+    for name, thing in exported():
+        topic = name.rpartition(".")[0] or thing.__module__.split(".")[1]
+        topics.setdefault(topic, []).append((name, thing))
+    headings = {"model": "The model", "studies": "Studies", "io": "Files", "report": "Plots"}
+    for topic in dict.fromkeys([*headings, *topics]):
+        lines.append(f"## {headings.get(topic, f'`{topic}`')}\n")
+        for name, thing in topics[topic]:
+            lines.append(
+                f"`Scenario`  \n{_summary(thing)}\n" if thing is ej.Scenario else _call(name, thing)
+            )
+            lines += _class(thing) if inspect.isclass(thing) else []
+    lines.append("## What you are handed\n")
+    for kind in RETURNED:
+        lines += [f"`{kind.__name__}`  \n{_summary(kind)}\n", *_class(kind)]
+    return "\n".join(filter(None, lines))
+
+
+def commands_page():
+    def row(one):
+        value = "" if one.is_flag else f" {one.metavar or 'VALUE'}"
+        return f"| `{' / '.join(one.opts + one.secondary_opts)}{value}` | {one.help} |"
+
+    def options(command):
+        return [row(one) for one in command.params if one.param_type_name == "option"]
+
+    shared = options(dict(commands())["epijax run"])
+    head = "| Flag | Meaning |", "|---|---|"
+    lines = [
+        "# Commands\n",
+        "Progress and warnings go to standard error. Bad input gives one message, a non-zero exit "
+        "and no output. Many commands share these flags:\n",
+        *head,
+        *shared,
+    ]
+    for name, command in commands():
+        given = [
+            one.metavar or one.name.upper()
+            for one in command.params
+            if one.param_type_name == "argument"
+        ]
+        common = [line.split("`")[1].split()[0] for line in options(command) if line in shared]
+        usage = " ".join([name, *given, *(f"[{flag}]" for flag in common)])
+        lines += [f"\n## {name}\n", f"`{usage}`\n", " ".join(command.help.split())]
+        if own := [line for line in options(command) if line not in shared]:
+            lines += ["", *head, *own]
+    return "\n".join(lines) + "\n"
+
+
+PAGES = {"docs/api.md": api_page, "docs/commands.md": commands_page}
+
+
+def broken(pinned, present):
+    """The pinned entries that a program could no longer rely on."""
+    for name, promised in pinned.items():
+        if name not in present:
+            yield f"{name} is gone"
+            continue
+        now = present[name]
+        yield from (f"{name} has lost {one}" for one in promised if one not in [*now, "*"])
+        if not (name.startswith(("epijax ", "study file")) or name.endswith("attributes")):
+            by_place = promised[: [*promised, "*"].index("*")]
+            if now[: len(by_place)] != by_place:
+                yield f"{name} has moved an argument"
+            needed = [
+                one for one in now if one not in promised and "=" not in one and one[0] != "*"
+            ]
+            yield from (f"{name} now requires {one}" for one in needed)
+
+
+if __name__ == "__main__":
+    if faults := list(broken(json.loads(PINNED.read_text()), surface())):
+        raise SystemExit("\n".join(faults))
+    rows = (f" {json.dumps(name)}: {json.dumps(entry)}" for name, entry in surface().items())
+    PINNED.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    for path, page in PAGES.items():
+        (ROOT / path).write_text(page(), encoding="utf-8")
