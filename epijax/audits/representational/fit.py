@@ -76,12 +76,9 @@ def disparities(
     >>> round(fit.observed_gap, 3), fit.desired(x, s).round(3).tolist()
     (0.139, [0.269, 0.5, 0.269, 0.5])
     """
-    sparsity, hidden = (
-        one_number("sparsity", sparsity, _SPARSITY),
-        whole_number("hidden", hidden, 1),
-    )
-    sizes = {"nodes": nodes, "starts": starts, "iterations": iterations}
-    nodes, starts, iterations = (whole_number(name, size, 1) for name, size in sizes.items())
+    sparsity = one_number("sparsity", sparsity, _SPARSITY)
+    nodes, hidden = whole_number("nodes", nodes, 1), whole_number("hidden", hidden, 1)
+    starts, steps = whole_number("starts", starts, 1), whole_number("iterations", iterations, 1)
     # A stream each, so that supplying one model changes no other draw.
     for_observed, for_outcome, for_search = numpy_generator(random_seed).spawn(3)
     table = as_table(features)
@@ -105,9 +102,7 @@ def disparities(
         outcomes = models.potential_outcomes(consequences, rows)
         bar.update()
         objective = Objective.of(rows.design, logits, outcomes, sparsity)
-        correction, start_losses, agreeing = search(
-            objective, nodes, starts, iterations, for_search
-        )
+        correction, start_losses, agreeing = search(objective, nodes, starts, steps, for_search)
 
     in_one, shift = rows.in_one, correction.shift(rows.design)
     before, after = expit(logits), expit(logits + shift)
