@@ -3,7 +3,7 @@
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -23,7 +23,10 @@ def printable(text: str) -> str:
 class Result(ABC):
     """Shows as tables, in a notebook and in a terminal."""
 
-    table: pd.DataFrame
+    if TYPE_CHECKING:  # a field in most results, and a property in some
+
+        @property
+        def table(self) -> pd.DataFrame: ...
 
     def to_pandas(self) -> pd.DataFrame:
         """A copy of the main table."""

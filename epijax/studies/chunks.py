@@ -12,8 +12,8 @@ from epijax.model.paths import Path
 from epijax.model.rules import Exact
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
+from epijax.progress import progress_bar
 from epijax.studies.measures import Metric, evaluate, is_built_in
-from epijax.studies.progress import progress_bar
 
 # People times scenarios in one chunk, so that the arrays of a step stay in the cache.
 _CHUNK_CELLS = 2**20

@@ -19,8 +19,8 @@ from epijax.model.rules import Sigmoid
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.model.simulate import Run, simulate
+from epijax.progress import progress_bar
 from epijax.studies.measures import Metric, Metrics, evaluate, find_metric, find_metrics, measure
-from epijax.studies.progress import progress_bar
 
 
 def effect_of_bias(

@@ -13,7 +13,7 @@ from epijax.audits.effort_aware.result import EffortAudit
 from epijax.errors import InputError, warn
 from epijax.model.domains import UNIT, one_number, whole_number
 from epijax.model.randomness import numpy_generator
-from epijax.studies.progress import progress_bar
+from epijax.progress import progress_bar
 
 ALPHA = 0.6577
 _MOST_BINS = 1000

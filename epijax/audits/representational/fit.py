@@ -15,7 +15,7 @@ from epijax.audits.representational.search import SEARCH_ROWS, search
 from epijax.errors import InputError
 from epijax.model.domains import Domain, one_number, whole_number
 from epijax.model.randomness import numpy_generator
-from epijax.studies.progress import progress_bar
+from epijax.progress import progress_bar
 
 _SPARSITY = Domain(0, 1, open_low=True, open_high=True)
 _FEWEST_ROWS = 20

@@ -1,6 +1,5 @@
 """What `disparities` returns."""
 
-import html
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from epijax.audits.representational.models import (
     potential_outcomes,
 )
 from epijax.audits.representational.objective import Correction
+from epijax.display import Result
 from epijax.errors import InputError
 from epijax.model.domains import NON_NEGATIVE, one_number, whole_number
 from epijax.model.randomness import numpy_generator
@@ -38,7 +38,7 @@ class Parts:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Disparities:
+class Disparities(Result):
     """The result of `disparities`. A gap is group 1's mean outcome minus group 0's.
 
     Attributes:
@@ -216,16 +216,10 @@ class Disparities:
                 scores[name] |= zip(("checked_gap", "standard_error"), found, strict=True)
         return pd.DataFrame.from_dict(scores, orient="index").rename_axis("rule")
 
-    def _lines(self) -> list[str]:
-        return [*self.description.split("\n"), *(f"Caution: {text}" for text in self.cautions)]
+    def _summary(self) -> tuple[str, list[str]]:
+        first, *others = self.description.split("\n")
+        return first, [*others, *(f"Caution: {text}" for text in self.cautions)]
 
-    def __repr__(self) -> str:
-        tables = (table.round(4).add(0).to_string() for table in (self.table, self.groups))
-        return "\n\n".join(["\n".join(self._lines()), *tables])
-
-    def _repr_html_(self) -> str:
-        words = "".join(f"<p>{html.escape(line)}</p>" for line in self._lines())
-        tables = [self.table, self.groups, *[self.weights] * (not self.no_change)]
-        body = "".join(table.to_html(float_format="{:.4g}".format) for table in tables)
-        # The classes stop Jupyter from reading a name between dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{body}</div>'
+    def _shown_tables(self) -> list[pd.DataFrame]:
+        # Adding 0 turns a rounded -0 into 0.
+        return [self.table.round(4).add(0), self.groups.round(4).add(0), self.weights]

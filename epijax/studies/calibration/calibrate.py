@@ -13,6 +13,7 @@ from epijax.model.domains import whole_number
 from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario
 from epijax.model.setup import make_setup
+from epijax.progress import progress_bar
 from epijax.studies.calibration import cautions
 from epijax.studies.calibration.fitter import Fit, Fitter
 from epijax.studies.calibration.likelihood import Likelihood
@@ -30,7 +31,6 @@ from epijax.studies.calibration.unknowns import (
     THRESHOLD,
     Unknowns,
 )
-from epijax.studies.progress import progress_bar
 
 _MOST_RESTARTS = 3
 

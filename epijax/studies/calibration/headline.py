@@ -11,6 +11,7 @@ from epijax.errors import warn
 from epijax.model.paths import RULE_SEED
 from epijax.model.policies import Policy
 from epijax.model.setup import Setup, make_setup
+from epijax.progress import progress_bar
 from epijax.studies.calibration.likelihood import Likelihood
 from epijax.studies.calibration.matching import Matching
 from epijax.studies.calibration.survey import Survey
@@ -18,7 +19,6 @@ from epijax.studies.calibration.take_up import simulated_times
 from epijax.studies.calibration.unknowns import Unknowns, process_at, setup_of
 from epijax.studies.chunks import batch_metrics
 from epijax.studies.measures import Metric
-from epijax.studies.progress import progress_bar
 
 # Resampling fewer communities gives intervals that are far too narrow.
 _FEWEST_COMMUNITIES = 8

@@ -17,6 +17,7 @@ from epijax.model.randomness import numpy_generator
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import make_setup
 from epijax.model.simulate import simulate
+from epijax.progress import progress_bar
 from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.judging import enough_draws, mean_and_error
 from epijax.studies.planning.problem import Problem, check_money
@@ -29,7 +30,6 @@ from epijax.studies.planning.worlds import (
     check_uncertainty,
     draw_worlds,
 )
-from epijax.studies.progress import progress_bar
 
 _RATIOS = (3.0, 1.7, 1.3, 1.1)
 

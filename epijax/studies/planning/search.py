@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from epijax.studies.cores import usable_cores
+from epijax.cores import usable_cores
+from epijax.progress import progress_bar
 from epijax.studies.planning.annealing import CHAIN, DRAWS_PER_MOVE, WORK_PER_MOVE, anneal
 from epijax.studies.planning.board import Board
 from epijax.studies.planning.cascade import WORK
 from epijax.studies.planning.moves import Options
 from epijax.studies.planning.problem import Problem
 from epijax.studies.planning.worlds import Uncertainty, draw_worlds
-from epijax.studies.progress import progress_bar
 
 _MOVES_PER_CALL = 8192
 _WAVES, _MOST_STAGES_PER_WAVE, _LEAST_WORK_PER_STAGE = 4, 20, 2e4

@@ -13,13 +13,13 @@ from epijax.model.domains import NON_NEGATIVE, check_steps, checked
 from epijax.model.policies import Schedule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import make_setup
+from epijax.progress import progress_bar
 from epijax.studies.planning.goal import find_goal
 from epijax.studies.planning.judging import Judge
 from epijax.studies.planning.problem import Choice, Problem, check_money
 from epijax.studies.planning.result import adoption_figures
 from epijax.studies.planning.solving import PAYING_BASELINES, Solver
 from epijax.studies.planning.worlds import Robust, changed, check_uncertainty
-from epijax.studies.progress import progress_bar
 
 Key = tuple[float, str]
 

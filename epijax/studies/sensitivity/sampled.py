@@ -20,9 +20,9 @@ from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.simulate import Run, simulate
+from epijax.progress import progress_bar
 from epijax.studies.chunks import fitting_chunk
 from epijax.studies.measures import Metric, evaluate
-from epijax.studies.progress import progress_bar
 
 _TOTALS = ("final_adoption", "spend", "waiting")
 # Standard errors come from the spread between chunks, which needs enough of them.

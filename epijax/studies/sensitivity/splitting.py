@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epijax.studies.progress import progress_bar
+from epijax.progress import progress_bar
 
 _MOST_ENUMERATED = 10
 _MOST_INTERVALS = 2000

@@ -19,10 +19,10 @@ from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, make_setup
 from epijax.model.simulate import Run
+from epijax.progress import progress_bar
 from epijax.studies.bounds import checked_ranges
 from epijax.studies.chunks import fitting_chunk, in_chunks
 from epijax.studies.measures import Metric, evaluate, find_one_metric
-from epijax.studies.progress import progress_bar
 
 _PRECISION = 1e-6  # as a part of the range
 # Jumps this close are one: a tie that rounding has split.

@@ -9,9 +9,9 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from epijax.cores import devices, usable_cores
 from epijax.errors import InputError
-from epijax.studies.cores import devices, usable_cores
-from epijax.studies.progress import progress_bar
+from epijax.progress import progress_bar
 from epijax.studies.sweeps.job import Columns, Job, Part
 from epijax.studies.sweeps.memory import chunks_that_fit, keep_scratch_memory
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax.cores import devices
 from epijax.errors import InputError, listing
 from epijax.model.domains import check_steps, whole_number
 from epijax.model.paths import Path, parse_all
@@ -19,7 +20,6 @@ from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.chunks import batch_metrics, fitting_chunk
-from epijax.studies.cores import devices
 from epijax.studies.measures import Metric, Metrics, find_metrics
 from epijax.studies.sweeps.event_driven import BLOCK, EventDriven, suits
 from epijax.studies.sweeps.gradients import batch_gradients, goes_forward, own_shape

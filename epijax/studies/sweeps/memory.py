@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from epijax.cores import devices
 from epijax.errors import InputError
-from epijax.studies.cores import devices
 from epijax.studies.sweeps.job import Job
 
 # Arrays of people by scenarios: at least these in a step, and these kept per step for a gradient.

@@ -5,10 +5,10 @@ from typing import Any
 
 import xarray as xr
 
+from epijax.cores import devices
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
-from epijax.studies.cores import devices
 from epijax.studies.measures import Metrics
 from epijax.studies.sweeps.designs import Paired
 from epijax.studies.sweeps.execution import computed

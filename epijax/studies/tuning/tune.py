@@ -18,8 +18,8 @@ from epijax.model.rules import Exact, Rule, Sigmoid
 from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
+from epijax.progress import progress_bar
 from epijax.studies.measures import Metric
-from epijax.studies.progress import progress_bar
 from epijax.studies.tuning.descent import iterates, scatter
 from epijax.studies.tuning.objectives import Objective, find_objective, measure_all
 from epijax.studies.tuning.space import Values, within_bounds
