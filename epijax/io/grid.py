@@ -65,7 +65,8 @@ def collect(name: str, records: Iterable[Sequence[str]], ids: Sequence[str] = ()
     padded = np.full((len(lengths), width), "", object)
     padded[np.arange(width) < np.array(lengths, int)[:, None]] = np.array(cells, object)
     grid = Grid(name, padded, np.arange(1, len(lengths) + 1), np.array(lengths, int))
-    return grid.subset((padded != "").any(axis=1))
+    filled = np.count_nonzero(padded.astype(bool), axis=1) > 0
+    return grid if filled.all() else grid.subset(filled)
 
 
 def _distinct(cells: list[str], lengths: np.ndarray, columns: Iterable[int]) -> int:

@@ -127,14 +127,16 @@ def matrix_entries(matrix: Any, labels: Any) -> tuple[Any, Any]:
     return entries, labels
 
 
-def unmirrored(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+def unmirrored(rows: np.ndarray, columns: np.ndarray, *values: np.ndarray) -> np.ndarray:
     """Which entries do not mirror an equal one above the diagonal, and so are ties of their own."""
     pair = np.minimum(rows, columns).astype(np.int64) << 32 | np.maximum(rows, columns)
-    order = np.lexsort((rows, pair))
+    order = np.argsort(2 * pair + (rows > columns))
     first, second = order[:-1], order[1:]
     mirrors = (pair[first] == pair[second]) & (rows[first] != rows[second])
+    for value in values:
+        mirrors &= value[first] == value[second]
     kept = np.ones(len(rows), bool)
-    kept[second[mirrors & (values[first] == values[second])]] = False
+    kept[second[mirrors]] = False
     return kept
 
 

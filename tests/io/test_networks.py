@@ -274,7 +274,8 @@ MARKET = "%%MatrixMarket matrix coordinate real general\n"
         ("*Vertices 2\n*Arcs\n1 3\n", "line 3, names the vertex '3'"),
         ("*Vertices 2\n*Matrix\n0 1\n", "2 entries, and not 4"),
         (MARKET + "2 2 2\n1 2 1\n", "declares 2 entries, but holds 1"),
-        (MARKET + "2 2 1\n0 1 1\n", "line 3.*from 1 to 2"),
+        (MARKET + "2 2 1\n0 1 1\n", "entry 1, names 0.*from 1 to 2"),
+        (MARKET + "2 2 1\n1 2 1,5\n", "could not convert string '1,5'"),
         (MARKET + "2 3 1\n1 2 1\n", "2 rows and 3 columns"),
     ],
 )

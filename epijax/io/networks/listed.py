@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
-import pandas as pd
 
 from epijax import limits
 from epijax.errors import InputError, warn
@@ -24,6 +24,7 @@ class Listed:
         columns: (ties, 2) the columns that those came from.
         mutual: (ties,) whether the file says that a tie runs both ways.
         people: Those whom the file declares, with their attributes.
+        positions: (ties, 2) the rows of `people` that the ends are, if already known.
         numbered: Whether the file knows people only as 1, 2, 3 and so on.
         is_matrix: Whether a pair is expected once each way.
     """
@@ -33,6 +34,7 @@ class Listed:
     columns: np.ndarray
     mutual: np.ndarray
     people: Table | None = None
+    positions: np.ndarray | None = None
     numbered: bool = False
     is_matrix: bool = False
 
@@ -46,9 +48,12 @@ class Listed:
         return cls(ties, ends, columns, np.zeros(len(ties), bool))
 
     def subset(self, kept: np.ndarray) -> "Listed":
-        """Some of the ties."""
+        """The ties that a mask keeps."""
+        if kept.all():  # copying text is the slow part of a large network
+            return self
         parts = {name: getattr(self, name)[kept] for name in ("ends", "columns", "mutual")}
-        return replace(self, ties=self.ties.subset(kept), **parts)
+        positions = None if self.positions is None else self.positions[kept]
+        return replace(self, ties=self.ties.subset(kept), positions=positions, **parts)
 
     def place(self, tie: int, side: int) -> str:
         """Where one end of a tie is named."""
@@ -109,7 +114,8 @@ def known_by(listed: Listed, people: Table, column: str) -> Listed:
         )
     cells = people.cells.copy()
     cells[:, people.header.index("id")] = new
-    return replace(listed, ends=new[found], people=replace(people, cells=cells), numbered=False)
+    people = replace(people, cells=cells)
+    return replace(listed, ends=new[found], people=people, positions=found, numbered=False)
 
 
 def by_label(listed: Listed, people: Table) -> Listed:
@@ -124,5 +130,6 @@ def by_label(listed: Listed, people: Table) -> Listed:
 
 def positions_in(ids: np.ndarray, named: np.ndarray) -> np.ndarray:
     """Where each name stands among distinct ids, or -1."""
-    found = pd.Index(ids, dtype=object).get_indexer(pd.Index(named.ravel(), dtype=object))
+    position = dict(zip(ids, range(len(ids)), strict=True))
+    found = np.fromiter(map(position.get, named.flat, repeat(-1)), int, named.size)
     return found.reshape(named.shape)

@@ -1,14 +1,14 @@
 """Matrix Market. SciPy reads the entry 1,5 as 1, and 0.5 in a matrix of integers as 0."""
 
+import io
 import re
-from dataclasses import replace
 
 import numpy as np
 
 from epijax import limits
 from epijax.errors import InputError
-from epijax.io.grid import collect
-from epijax.io.networks.listed import ENDS, Listed, counted, people_table, positions_in
+from epijax.io.cells import as_cell, for_each
+from epijax.io.networks.listed import ENDS, Listed, counted, people_table
 from epijax.io.tables import Table
 
 # Network Repository writes one % where the format has two.
@@ -17,7 +17,7 @@ _BANNER = re.compile(
     r"(general|symmetric)\b",
     re.IGNORECASE,
 )
-_SIZES = re.compile(r"^[ \t]*([^%\s].*)", re.MULTILINE)
+_CONTENT = re.compile(r"^[ \t]*([^%\s].*)", re.MULTILINE)
 
 
 def read_matrix_market(text: str, name: str) -> Listed:
@@ -28,54 +28,64 @@ def read_matrix_market(text: str, name: str) -> Listed:
             "line such as %%MatrixMarket matrix coordinate pattern symmetric."
         )
     is_dense, is_symmetric = banner[1].lower() == "array", banner[3].lower() == "symmetric"
-    people, entries = _sizes(text, name, is_dense)
+    line = _CONTENT.search(text)
+    people, entries = _sizes(line[1].split() if line else [], name, is_dense)
     if is_dense:
         entries = people * (people + 1) // 2 if is_symmetric else people**2
-    width = 1 if is_dense else 2 if banner[2].lower() == "pattern" else 3
-    limits.CELLS.check(max(entries, text.count("\n")) * width, name)
-    lines = (match[1].partition("%")[0].split() for match in re.finditer(r"(.*)\n?", text))
-    body = collect(name, lines).subset(slice(1, None))
-    if len(body.rows) != entries:
-        raise InputError(
-            f"{name} declares {entries:,} entries, but holds {len(body.rows):,}. Copy all of it."
-        )
-    filled = (body.cells != "").sum(axis=1)
-    if width == 2 and (filled == 3).all():  # called a pattern, but with weights
-        width = 3
-    if (faults := np.flatnonzero(filled != width)).size:
-        raise InputError(
-            f"{name}, line {body.rows[faults[0]]}, has {filled[faults[0]]} number(s). Give {width}."
-        )
-    ids, cells = counted(people), np.full((entries, 3), "1", object)
+    # Some matrices are called patterns, but have weights.
+    widths = [1] if is_dense else [2, 3] if banner[2].lower() == "pattern" else [3]
+    limits.CELLS.check(max(entries, text.count("\n")) * widths[0], name)
+    numbers = _numbers(text[line.end() :] if line else "", name, entries, widths)
     if is_dense:  # column by column, and if symmetric from the diagonal down
-        columns, rows = np.triu_indices(people, 0 if is_symmetric else -people)
-        cells = np.column_stack([ids[rows], ids[columns], body.cells[:, 0]])
+        ends = np.column_stack(np.triu_indices(people, 0 if is_symmetric else -people)[::-1]) + 1
     else:
-        cells[:, :width] = body.cells[:, :width]
-    ties = Table(name, [*ENDS, "weight"], cells, body.rows, "line")
-    listed = Listed.of(ties.subset(ties.numbers("weight", "a matrix") != 0))
-    if (strangers := np.argwhere(positions_in(ids, listed.ends) < 0)).size:
-        tie, side = strangers[0]
+        ends = numbers[:, :2]
+    if (faults := np.argwhere((ends < 1) | (ends > people) | (np.floor(ends) != ends))).size:
         raise InputError(
-            f"{listed.place(tie, side)} holds {listed.ends[tie, side]!r}. Number the people from "
-            f"1 to {people}."
+            f"{name}, entry {faults[0, 0] + 1}, names {ends[tuple(faults[0])]:g}. Number the "
+            f"people from 1 to {people}."
         )
-    return replace(
-        listed,
-        mutual=np.full(len(listed.ends), is_symmetric),
-        people=people_table(name, ids),
+    weights = np.ones(entries) if numbers.shape[1] == 2 else numbers[:, -1]
+    if (infinite := np.flatnonzero(~np.isfinite(weights))).size:
+        raise InputError(f"{name}, entry {infinite[0] + 1}, is not finite. Write a number, or 0.")
+    kept = np.flatnonzero(weights)
+    ids, positions = counted(people), ends[kept].astype(int) - 1
+    named, cells = ids[positions], for_each(weights[kept], as_cell, object)
+    return Listed(
+        Table(name, ["weight"], cells.reshape(-1, 1), kept + 1, "entry"),
+        named,
+        np.broadcast_to(np.array(ENDS, object), named.shape),
+        np.full(len(kept), is_symmetric),
+        people_table(name, ids),
+        positions,
         numbered=True,
         is_matrix=True,
     )
 
 
-def _sizes(text: str, name: str, is_dense: bool) -> tuple[int, int]:
+def _numbers(body: str, name: str, entries: int, widths: list[int]) -> np.ndarray:
+    """A row of numbers for each entry."""
+    numbers = np.empty((0, widths[0]))
+    try:
+        if _CONTENT.search(body):
+            numbers = np.loadtxt(io.BytesIO(body.encode()), comments="%", ndmin=2)
+    except ValueError as error:
+        reason = str(error).partition(";")[0].rstrip(".")
+        raise InputError(f"{name}, below its size: {reason}. Give only plain numbers.") from None
+    if len(numbers) != entries:
+        raise InputError(
+            f"{name} declares {entries:,} entries, but holds {len(numbers):,}. Copy all of it."
+        )
+    if numbers.shape[1] not in widths:
+        raise InputError(f"{name} has {numbers.shape[1]} number(s) a line. Give {widths[0]}.")
+    return numbers
+
+
+def _sizes(sizes: list[str], name: str, is_dense: bool) -> tuple[int, int]:
     """The numbers of people and of entries that the file declares."""
-    line = _SIZES.search(text)
-    sizes = line[1].split() if line else []
     if len(sizes) != 3 - is_dense or not all(re.fullmatch("[0-9]{1,18}", one) for one in sizes):
         raise InputError(f"{name} does not state its size. Give its rows, columns and entries.")
-    rows, columns, entries = map(int, [*sizes, 0][:3])
+    rows, columns, entries = map(int, [*sizes, "0"][:3])
     if rows != columns:
         raise InputError(
             f"{name} has {rows:,} rows and {columns:,} columns. Give one of each for each person."

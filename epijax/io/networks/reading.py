@@ -154,7 +154,7 @@ def _beside_table(listed: Listed, declared: Table, ids: np.ndarray, name: str) -
             f"{declared.name} only numbers its people, so they were matched to {name} by its {how}."
         )
         if absent.size:
-            return replace(listed, ends=ids[positions_in(own, listed.ends)])
+            return replace(listed, ends=ids[positions_in(own, listed.ends)], positions=None)
     elif listed.numbered and len(own) != len(ids) and absent.size:
         raise InputError(
             f"{declared.name} numbers {len(own):,} people, but {name} has {len(ids):,}. Give it a "

@@ -19,7 +19,10 @@ from epijax.model.scenario import PER_TIE
 
 def find_ends(listed: Listed, ids: np.ndarray) -> np.ndarray:
     """(ties, 2) the position of each end among the ids, or -1."""
-    ends = positions_in(ids, listed.ends)
+    if listed.people is None or listed.positions is None:
+        ends = positions_in(ids, listed.ends)
+    else:  # a look-up for each person, and not for each tie
+        ends = positions_in(ids, listed.people.ids("id", "a node"))[listed.positions]
     if (unknown := ends < 0).any():
         # pandas writes 7 as 7.0 in any column that has a blank, as nominations do.
         plain = pd.Series(np.arange(len(ids)), pd.Index(for_each(ids, whole, object), object))
@@ -56,8 +59,7 @@ def ties_among(
         back = origin[listed.mutual & (ends[:, 0] != ends[:, 1])]
         origin, ends = np.r_[origin, back], np.r_[ends, ends[back, ::-1]]
     elif listed.is_matrix:
-        alike = np.unique(np.c_[origin * 0, *values.values()], axis=0, return_inverse=True)[1]
-        origin = origin[unmirrored(ends[:, 0], ends[:, 1], alike.ravel())]
+        origin = origin[unmirrored(ends[:, 0], ends[:, 1], *values.values())]
         ends = ends[origin]
     speakers, listeners = oriented(ends[:, 0], ends[:, 1], network.direction)
     values = {name: column[origin] for name, column in values.items()}
