@@ -2,6 +2,7 @@
 
 from epijax import audits, datasets, metrics, theory
 from epijax._version import __version__
+from epijax.errors import InputError, InputWarning
 from epijax.io.calibrations import load_calibration, save_calibration
 from epijax.io.plans import load_plan, save_plan
 from epijax.io.store import load_sweep
@@ -38,6 +39,8 @@ __all__ = [
     "LQR",
     "Bias",
     "Exact",
+    "InputError",
+    "InputWarning",
     "MessagePassing",
     "Paired",
     "Replicates",

@@ -48,7 +48,7 @@ def exported(module=ej, prefix=""):
     for name in module.__all__:
         if isinstance(found := getattr(module, name), ModuleType):
             yield from exported(found, f"{prefix}{name}.")
-        elif callable(found):
+        elif callable(found) and found not in (ej.InputError, ej.InputWarning):
             yield prefix + name, found
 
 
@@ -87,7 +87,8 @@ def commands(group=None, name="epijax"):
 
 def surface():
     """Each name, with its arguments, attributes, flags or keys."""
-    found = {name: arguments(thing) for name, thing in exported()}
+    found = {"epijax attributes": list(ej.__all__)}
+    found |= {name: arguments(thing) for name, thing in exported()}
     for kind in [thing for _, thing in exported() if inspect.isclass(thing)] + RETURNED:
         found[f"{kind.__name__} attributes"] = members(kind)
         for name in (name for name in members(kind) if is_method(kind, name)):
@@ -125,7 +126,7 @@ def api_page():
     lines = [
         "# API\n",
         "Everything here is under `epijax`, and is stable. `help()` on a name gives its shapes, "
-        "equation and example.\n",
+        "equation and example. Bad input raises `InputError`, and doubts give an `InputWarning`.\n",
     ]
     topics = {}
     for name, thing in exported():

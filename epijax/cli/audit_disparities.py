@@ -12,8 +12,8 @@ from epijax.audits.representational import fit as representational
 from epijax.cli import common
 from epijax.cli.common import option
 from epijax.errors import InputError
-from epijax.io import disparities_results as results
-from epijax.io.decisions import Decisions, Layout, read_decisions
+from epijax.io.audits import disparities_results as results
+from epijax.io.audits.decisions import Decisions, Layout, read_decisions
 from epijax.model.domains import Domain, one_number
 from epijax.model.randomness import numpy_generator
 from epijax.report import disparities_plots, plots

@@ -10,8 +10,8 @@ from epijax.audits.effort_aware import audit
 from epijax.cli import common
 from epijax.cli.common import option
 from epijax.errors import InputError
-from epijax.io import effort_results
-from epijax.io.panels import PanelColumns, read_panel
+from epijax.io.audits import effort_results
+from epijax.io.audits.panels import PanelColumns, read_panel
 from epijax.report import effort_figure, effort_screen, plots
 from epijax.report.sections import print_sections
 

@@ -73,7 +73,7 @@ def calibrate(
         common.check_out(out, _FILES, overwrite)
         study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
         scenario, population = study.scenario, cast(Population, study.people)
-        people = population._nodes("--time" if time else "--adopted")
+        people = population.nodes("--time" if time else "--adopted")
         metrics = metrics or ["adoption", *["cost"] * (study.policy is not None)]
         find_metrics(scenario, metrics)  # before the long part
         labels = None if community is None else people.ids(community, "--community")

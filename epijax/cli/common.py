@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
+from epijax.display import printable
 from epijax.errors import InputError, InputWarning
 from epijax.io import output
 from epijax.io.study import Study
 from epijax.report.sections import Section, print_sections
-from epijax.report.text import printable
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
 Data = Annotated[

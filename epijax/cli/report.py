@@ -13,7 +13,7 @@ from epijax.cli.common import option
 from epijax.cli.overview import overview_of
 from epijax.errors import InputWarning, warn
 from epijax.io import output
-from epijax.io.files import decode, read_bytes
+from epijax.io.formats.files import decode, read_bytes
 from epijax.io.identity import data_digest
 from epijax.io.study import Study, load_study
 from epijax.report.page.page import render

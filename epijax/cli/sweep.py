@@ -15,6 +15,7 @@ import typer
 from epijax.cli import common, designs
 from epijax.cli.common import option
 from epijax.cli.fitted import Fitted, load_fitted
+from epijax.display import printable
 from epijax.errors import InputError
 from epijax.io import output, sweep_results
 from epijax.io.identity import identity_of
@@ -22,7 +23,6 @@ from epijax.io.store import RESULT, Store
 from epijax.io.study import Study
 from epijax.model.sampled import Sampled
 from epijax.report.sweep_screen import sweep_sections
-from epijax.report.text import printable
 from epijax.studies.sweeps.execution import computed
 from epijax.studies.sweeps.job import make_job
 from epijax.studies.sweeps.memory import check_memory

@@ -12,7 +12,7 @@ import pandas as pd
 
 from epijax.errors import InputError
 from epijax.io import output
-from epijax.io.files import decode, read_bytes
+from epijax.io.formats.files import decode, read_bytes
 from epijax.io.identity import digest_of
 from epijax.io.study import Study
 from epijax.model.bias import Bias

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from epijax.errors import InputError, suggest, warn
-from epijax.io.cells import clean, for_each, is_missing
+from epijax.io.formats.cells import clean, for_each, is_missing
 from epijax.io.settings import Columns, Draw, Selector
 from epijax.io.tables import Table
 from epijax.model.domains import Domain, checked
@@ -60,7 +60,7 @@ class Population:
             given = _draw(key, given, len(self.ids))
         if not isinstance(given, Columns):
             return checked(key, given, domain)
-        table = self._nodes(key)
+        table = self.nodes(key)
         weights = given.columns or {str(given.column): 1.0}
         total = np.zeros(len(table))
         for column, weight in weights.items():
@@ -75,7 +75,7 @@ class Population:
 
     def categories(self, key: str, column: str) -> dict[str, np.ndarray]:
         """The members of each value in a column. Those whose cell is missing are in none."""
-        table = self._nodes(key)
+        table = self.nodes(key)
         cells = table.column(column, key)
         missing = is_missing(cells)
         if missing.any():
@@ -85,7 +85,8 @@ class Population:
             )
         return {name: cells == name for name in np.unique(cells[~missing])}
 
-    def _nodes(self, key: str) -> Table:
+    def nodes(self, key: str) -> Table:
+        """Their table, which `key` needs."""
         if self._table is None:
             raise InputError(f"{key} reads a column of people. Name their file in network.nodes.")
         return self._table
@@ -102,7 +103,7 @@ class Population:
         return np.array([one in chosen for one in self.ids], bool)
 
     def _apply(self, key: str, selector: Selector) -> Selected:
-        table = self._nodes(key)
+        table = self.nodes(key)
         cells = table.column(selector.column, key)
         if selector.values is not None:
             self._check_values(key, selector.column, selector.values)
@@ -127,7 +128,7 @@ class Population:
 
     def _check_values(self, key: str, column: str, values: list[Any]) -> None:
         """A misspelling, in the study or in the table, would silently shrink a group."""
-        table = self._everyone or self._nodes(key)
+        table = self._everyone or self.nodes(key)
         cells, matches = table.column(column, key), _matches(table, column, key, values)
         absent = [value for value, found in zip(values, matches, strict=True) if not found.any()]
         for value in absent:

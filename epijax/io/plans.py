@@ -9,6 +9,7 @@ import pandas as pd
 
 from epijax.errors import InputError, suggest, warn
 from epijax.io import output
+from epijax.io.formats.cells import clean
 from epijax.io.tables import Table, read_table
 from epijax.model.domains import NON_NEGATIVE, POSITIVE, Domain, check_steps, checked
 from epijax.model.randomness import numpy_generator
@@ -73,7 +74,7 @@ def load_plan(
     steps = check_steps(steps, 1)
     money = check_money(scenario, steps, budget=None, price=1.0 if price is None else price)
     table = read_table(Path(path), "Give the path of a saved plan.")
-    if "format_version" in table.header:
+    if table.has("format_version"):
         versions = _column(table, "format_version", POSITIVE)
         if (versions != FORMAT_VERSION).any():
             raise InputError(
@@ -87,7 +88,7 @@ def load_plan(
     _refuse(table, repeats, "person", "repeats an earlier row's person and step. Add them up")
 
     prices = np.array(money.price)
-    if "price" in table.header:
+    if table.has("price"):
         prices[people] = given = _column(table, "price", POSITIVE)
         _refuse(table, prices[people] != given, "price", "differs from a later row. Give them one")
         if price is not None and (prices != money.price).any():
@@ -119,7 +120,7 @@ def _positions(scenario: Scenario) -> dict[str, int]:
     positions: dict[str, int] = {}
     labels = names_of(scenario)
     for place, label in enumerate(labels):
-        text = output.as_text(str(label)).strip()
+        text = clean(output.as_text(str(label)))
         if not text or positions.setdefault(text, place) != place:
             raise InputError(
                 f"The label {label!r} is blank or the same as another when written as text, so a "
@@ -145,7 +146,7 @@ def _steps(table: Table, steps: int) -> np.ndarray:
 
 
 def _actions(table: Table) -> np.ndarray:
-    if "action" not in table.header:
+    if not table.has("action"):
         return np.full(len(table), "pay")
     actions, known = table.column("action", "a plan"), ["pay", *_LEVERS]
     for action in set(actions) - set(known):

@@ -18,7 +18,7 @@ from pydantic import (
 
 from epijax import limits
 from epijax.errors import InputError, suggest
-from epijax.io.files import decode, read_bytes, unix_lines
+from epijax.io.formats.files import decode, read_bytes, unix_lines
 from epijax.model.graphs import Direction
 from epijax.model.scenario import PER_PERSON
 

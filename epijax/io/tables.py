@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest
-from epijax.io import delimited, excel, typed
-from epijax.io.cells import Readings, as_numbers, clean, folded, for_each, is_missing
-from epijax.io.files import decode, read_bytes, suffix
-from epijax.io.grid import Grid
-from epijax.io.layout import split_header
+from epijax.io.formats import delimited, excel, typed
+from epijax.io.formats.cells import Readings, as_numbers, clean, folded, for_each, is_missing
+from epijax.io.formats.files import decode, read_bytes, suffix
+from epijax.io.formats.grid import Grid
+from epijax.io.formats.layout import split_header
 
 __all__ = ["Table", "as_numbers", "grid_of", "is_missing", "read_content", "read_table", "table_of"]
 

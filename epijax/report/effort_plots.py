@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from epijax.audits.effort_aware.result import EffortAudit
+from epijax.display import printable
 from epijax.report.style import BLUE, GREEN, GREY, ORANGE, PINK, SKY
-from epijax.report.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

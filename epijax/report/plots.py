@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from epijax.display import printable
 from epijax.report import calibration_plots, planning_plots
 from epijax.report.painting import plot
 from epijax.report.style import BLUE, ORANGE, caption
-from epijax.report.text import printable
 from epijax.studies.overview import NO_POLICY, WITH_POLICY, Overview
 
 _ARMS = {NO_POLICY: ("no policy", ORANGE), WITH_POLICY: ("with policy", BLUE)}

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from epijax.report.text import element_name, figure, printable
+from epijax.display import printable
+from epijax.report.text import element_name, figure
 
 Section = tuple[str, pd.DataFrame, Iterable[str]]
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from epijax.display import printable
 from epijax.report.style import BLUE, GREY, ORANGE, name_rows
-from epijax.report.text import element_name, printable
+from epijax.report.text import element_name
 from epijax.studies.sensitivity.attribution import Attribution
 from epijax.studies.sensitivity.local import Sensitivity
 from epijax.studies.sensitivity.ranges import GlobalSensitivity

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from epijax.report.text import printable
+from epijax.display import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,6 +1,4 @@
-"""Users' text, made safe to show."""
-
-from epijax.display import printable  # noqa: F401
+"""Names and numbers in words."""
 
 
 def element_name(element: object) -> str:

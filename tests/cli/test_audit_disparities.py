@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from epijax.errors import InputError, InputWarning
-from epijax.io.decisions import Layout, read_decisions
+from epijax.io.audits.decisions import Layout, read_decisions
 from tests.studies_on_disk import invoke, shape
 
 COLUMNS = ["--group", "sex", "--decision", "approved", "--outcome", "repaid"]

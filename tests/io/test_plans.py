@@ -45,6 +45,15 @@ def test_a_table_of_ones_own_needs_three_columns(people, tmp_path):
     assert loaded.spend == pytest.approx(50)
 
 
+def test_a_header_in_capitals_and_another_form_of_an_accent_read_alike(tmp_path):
+    people = labelled(["Zoe\u0308", *"abcde"])
+    (tmp_path / "own.csv").write_text(
+        HEADER.upper() + "Zo\u00eb,0,30,100,pay,1\na,0,0,1,seed,1\n", encoding="utf-8"
+    )
+    loaded = ej.load_plan(tmp_path / "own.csv", people, steps=4)
+    assert (loaded.price[0], loaded.seeds) == (100, ["a"])
+
+
 def test_labels_that_read_alike_are_refused(tmp_path):
     found = ej.plan(labelled([1, "1", 2, 3, 4, 5]), budget=0, **QUICK)
     with pytest.raises(ValueError, match="same as another"):

@@ -1,7 +1,6 @@
 import csv
 import gzip
 import io
-import sys
 import zipfile
 from functools import partial
 
@@ -209,14 +208,6 @@ def test_an_exact_column_name_wins_and_two_near_ones_are_refused(read):
     assert table.column("X", "").tolist() == ["2"]
     with pytest.raises(ValueError, match="two columns 'age'"):
         table.column("age", "")
-
-
-@pytest.mark.parametrize(("name", "module"), [("a.xlsx", "openpyxl"), ("a.parquet", "pyarrow")])
-def test_a_missing_library_names_the_extra(read, tmp_path, monkeypatch, name, module):
-    read(FRAME.to_excel if module == "openpyxl" else FRAME.to_parquet, name)
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ValueError, match=rf"needs {module}.*epijax\[formats\]"):
-        read_table(tmp_path / name, "")
 
 
 def test_sheets_are_found_by_their_columns_or_asked_for(read, tmp_path):

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from epijax.errors import InputError, listing, warn
-from epijax.io.cells import as_numbers, folded, is_missing, is_number
-from epijax.io.grid import HEAD, Grid
-from epijax.io.layout import check_widths, first_wide_row, is_total
+from epijax.io.formats.cells import as_numbers, folded, is_missing, is_number
+from epijax.io.formats.grid import HEAD, Grid
+from epijax.io.formats.layout import check_widths, first_wide_row, is_total
 from epijax.io.networks.listed import ENDS, Listed, counted, people_table
 from epijax.io.tables import Table
 

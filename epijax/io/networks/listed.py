@@ -8,7 +8,7 @@ import numpy as np
 
 from epijax import limits
 from epijax.errors import InputError, warn
-from epijax.io.grid import Cleaned
+from epijax.io.formats.grid import Cleaned
 from epijax.io.tables import Table
 
 ENDS = ("source", "target")

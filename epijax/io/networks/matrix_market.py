@@ -7,7 +7,7 @@ import numpy as np
 
 from epijax import limits
 from epijax.errors import InputError
-from epijax.io.cells import as_cell, for_each
+from epijax.io.formats.cells import as_cell, for_each
 from epijax.io.networks.listed import ENDS, Listed, counted, people_table
 from epijax.io.tables import Table
 

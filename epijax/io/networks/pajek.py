@@ -8,7 +8,7 @@ import numpy as np
 
 from epijax import limits
 from epijax.errors import InputError, warn
-from epijax.io.cells import clean, is_number, read_number
+from epijax.io.formats.cells import clean, is_number, read_number
 from epijax.io.networks.listed import ENDS, Listed, Records, by_label, counted
 from epijax.io.tables import Table
 

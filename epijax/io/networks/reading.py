@@ -9,9 +9,9 @@ import pandas as pd
 
 from epijax import limits
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.io.cells import clean, for_each, whole
 from epijax.io.columns import Population
-from epijax.io.files import decode, suffix, unix_lines
+from epijax.io.formats.cells import clean, for_each, whole
+from epijax.io.formats.files import decode, suffix, unix_lines
 from epijax.io.networks import tabular
 from epijax.io.networks.gml import read_gml
 from epijax.io.networks.listed import Listed, known_by, positions_in

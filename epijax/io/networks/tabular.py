@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from epijax.errors import InputError, listing, warn
-from epijax.io.cells import is_missing, is_number
-from epijax.io.grid import Grid
-from epijax.io.layout import check_widths, first_wide_row, named_row, split_header
+from epijax.io.formats.cells import is_missing, is_number
+from epijax.io.formats.grid import Grid
+from epijax.io.formats.layout import check_widths, first_wide_row, named_row, split_header
 from epijax.io.networks.adjacency import find_matrix
 from epijax.io.networks.listed import ENDS, Listed
 from epijax.io.settings import NetworkSection

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, listing, warn
-from epijax.io.cells import as_numbers, folded, for_each, whole
+from epijax.io.formats.cells import as_numbers, folded, for_each, whole
 from epijax.io.networks.listed import Listed, positions_in
 from epijax.io.settings import NetworkSection
 from epijax.io.tables import Table

@@ -10,7 +10,7 @@ import numpy as np
 
 from epijax import limits
 from epijax.errors import InputError, warn
-from epijax.io import safe_xml
+from epijax.io.formats import safe_xml
 from epijax.io.networks.listed import ENDS, Listed, Records
 
 _OWN = {"node": ("id",), "edge": ENDS}

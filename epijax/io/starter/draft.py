@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epijax.io.cells import as_numbers, folded, is_missing
+from epijax.io.formats.cells import as_numbers, folded, is_missing
 from epijax.io.settings import FORMAT_VERSION
 from epijax.io.starter import toml
 from epijax.io.starter.network import Found, columns_of

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from epijax.errors import InputError, listing
-from epijax.io.cells import folded, is_missing, whole
+from epijax.io.formats.cells import folded, is_missing, whole
 from epijax.io.networks.listed import Listed
 from epijax.io.networks.reading import SeveralRelations, find_people, read_listed, read_nodes
 from epijax.io.networks.tabular import UnnamedEnds

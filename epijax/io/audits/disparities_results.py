@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.audits.representational.result import Disparities
-from epijax.io.decisions import Decisions
+from epijax.io.audits.decisions import Decisions
 from epijax.io.output import as_csv, as_json
 
 FORMAT_VERSION = 1

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, warn
-from epijax.io.cells import as_numbers, is_number
-from epijax.io.grid import HEAD, Grid, positions
+from epijax.io.formats.cells import as_numbers, is_number
+from epijax.io.formats.grid import HEAD, Grid, positions
 
 _TOTAL = re.compile(
     r"((grand )?totals?|sum|summe|gesamt|totale|totaal|(?P<mean>mean|average)):?", re.I

@@ -12,10 +12,10 @@ from typing import Any
 
 from epijax import limits
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.io import safe_xml
-from epijax.io.cells import as_cell, folded
-from epijax.io.files import optional, parsing
-from epijax.io.grid import HEAD, Grid, collect, positions
+from epijax.io.formats import safe_xml
+from epijax.io.formats.cells import as_cell, folded
+from epijax.io.formats.files import parsing
+from epijax.io.formats.grid import HEAD, Grid, collect, positions
 
 _LAST_ROW = 1 << 20
 
@@ -35,7 +35,8 @@ def read_sheet(content: bytes, path: Path, title: str | None, ids: Sequence[str]
     with parsing(path, "an Excel workbook"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and drop-down lists
         _check_archive(content, path)
-        load = optional("openpyxl", path).load_workbook
+        from openpyxl import load_workbook as load  # slow to import
+
         options = {"read_only": True, "keep_links": False}
         with (
             closing(load(io.BytesIO(content), data_only=True, **options)) as values,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.io.decision_columns import Column, Columns, long_columns, wide_columns
+from epijax.io.audits.decision_columns import Column, Columns, long_columns, wide_columns
 from epijax.io.tables import read_table
 
 _TRUTH = {"0": 0.0, "1": 1.0, "no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}

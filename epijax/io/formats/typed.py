@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from epijax import limits
-from epijax.io.cells import as_cell, clean, is_missing
-from epijax.io.files import optional, parsing
-from epijax.io.grid import Grid, positions
+from epijax.io.formats.cells import as_cell, clean, is_missing
+from epijax.io.formats.files import parsing
+from epijax.io.formats.grid import Grid, positions
 
 
 class _Coded(NamedTuple):
@@ -24,7 +24,9 @@ class _Coded(NamedTuple):
 
 def read_parquet(content: bytes, path: Path, ids: Sequence[str]) -> Grid:
     """A Parquet file, with any index that pandas saved in it."""
-    arrow, parquet = optional("pyarrow", path), optional("pyarrow.parquet", path)
+    import pyarrow as arrow  # slow to import
+    from pyarrow import parquet
+
     with parsing(path, "Parquet"):
         about = parquet.read_metadata(arrow.BufferReader(content))
         groups = [about.row_group(at) for at in range(about.num_row_groups)]

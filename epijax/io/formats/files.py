@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import importlib
 import io
 import re
 import zlib
@@ -92,17 +91,6 @@ def decode(content: bytes, name: object, encoding: str | None = None) -> str:
 def unix_lines(text: str) -> str:
     """Text with one kind of line end."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def optional(module: str, name: object) -> Any:
-    """A library of the `formats` extra, which the file `name` needs."""
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise InputError(
-            f"Reading {name} needs {module.partition('.')[0]}. Install it with "
-            'pip install "epijax[formats]", or save the file as CSV.'
-        ) from None
 
 
 @contextmanager

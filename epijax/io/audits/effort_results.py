@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from epijax.audits.effort_aware.result import EffortAudit
+from epijax.io.audits.panels import Panel, PanelColumns
 from epijax.io.output import as_csv, as_json
-from epijax.io.panels import Panel, PanelColumns
 
 FORMAT_VERSION = 1
 _SUMMARY = "effort.json"

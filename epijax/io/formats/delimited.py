@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from epijax import limits
 from epijax.errors import InputError
-from epijax.io.cells import is_number
-from epijax.io.grid import HEAD, Grid, collect, positions
+from epijax.io.formats.cells import is_number
+from epijax.io.formats.grid import HEAD, Grid, collect, positions
 
 _COMMENT = re.compile(r"[#%]+(\s|$)")
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]+', re.IGNORECASE)  # as Excel takes it
