@@ -15,9 +15,15 @@ def _number(value: float) -> str:
 _STYLE: dict[str, Any] = {"float_format": _number, "max_rows": 24, "na_rep": "-"}
 
 
+# Spaces and joiners that ordinary French, Japanese or Persian names hold.
+_HARMLESS = "\xa0\u2009\u202f\u3000\u200c\u200d"
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would otherwise obey."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(
+        char if char.isprintable() or char in _HARMLESS else ascii(char)[1:-1] for char in text
+    )
 
 
 class Result(ABC):

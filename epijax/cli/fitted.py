@@ -31,5 +31,10 @@ def load_fitted(
     found = load_calibration(fitted, study.scenario)
     if not found.trusted:
         warn(f"{fitted} has {len(found.cautions)} caution(s). The first: {found.cautions[0]}")
+    if study.steps != found.steps:
+        warn(
+            f"The study runs for {study.steps} steps, and the fit covers {found.steps}. Add "
+            f"--set steps={found.steps} to stay within the data."
+        )
     settings = study.settings | {"fitted": found.estimate}
     return replace(study, scenario=found.scenario, settings=settings), found.rule

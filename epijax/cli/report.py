@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import xarray as xr
 
 from epijax.cli import common
 from epijax.cli.common import option
@@ -16,9 +17,11 @@ from epijax.io import output
 from epijax.io.formats.files import decode, read_bytes
 from epijax.io.identity import data_digest
 from epijax.io.study import Study, load_study
+from epijax.model.bias import in_group_order
 from epijax.report.page.page import render
-from epijax.studies.effect import has_prejudice_model
+from epijax.studies.effect import has_prejudice_model, moving_factors
 from epijax.studies.planning.payments import plan
+from epijax.studies.planning.result import Plan
 from epijax.studies.sweeps.sweep import sweep
 
 _FACTORS = np.linspace(0.1, 1, 19).round(2)
@@ -43,33 +46,52 @@ def report(
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", InputWarning)
             study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
+            results = overview_of(study), _by_factor(study), _plan(study, budget)
         notes = list(dict.fromkeys(str(warning.message) for warning in caught))
         for note in notes:
             warn(note)
         if study.left_out:
             notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
-
-        scenario = study.scenario
-        shared = {"steps": study.steps, "progress": common.shows_progress()}
-        chosen = by_factor = None
-        if budget is not None:
-            seed = study.settings["random_seed"]
-            chosen = plan(scenario, budget=budget, random_seed=seed, **study.money, **shared)
-        if has_prejudice_model(scenario):
-            grid, metric = {"bias.factor": _FACTORS}, "cost" if study.policy else "adoption"
-            by_factor = sweep(scenario, grid, policy=study.policy, metrics=metric, **shared)
         flags = [f"--set={text}" for text in assignments or ()]
         flags += [f"--budget={budget!r}"] * (budget is not None) + ["--data=DIR"] * bool(data)
         page = render(
-            overview_of(study),
-            by_factor,
-            chosen,
+            *results,
             title=study.settings.get("title", study_file.name),
             # A page is passed on, so it names no folder of this machine.
-            warnings=[note.replace(f"{data or study_file.parent}/", "") for note in notes],
+            notes=[note.replace(f"{data or study_file.parent}/", "") for note in notes],
             repeat=_to_repeat(study, study_file, flags),
         )
         common.save(out.parent, {out.name: page.encode()})
+
+
+def _by_factor(study: Study) -> xr.Dataset | None:
+    """The headline under other factors. Groups that are only reported on keep theirs."""
+    scenario = study.scenario
+    if not has_prejudice_model(scenario):
+        return None
+    moving = moving_factors(np.array(in_group_order(scenario.bias.factor, scenario.groups)))
+    found = sweep(
+        scenario,
+        {"bias.factor": np.where(moving, _FACTORS[:, None], 1)},
+        policy=study.policy,
+        steps=study.steps,
+        metrics="cost" if study.policy else "adoption",
+        progress=common.shows_progress(),
+    )
+    return found.assign_coords({"bias.factor": _FACTORS})
+
+
+def _plan(study: Study, budget: float | None) -> Plan | None:
+    if budget is None:
+        return None
+    return plan(
+        study.scenario,
+        budget=budget,
+        steps=study.steps,
+        random_seed=study.settings["random_seed"],
+        progress=common.shows_progress(),
+        **study.money,
+    )
 
 
 def _to_repeat(study: Study, study_file: Path, flags: list[str]) -> dict[str, str]:

@@ -16,10 +16,12 @@ from epijax.io.formats.files import decode, read_bytes
 from epijax.io.identity import digest_of
 from epijax.io.study import Study
 from epijax.model.bias import Bias
+from epijax.model.domains import Domain, checked
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import make_setup
 from epijax.studies.calibration.result import FIXED, Calibration
 from epijax.studies.calibration.survey import Survey, TakeUp, check_survey
+from epijax.studies.calibration.take_up import COLUMNS
 from epijax.studies.calibration.unknowns import Unknowns
 
 FORMAT_VERSION = 1
@@ -106,6 +108,9 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
     # JSON has no infinity.
     ends = {"low": -math.inf, "high": math.inf}
     table = table.where(table["status"].eq(FIXED), table.fillna(ends), axis=0)
+    estimates = checked("An estimate", table["estimate"], Domain())
+    if (stray := table.index[(estimates < table["low"]) | (estimates > table["high"])]).size:
+        raise InputError(f"{stray[0]} lies outside its own interval. Fit again.")
     take_up = pd.DataFrame(
         saved["take_up"] | {"name": pd.Series(saved["take_up"]["name"], dtype=object)}
     )
@@ -114,7 +119,7 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
         table=table,
         models=_indexed(saved["models"], "model").astype({"p_value": float}),
         p_value=math.nan if saved["p_value"] is None else float(saved["p_value"]),
-        take_up=take_up.astype({"observed": float}),
+        take_up=take_up[list(COLUMNS)].astype({"observed": float}),
         converged=bool(saved["converged"]),
         cautions=tuple(map(str, saved["cautions"])),
         _unknowns=unknowns,

@@ -25,7 +25,7 @@ def _curves(ax: "Axes", found: Calibration) -> tuple[str, str]:
         ax.plot(rows["step"], rows["observed"], marker, color=colour, markersize=4)
     ax.set(ylabel="adoption", ylim=(0, None))
     ax.locator_params(axis="x", integer=True)
-    legend(ax, handles)
+    legend(ax, handles.items())
     return "Observed (marks) and simulated (95% of runs)", "step"
 
 
@@ -39,7 +39,7 @@ def _communities(ax: "Axes", found: Calibration) -> tuple[str, str]:
     ax.plot(*[[ends.min(), ends.max()]] * 2, color=GREY, linewidth=0.8)
     ax.set_ylabel("simulated (95% of runs)")
     if len(handles) > 1:
-        legend(ax, handles)
+        legend(ax, handles.items())
     return "Final take-up in each community", "observed"
 
 

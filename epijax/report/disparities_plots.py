@@ -5,17 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from epijax.audits.representational.result import Disparities
-from epijax.report.style import BLUE, GREY, ORANGE, caption, name_rows
+from epijax.report.style import BLUE, GREY, ORANGE, caption, name_rows, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MOST_BARS = 10
-
-
-def _short(text: str, width: int = 32) -> str:
-    return text if len(text) <= width else f"{text[: width // 2 - 2]}...{text[-width // 2 + 1 :]}"
 
 
 def _gaps(ax: "Axes", fit: Disparities) -> tuple[str, str]:
@@ -36,7 +32,7 @@ def _gaps(ax: "Axes", fit: Disparities) -> tuple[str, str]:
         at = np.copysign(fit.floor, fit.observed_gap)
         ax.axvline(at, color="black", linestyle="--", linewidth=1, label=f"floor, {fit.floor:.3g}")
         ax.legend(loc="lower right" if at > 0 else "lower left")
-    zero, one = map(_short, fit.groups.index)
+    zero, one = map(short, fit.groups.index)
     title = "The gap in outcomes" + ("" if fit.trusted else "; hatched: not trusted")
     return title, f"[{one}] minus [{zero}]"
 
@@ -47,7 +43,7 @@ def _rates(ax: "Axes", fit: Disparities) -> tuple[str, str]:
     for offset, when, label, colour in series:
         rates = np.concatenate([fit.groups[f"{kind}_{when}"] for kind in kinds])
         ax.barh(np.arange(4) + offset, rates, 0.4, color=colour, label=label)
-    name_rows(ax, [f"{kind}, {_short(group)}" for kind in kinds for group in fit.groups.index])
+    name_rows(ax, [f"{kind}, {short(group)}" for kind in kinds for group in fit.groups.index])
     ax.set(xlim=(0, 1), ylim=(4.1, -0.6))
     ax.legend(frameon=False, ncols=2, loc="lower center")
     return "Who is affected", "rate"
@@ -61,7 +57,7 @@ def _weights(ax: "Axes", fit: Disparities) -> tuple[str, str]:
     shown = rows.loc[rows["weight"].abs().nlargest(_MOST_BARS).index.sort_values()]
     outer = fit.nodes["weight"][shown["node"]].to_numpy()
     ax.barh(range(len(shown)), outer * shown["weight"], 0.6, color=BLUE)
-    name_rows(ax, [f"node {node}: {_short(term)}" for node, term in shown[["node", "term"]].values])
+    name_rows(ax, [f"node {node}: {short(term)}" for node, term in shown[["node", "term"]].values])
     ax.set_ylim(max(len(shown), 4) - 0.4, -0.6)
     part = f": the largest {len(shown)} of {len(rows)} terms" if len(shown) < len(rows) else ""
     return f"The correction{part}", "log-odds per category or standard deviation, where active"

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from epijax.audits.effort_aware.result import EffortAudit
-from epijax.display import printable
-from epijax.report.style import BLUE, GREEN, GREY, ORANGE, PINK, SKY
+from epijax.report.style import BLUE, GREEN, GREY, ORANGE, PINK, SKY, legend, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 _COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, "#E69F00", "black"
 _GROUP_COLOURS = "#332288", "#DDCC77", "#882255", "#44AA99", "#88CCEE", "#999933"  # Paul Tol's
 _MARKERS = {"uniform": "s", "permuted": "^", "individual": "D"}
-_LONGEST_NAME = 28
 
 
 def ranking(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
@@ -36,7 +34,7 @@ def ranking(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
             given[["individual_fairness_low", "individual_fairness_high"]], [y, y], color=colour
         )
         ax.plot([x, x], given[["parity_low", "parity_high"]], color=colour)
-        entries.append((_short(model), ax.plot(x, y, "o", color=colour, zorder=4)[0]))
+        entries.append((short(model), ax.plot(x, y, "o", color=colour, zorder=4)[0]))
     if has_parity:
         ax.set_ylabel(f"pooled parity (covers {found.coverage:.0%} as given)")
     else:
@@ -46,7 +44,7 @@ def ranking(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
     for name in others:
         (key,) = ax.plot([], [], _MARKERS[name], color=GREY, markerfacecolor="white")
         entries.append((f"{name} inertia", key))
-    _legend(ax, entries)
+    legend(ax, entries, beside=True)
     ax.locator_params(axis="x", nbins=5)
     intervals = ", with 95% intervals" if found.settings["bootstrap"] else ""
     doubt = {True: "", False: "; flagged by the checks", None: "; not checked"}[found.stable]
@@ -60,7 +58,7 @@ def parity_by_bin(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
         rows = found.bins.loc["given", model]
         at = rows["effort_from"] + width * (0.25 + 0.5 * (row + 0.5) / len(found.table))
         ax.vlines(at, rows["parity_low"], rows["parity_high"], color=colour, linewidth=1)
-        entries.append((_short(model), ax.plot(at, rows["parity"], "o-", color=colour)[0]))
+        entries.append((short(model), ax.plot(at, rows["parity"], "o-", color=colour)[0]))
         if found.settings["checks"]:
             uniform = found.bins.loc["uniform", model]["parity"]
             ax.plot(at, uniform, "s:", color=colour, markerfacecolor="white", markersize=4)
@@ -68,7 +66,7 @@ def parity_by_bin(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
         (key,) = ax.plot([], [], "s:", color=GREY, markerfacecolor="white", markersize=4)
         entries.append(("uniform inertia", key))
     ax.set(xlim=(0, 1), ylim=(0, 1.03), ylabel="smallest group mean / largest")
-    _legend(ax, entries)
+    legend(ax, entries, beside=True)
     return "Parity in each bin that can be compared", "effort"
 
 
@@ -77,7 +75,7 @@ def composition(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
     counts = found.composition.loc[found.table.index[0], "count"].unstack("group")
     counts = counts[counts.sum().sort_values(ascending=False, kind="stable").index]
     coloured = zip(counts.columns, _GROUP_COLOURS, strict=False)
-    layers = [(_short(name), colour, counts[name]) for name, colour in coloured]
+    layers = [(short(name), colour, counts[name]) for name, colour in coloured]
     if (rest := counts.iloc[:, len(layers) :]).size:
         layers.append((f"{rest.shape[1]:,} more", GREY, rest.sum(axis=1)))
     entries, bottom, width = [], np.zeros(len(counts)), 1 / len(counts)
@@ -86,7 +84,7 @@ def composition(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
         entries.append((name, bars))
         bottom = bottom + heights.to_numpy()
     ax.set(xlim=(0, 1), ylim=(0, 1.05 * bottom.max()), ylabel="people")
-    _legend(ax, entries)
+    legend(ax, entries, beside=True)
     return "Who is in each bin", "effort"
 
 
@@ -95,31 +93,15 @@ def alphas(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
     entries = []
     for model, colour in _coloured(found.table.index):
         curve = found.alphas.xs(model, level="model")["individual_fairness"]
-        entries.append((_short(model), ax.plot(curve, "o-", color=colour)[0]))
+        entries.append((short(model), ax.plot(curve, "o-", color=colour)[0]))
     ax.axvline(found.settings["alpha"], color=GREY, linewidth=0.8)
     ax.set(xlim=(-0.03, 1.03), ylabel="individual fairness")
-    _legend(ax, entries)
+    legend(ax, entries, beside=True)
     return "Individual fairness by the weight on effort", "alpha (the line marks the one in use)"
 
 
 def _coloured(names: Any) -> list[tuple[Any, str]]:
     return list(zip(names, itertools.cycle(_COLOURS)))
-
-
-def _short(name: object) -> str:
-    text = printable(str(name))
-    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 13]}...{text[-10:]}"
-
-
-def _legend(ax: "Axes", entries: list[tuple[str, Any]]) -> None:
-    """Beside the axes, with the names as plain text, even those that start with an underscore."""
-    if entries:
-        keys, blanks = [key for _, key in entries], [" "] * len(entries)
-        legend = ax.legend(
-            keys, blanks, frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1)
-        )
-        for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
-            text.set(text=name, parse_math=False)
 
 
 PAINTERS: dict[type, Any] = {EffortAudit: ranking}

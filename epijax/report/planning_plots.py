@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 def _plan(ax: "Axes", found: Plan) -> tuple[str, str]:
     table, places = found.comparison, np.arange(len(found.comparison))
-    ax.barh(places - 0.2, table["welfare"], 0.4, color=BLUE, label="thresholds as given")
+    given = "mean under the fit" if found.uncertainty.rule else "thresholds as given"
+    ax.barh(places - 0.2, table["welfare"], 0.4, color=BLUE, label=given)
     noisy = f"under noise {found.uncertainty.noise:.3g}"
     ax.barh(places + 0.2, table["noisy_welfare"], 0.4, color=ORANGE, label=noisy)
     spends = table["spend"].items()
@@ -39,7 +40,8 @@ def _under_error(ax: "Axes", found: Plan) -> tuple[str, str]:
     table = found.under_error
     for column, colour, label in ("welfare", ORANGE, "mean"), ("worst_tenth", GREY, "worst tenth"):
         ax.plot(table.index, table[column], "o-", color=colour, label=label)
-    ax.plot([0], [found.welfare], "s", color=BLUE, label="as given")
+    if found.uncertainty.rule is None:
+        ax.plot([0], [found.welfare], "s", color=BLUE, label="as given")
     ax.set(ylabel="welfare", ylim=(0, None))
     _legend_below(ax)
     return "If the thresholds are off", "scale of the noise"

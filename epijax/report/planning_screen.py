@@ -30,16 +30,23 @@ def _plan(found: Plan) -> list[Section]:
         f"Spend {figure(found.spend)} on {headcount(found.table['person'].nunique())} "
         f"({found.method}{proof})"
     )
+    is_fitted = found.uncertainty.rule is not None
+    model = "as a mean under the fitted model" if is_fitted else "on the exact model"
     notes = [
         f"The largest {_MOST_PAYMENTS} of {len(found.table):,} payments; --out saves them all."
         * (len(found.table) > _MOST_PAYMENTS),
         f"Seed {listing(found.seeds)}." * bool(found.seeds),
         f"Repair the credibility of {listing(found.repaired)}." * bool(found.repaired),
         _saving(found),
-        f"Adoption after {found.steps} steps, on the exact model: {found.adoption:.1%} ({groups}).",
+        f"Adoption after {found.steps} steps, {model}: {found.adoption:.1%} ({groups}).",
     ]
     comparison = _rounded(found.comparison.drop(columns="worst_adoption"))
-    noisy = f"Thresholds as given, but for noisy welfare: {_drawn(found.uncertainty)}. {_LEAD}"
+    basis = (
+        "Means under the fitted model. Noisy welfare"
+        if is_fitted
+        else "Thresholds as given, but for noisy welfare"
+    )
+    noisy = f"{basis}: {_drawn(found.uncertainty)}. {_LEAD}"
     return [
         (heading, found.table.sort_values("amount", ascending=False)[:_MOST_PAYMENTS], notes),
         ("Beside the baselines", comparison, [noisy]),
@@ -76,6 +83,7 @@ def _offers(found: Offers) -> list[Section]:
         f"adopted anyway. {_LEAD}"
     )
     comparison = _rounded(found.comparison.drop(columns="worst_adoption"))
+    given = "" if found.uncertainty.rule else given
     return [
         ("Flat offers, paid to each eligible adopter", amounts, [note, given]),
         (f"Beside the best single offer, of {figure(found.single)}", comparison, [key]),

@@ -11,7 +11,7 @@ from epijax.model.people import REST, People
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import make_setup
 from epijax.model.simulate import Run, check_run
-from epijax.report.style import BLUE, GREY, caption, legend, looks, name_rows, new_axes
+from epijax.report.style import BLUE, GREY, caption, legend, looks, name_rows, new_axes, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +41,7 @@ def plot_adoption(
     ax.set(ylabel="adoption", ylim=(0, 1.03))
     ax.yaxis.set_major_formatter("{x:.0%}")
     ax.locator_params(axis="x", integer=True)
-    legend(ax, handles)
+    legend(ax, handles.items())
     caption(ax, "Adoption by group" + " (dashed: without bias)" * (fair is not None), "step")
     return ax
 
@@ -67,7 +67,7 @@ def plot_deficits(scenario: Scenario, *, ax: "Axes | None" = None) -> "Axes":
         ax.barh(row, high - low, 0.5, low, color=BLUE)
         ax.plot(median, row, "o", color="white", markeredgecolor="black", zorder=3)
     ax.use_sticky_edges = False
-    name_rows(ax, [f"{name} ({who.sum():,})" for name, who in groups.items()])
+    name_rows(ax, [f"{short(name, 20)} ({who.sum():,})" for name, who in groups.items()])
     caption(ax, "Credibility deficits of the speakers", "reliability less credibility")
     return ax
 
@@ -99,8 +99,9 @@ def plot_network(
     in_group = np.asarray(scenario.membership).any(axis=0)
     for marker, kind in ("o", ~in_group), ("^", in_group):
         never, joined = (is_drawn & kind & some for some in (~adoption[-1], adoption[-1]))
-        ax.scatter(*places[never].T, size, "white", marker=marker, edgecolors=GREY, lw=0.6)
-        dots = ax.scatter(*places[joined].T, size, step[joined], marker=marker, **shades)
+        (x, y), (across, up) = places[never].T, places[joined].T
+        ax.scatter(x, y, s=size, c="white", marker=marker, edgecolors=GREY, lw=0.6)
+        dots = ax.scatter(across, up, s=size, c=step[joined], marker=marker, **shades)
     bar = ax.figure.colorbar(dots, ax=ax, label="step of adoption", shrink=0.7)
     bar.ax.locator_params(axis="y", integer=True)
     part = "" if is_drawn.all() else f" ({is_drawn.sum():,} of {scenario.people:,} people)"

@@ -1,6 +1,6 @@
 """What the plots have in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ BLUE, ORANGE, GREEN, PINK, SKY, GREY = (
     "#56B4E9",
     "#999999",
 )
+_MOST_INSIDE = 6  # entries of a legend
 
 
 def looks() -> Iterator[tuple[str, str]]:
@@ -49,9 +50,19 @@ def name_rows(ax: "Axes", names: list[str], *, rule: float = 0) -> None:
     ax.locator_params(axis="x", nbins=6)
 
 
-def legend(ax: "Axes", handles: Mapping[Any, Any]) -> None:
-    """A legend of users' names, which matplotlib would hide or read as mathematics."""
-    names = [printable(str(name)) for name in handles]
-    box = ax.legend(handles.values(), [" "] * len(names), frameon=False, fontsize=9)
-    for text, name in zip(box.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)
+def legend(ax: "Axes", entries: Iterable[tuple[Any, Any]], *, beside: bool = False) -> None:
+    """Of (name, artist) pairs. Matplotlib would hide some names, and read others as mathematics."""
+    if not (entries := list(entries)):
+        return
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    place = place if beside or len(entries) > _MOST_INSIDE else {}
+    artists = [artist for _, artist in entries]
+    box = ax.legend(artists, [" "] * len(entries), frameon=False, fontsize=8, **place)
+    for text, (name, _) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=short(name), parse_math=False)
+
+
+def short(name: object, width: int = 32) -> str:
+    """A name that leaves room for the plot. Its end often tells it from others."""
+    text = printable(str(name))
+    return text if len(text) <= width else f"{text[: width // 2 - 2]}...{text[-width // 2 + 1 :]}"

@@ -24,14 +24,17 @@ def _variable(ax: "Axes", found: xr.DataArray) -> tuple[str, str]:
     name, title, spread = printable(str(found.name)), "", None
     found = found.squeeze(drop=True)
     found = found.where(np.isfinite(found))
+    if lost := int(found.isnull().sum()):
+        title = f"{lost:,} of {found.size:,} results are not finite, and not drawn. "
     if found.dims == (REPLICATE,):
         ax.hist(found.dropna(REPLICATE), bins="auto", color=BLUE)
         ax.set_ylabel("replicates")
-        return f"{found.sizes[REPLICATE]:,} replicates", name
+        return title or f"{found.size:,} replicates", name
     if REPLICATE in found.dims:
-        title = f"The mean of {found.sizes[REPLICATE]:,} replicates"
+        title += f"The mean of {found.sizes[REPLICATE]:,} replicates"
         spread, found = found, found.mean(REPLICATE, skipna=False)
-    axes = [one for one in found.coords if one != SAMPLE] if SAMPLE in found.dims else found.dims
+    sampled = [one for one in found.coords if one != SAMPLE and found[one].dims == (SAMPLE,)]
+    axes = sampled if SAMPLE in found.dims else found.dims
     if not 1 <= len(axes) <= 2 or (SAMPLE in found.dims and found.ndim > 1):
         raise InputError(
             f"{name} varies along {listing(axes)}. Keep one or two, with .sel, .mean or .drop_vars."

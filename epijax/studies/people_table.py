@@ -9,7 +9,7 @@ from epijax.model.simulate import Run, check_run
 
 
 def people_table(scenario: Scenario, run: Run | None = None) -> pd.DataFrame:
-    """A row per person, by label: `seed`, `group:NAME`, and their three numbers.
+    """A row per person, by label: `seed`, `group:NAME`, `unknown_group`, and their three numbers.
 
     With a run, also `adopted`, `adoption_step` (missing until adoption is 1) and `spend`.
 
@@ -22,6 +22,7 @@ def people_table(scenario: Scenario, run: Run | None = None) -> pd.DataFrame:
     columns = {
         "seed": scenario.seeds > 0,
         **{f"group:{name}": scenario.members(name) for name in scenario.groups},
+        "unknown_group": scenario.unknown,
         **{name: getattr(scenario, name) for name in PER_PERSON},
     }
     labels = pd.Index(names_of(scenario), name="person", tupleize_cols=False)

@@ -50,7 +50,7 @@ def test_the_command_fits_saves_and_feeds_the_others(sample, tmp_path):
     slopes = invoke("sensitivity", study, *flags, "--wrt=rule.spontaneous[rest]", "--runs=2048")
     assert json.loads(slopes.stdout)["derivatives"]["value"] == pytest.approx(simulated, abs=0.03)
     plan = json.loads(invoke("plan", study, *flags, "--budget=0", "--effort=0.01").stdout)
-    assert plan["under_error"][1]["adoption"] == pytest.approx(simulated, abs=0.03)
+    assert plan["adoption"] == pytest.approx(simulated, abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -45,10 +45,23 @@ def test_names_stay_text_and_the_page_needs_no_other_file(tmp_path):
     assert all(address.startswith("data:") for address in addresses)
     picture = base64.b64decode(addresses[1].partition(",")[2]).decode()
     assert "<script" not in picture
-    assert re.search("About the input: .*self-loop", page)
+    assert re.search("Warning: .*self-loop", page)
 
     screen = invoke("run", study, "--out", tmp_path / "run").stdout
     for name in NAMES:
         assert f"The group “{name}”" in html.unescape(page)
         assert f"{name} 1" in " ".join(screen.split())
         assert f"group:{name}" in (tmp_path / "run/people.csv").read_text()
+
+
+@pytest.mark.slow
+def test_the_findings_claim_no_more_than_was_run(tmp_path):
+    groups = "seed = ['a']\nothers = ['b', 'c', 'd']\n[bias]\nfactor = { seed = 0.1, others = 1 }"
+    study = write_study(tmp_path, re.sub("minority = .*", groups + "\nsolidarity = 0", STUDY))
+    invoke("report", study, "--set=shuffles=40", "--set=steps=2", "--out", tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    spent, fair = re.search(
+        r"spends ([\d.]+), against ([\d.]+) without bias. Shuffling", page
+    ).groups()
+    assert f"cost lies between {fair} and {spent}." in page
+    assert "everyone reachable adopts" not in page

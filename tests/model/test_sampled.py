@@ -51,6 +51,12 @@ def test_replicates_redraw_the_rule_whatever_the_chunks(path_of_3):
     np.testing.assert_allclose(found.mean("replicate"), [0, 0.3], atol=0.03)
 
 
+def test_sweeping_resistivities_under_a_shift_says_so(path_of_3):
+    options = {"rule": ej.Sampled(shift=0.4), "replicates": ej.Replicates(2)}
+    with pytest.raises(ej.InputWarning, match="shift is added"):
+        ej.sweep(path_of_3, {"resistivity": [0.5]}, **options)
+
+
 def test_a_sweep_without_replicates_says_that_it_is_one_draw(path_of_3):
     options = {"rule": ej.Sampled(), "gradients": True}
     with (
@@ -81,7 +87,8 @@ def test_a_plan_does_not_pay_those_who_would_adopt_by_themselves():
     found = ej.plan(apart, robust=ej.Sampled(spontaneous=[0.6, 0.0]), **options)
     paid = found.table.groupby("person")["amount"].sum()
     assert paid[1] >= 0.5
-    assert found.noisy_welfare == pytest.approx(1 - 0.4**4 / 2, abs=0.01)
+    assert found.adoption == pytest.approx(found.noisy_welfare)
+    assert found.adoption == pytest.approx(1 - 0.4**4 / 2, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,11 @@ def test_replicates_are_averaged_and_further_dimensions_refused(ax):
         ej.plot(xr.Dataset({"cost": swept, "adoption": swept}), ax=ax)
 
 
+def test_results_that_are_not_finite_are_counted(ax):
+    swept = xr.DataArray([1, np.inf, 2], dims="replicate", name="completion_time")
+    assert "1 of 3 results are not finite" in ej.plot(swept, ax=ax).get_title()
+
+
 def test_the_table_of_people(path):
     table = ej.people_table(*path)
     assert table["adoption_step"].fillna(-1).tolist() == [0, 1, 2, 3, -1, -1]

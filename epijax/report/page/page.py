@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -29,7 +30,7 @@ def render(
     plan: Plan | None,
     *,
     title: str,
-    warnings: Sequence[str],
+    notes: Sequence[str],
     repeat: Mapping[str, str],
 ) -> str:
     """`repeat` holds texts, by their headings, with which to run the study again."""
@@ -54,7 +55,7 @@ def render(
         plan=plan and planning_sections(plan),
         plan_picture=plan and _picture(partial(plot, plan)),
         caveats=list(caveats(found)),
-        warnings=warnings,
+        notes=notes,
         repeat=repeat,
     )
 
@@ -75,7 +76,10 @@ def _figures(
         )
         yield partial(plot_deficits, scenario), words
     if by_factor is not None:
-        yield partial(plot, by_factor), "The result under other bias factors, shared by all groups."
+        yield (
+            partial(plot, by_factor),
+            "The result under other bias factors, shared by the groups that meet bias.",
+        )
 
 
 def _picture(paint: Callable[..., Any]) -> str:
@@ -83,6 +87,11 @@ def _picture(paint: Callable[..., Any]) -> str:
     figure, buffer = Figure(figsize=(4.8, 3.6), layout="constrained"), io.BytesIO()
     paint(ax=figure.subplots())
     # Without a date or random ids, the same study gives the same file.
-    with matplotlib.rc_context({"svg.hashsalt": "epijax"}):
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context({"svg.hashsalt": "epijax", "svg.fonttype": "none"}),
+    ):
+        # The text stays text, so the browser finds a font for any script.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure.savefig(buffer, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -60,7 +60,7 @@ def calibrate(
         adoption_step: For each person, by label or in node order: 0 for a seed, and NaN for never.
             These are fitted by their likelihood. Or a `TakeUp`, fitted by simulated moments.
         paths: Paths to `bias.factor` and `bias.solidarity`, shared or by group. Those left
-            out keep the scenario's values.
+            out keep the scenario's values. The shared factor spares a group that alone is set to 1.
         steps: How many steps were observed. By default, up to the last adoption or curve point.
         start: The time of step 0. By default 0, or the earliest if all are calendar years.
         covariates: A DataFrame, or a mapping from names to a number per person. Each adds a slope
@@ -112,6 +112,7 @@ def calibrate(
     agreeing = sum(fit.deviance < best.deviance + fitter.tolerance for fit in fits)
     doubts = (
         *cautions.of_the_search(best.converged, agreeing, starts if has_times else 1),
+        *cautions.of_the_assumptions(unknowns),
         *cautions.of_the_numbers(table, shows_influence),
         *cautions.of_the_finding(models, p_value, unknowns.by_group),
         *cautions.of_the_model(take_up, dispersion, misfit),

@@ -7,7 +7,7 @@ from scipy.special import bdtrc
 
 from epijax.studies.calibration.result import NOT_IDENTIFIED
 from epijax.studies.calibration.take_up import COMMUNITY, final_rows
-from epijax.studies.calibration.unknowns import FITTED, IN_GROUP
+from epijax.studies.calibration.unknowns import FITTED, IN_GROUP, Unknowns
 
 # A model whose AIC is within this of another's still has real support.
 _CLEAR_LEAD = 4
@@ -19,6 +19,16 @@ def of_the_search(converged: bool, agreeing: int, starts: int) -> Iterator[str]:
         yield "The fit did not converge. Raise starts, or fix or leave out some numbers."
     elif agreeing == 1 < starts:
         yield f"Only one of {starts} starts reached this fit, so there may be better. Raise starts."
+
+
+def of_the_assumptions(unknowns: Unknowns) -> Iterator[str]:
+    """A factor that was left at the scenario's value can pass for a finding."""
+    if unknowns.paths and unknowns.assumed:
+        listed = ", ".join(f"{name!r} {factor:.3g}" for name, factor in unknowns.assumed.items())
+        yield (
+            f"Some factors are assumed and not fitted ({listed}), so there is no test against a "
+            "fair network. Fit them too, or set them to 1 in the scenario."
+        )
 
 
 def of_the_numbers(table: pd.DataFrame, shows_influence: bool) -> Iterator[str]:
@@ -44,7 +54,7 @@ def of_the_finding(models: pd.DataFrame, p_value: float, by_group: bool) -> Iter
     if lead < _CLEAR_LEAD:
         yield (
             f"The network is not fair, but plain in-group preference explains the data "
-            f"{'better' if lead < 0 else 'about as well'} (AIC {lead:+.1f}). This is no evidence "
+            f"{'better' if lead < -2 else 'about as well'} (AIC {lead:+.1f}). This is no evidence "
             "that one group is believed less than the others."
         )
     if not by_group:

@@ -122,8 +122,7 @@ class Likelihood:
 
     def _refuse_the_impossible(self) -> None:
         unknowns, survey = self._unknowns, self._survey
-        barred = [unknowns.fixed.get(unknown.name) == 0 for unknown in unknowns.all]
-        cannot = unknowns.fitted.design.log_odds.matrix @ barred > 0
+        cannot = unknowns.fitted.design.log_odds.matrix @ unknowns.barred > 0
         unmoved = self._seen.heard[1].sum(axis=0) == 0
         if (faulty := np.flatnonzero(cannot & unmoved & survey.adopted & survey.counted)).size:
             first = names_of(survey.scenario)[faulty[0]]

@@ -7,7 +7,7 @@ from typing import Any, cast
 import pandas as pd
 
 from epijax.display import Result
-from epijax.errors import warn
+from epijax.errors import listing, warn
 from epijax.model.domains import check_steps, whole_number
 from epijax.model.policies import Policy
 from epijax.model.randomness import numpy_generator
@@ -19,6 +19,7 @@ from epijax.studies.calibration.unknowns import Unknowns
 from epijax.studies.measures import Metrics, find_metrics
 
 IDENTIFIED, NOT_IDENTIFIED, FIXED = "identified", "not identified", "fixed"
+_FEWEST_RESAMPLES = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,18 +109,20 @@ class Calibration(Result):
             A row per metric: `biased`, `fair`, `effect`, `low`, `high`, the effect's
             `simulation_error`, and what was `resampled`.
         """
-        if not self._unknowns.paths:
-            warn("The bias was assumed and not fitted, so the interval leaves out its uncertainty.")
-        status = self.table["status"][[str(path) for path in self._unknowns.paths]]
-        for name in status.index[status == NOT_IDENTIFIED]:
-            warn(f"{name} is not identified, so the sign of the effect may mean nothing.")
+        resamples = whole_number("resamples", resamples, 0)
+        if 0 < resamples < _FEWEST_RESAMPLES:
+            warn(f"{resamples} refits are too few for a 95% interval, which is far too narrow.")
+        if assumed := list(self._unknowns.assumed):
+            warn(f"The effect includes the bias against {listing(assumed)}, which is only assumed.")
+        if vague := list(self.table.index[self.table["status"] == NOT_IDENTIFIED]):
+            warn(f"The effect rests on numbers that are not identified: {listing(vague)}.")
         return fitted_effect(
             self._unknowns,
             self._unknowns.vector(self.estimate),
             find_metrics(self.scenario, metrics),
             policy=policy,
             steps=self.steps if steps is None else check_steps(steps, 0),
-            resamples=whole_number("resamples", resamples, 0),
+            resamples=resamples,
             generator=numpy_generator(random_seed),
             progress=progress,
         )

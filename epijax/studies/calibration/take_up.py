@@ -18,6 +18,7 @@ from epijax.studies.chunks import fitting_chunk, in_chunks
 
 _RUNS = 256
 EVERYONE, GROUP, COMMUNITY = "everyone", "group", "community"
+COLUMNS = "kind", "name", "held_out", "people", "step", "observed", "simulated", "low", "high"
 
 
 def simulated_times(
@@ -59,7 +60,7 @@ def take_up_table(survey: Survey, setup: Setup, generator: np.random.Generator) 
             observed = np.append(survey.curves[place, :last], observed[-1])
         name, is_held = survey.communities[place], survey.held_out[place]
         tables.append(_rows(COMMUNITY, name, is_held, times[who], observed))
-    return pd.DataFrame({key: np.concatenate([rows[key] for rows in tables]) for key in tables[0]})
+    return pd.DataFrame({key: np.concatenate([rows[key] for rows in tables]) for key in COLUMNS})
 
 
 def final_rows(table: pd.DataFrame) -> pd.DataFrame:

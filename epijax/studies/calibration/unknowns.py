@@ -12,13 +12,13 @@ from scipy.special import expit, logit
 from epijax.errors import InputError, suggest
 from epijax.model.bias import Bias, in_group_order
 from epijax.model.domains import DOMAINS, POSITIVE, Domain, one_number
-from epijax.model.paths import Path, parse_all, write
+from epijax.model.paths import Path, parse_all
 from epijax.model.people import REST
 from epijax.model.sampled import Sampled
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.calibration.survey import Survey
-from epijax.studies.effect import has_prejudice_model
+from epijax.studies.effect import has_prejudice_model, moving_factors
 
 # At resistivity 0 people adopt for certain, which no fitted threshold says.
 _LEAST_RESISTIVITY = 0.01
@@ -167,10 +167,24 @@ class Unknowns:
             *np.zeros(3),
         )
         self.fixed = self._fixed(fixed)
+        self.barred = np.array(
+            [one.kind is SPONTANEOUS and self.fixed.get(one.name) == 0 for one in self.all]
+        )
+        if (matrices.log_odds @ self.barred < 0).any():
+            raise InputError(
+                "Some people are in several groups, whose chances are relative to the one that is "
+                "fixed at 0. Fix spontaneous for all groups, or for none."
+            )
         free = np.array([unknown.name not in self.fixed for unknown in self.all])
         self.fitted = Hypothesis(Process(*map(Affine, offsets, matrices)), free)
         self.limits = np.array([unknown.kind.limits for unknown in self.all], float).T
         self.spreads = np.array([unknown.kind.spread for unknown in self.all])
+
+    @property
+    def assumed(self) -> dict[str, float]:
+        """The factors that are neither fitted nor 1, by group."""
+        pairs = zip(self.survey.scenario.groups, self.fitted.design.log_factor.offset, strict=True)
+        return {group: math.exp(offset) for group, offset in pairs if offset}
 
     def rivals(self) -> dict[str, Hypothesis]:
         """No influence; and if the fit includes a fair network, that and in-group preference."""
@@ -178,7 +192,7 @@ class Unknowns:
         factor, solidarity, threshold = design[:3]
         deaf = design._replace(threshold=Affine(threshold.offset + _DEAF, 0 * threshold.matrix))
         found = {NO_INFLUENCE: Hypothesis(deaf, free & design.log_odds.matrix.any(axis=0))}
-        if factor.offset.any() or not factor.matrix.any():
+        if self.assumed or not factor.matrix.any():
             return found
         free = free & ~solidarity.matrix.any(axis=0)
         fair = design._replace(log_factor=factor._replace(matrix=0 * factor.matrix))
@@ -206,12 +220,15 @@ class Unknowns:
 
     def setup(self, vector: np.ndarray) -> Setup:
         """What users get: the bias keeps its form, so that a shared factor stays one number."""
-        scenario = self.survey.scenario
-        found = setup_of(scenario, process_at(self.fitted.design, vector))
-        pairs = zip(self.paths, self.all, vector, strict=False)
-        plain = make_setup(scenario.replace(resistivity=found.scenario.resistivity))
-        biased = write(plain, {path: unknown.value(linked) for path, unknown, linked in pairs})
-        return found._replace(scenario=biased.scenario)
+        scenario, process = self.survey.scenario, process_at(self.fitted.design, vector)
+        found = setup_of(scenario, process)
+        if not has_prejudice_model(scenario):
+            return found
+        fields = vars(found.scenario.bias).copy()
+        for name, values in zip(fields, process, strict=False):
+            if np.ptp(values) == 0 and not isinstance(getattr(scenario.bias, name), dict):
+                fields[name] = fields[name][scenario.groups[0]]
+        return found._replace(scenario=found.scenario.replace(bias=Bias(**fields)))
 
     def _fixed(self, given: Any) -> dict[str, float]:
         if not isinstance(given, Mapping | None):
@@ -245,15 +262,17 @@ def _bias_paths(scenario: Scenario, given: str | Sequence[str]) -> tuple[Path, .
         if not scenario.groups:
             raise InputError(f"{path} acts on groups, and there is none. Name one, or fit no bias.")
         if not _groups_of(path, paths, scenario).any():
-            raise InputError(f"Every group has its own {path} fitted. Leave this one out.")
+            raise InputError(f"{path} is left with no group to act on. Leave this one out.")
     return paths
 
 
 def _groups_of(path: Path, paths: Sequence[Path], scenario: Scenario) -> np.ndarray:
-    """(groups,) on which a path acts. A group's own path takes over from the shared one."""
+    """(groups,) on which a path acts. The shared one spares groups that are only reported on."""
     if path.group is not None:
         return np.array([group == path.group for group in scenario.groups])
-    return np.array([Path(path.field, group) not in paths for group in scenario.groups])
+    factors = np.array(in_group_order(scenario.bias.factor, scenario.groups))
+    is_open = moving_factors(factors) | (path.field != "bias.factor")
+    return is_open & [Path(path.field, group) not in paths for group in scenario.groups]
 
 
 def _levels(scenario: Scenario, by_group: bool) -> dict[str, np.ndarray]:
@@ -261,5 +280,13 @@ def _levels(scenario: Scenario, by_group: bool) -> dict[str, np.ndarray]:
     if not (by_group and scenario.groups):
         return {"": np.ones(scenario.people)}
     membership = np.asarray(scenario.membership, float)
-    levels = dict(zip(scenario.groups, membership, strict=True)) | {REST: 1 - membership.sum(0)}
+    levels, base = dict(zip(scenario.groups, membership, strict=True)), REST
+    rank = np.linalg.matrix_rank
+    for place, name in enumerate(scenario.groups if membership.any(axis=0).all() else ()):
+        # With nobody in `rest`, a group that the others imply takes its place as the baseline.
+        others = np.vstack([np.delete(membership, place, axis=0), np.ones(scenario.people)])
+        if membership[place].any() and rank(others) == rank(np.vstack([others, membership])):
+            base, levels[name] = name, 0 * membership[place]
+            break
+    levels[base] = 1 - np.sum(list(levels.values()), axis=0)
     return {f"[{name}]": weights for name, weights in levels.items() if weights.any()}

@@ -49,7 +49,7 @@ def plan(
         robust: True or an `Uncertainty`, to plan for drawn thresholds and bias factors. A plain
             plan pays just enough, and so breaks under a small error. A robust target is for the
             mean, or the tail's mean, of the smallest lead over it; single draws can fall short.
-            A `Sampled` rule, such as a fitted one, plans for its draws: read `noisy_welfare`.
+            A `Sampled` rule, such as a fitted one, plans and reports for its draws.
         method: "auto" takes the best of its search and the baselines, which are "equal",
             "degree", "lqr" and "greedy". "search" and "descent" run alone, and "optimum" calls an
             integer solver, which suits about 30 people.

@@ -23,6 +23,9 @@ _WORST_TENTH = Uncertainty(tail=0.1)
 class Plan(Result):
     """The result of `plan`, `choose_seeds`, `choose_repairs` or `load_plan`. Money is the user's.
 
+    For a `Sampled` rule, the figures "as given" are means over its draws, and `spend` is all that
+    is offered.
+
     Attributes:
         table: A row per payment: `person`, `step` and `amount`.
         policy: Those payments, for `simulate` with `scenario` and `steps`.
@@ -70,7 +73,8 @@ class Plan(Result):
         )
         chosen = {"Seed": self.seeds, "Repair": self.repaired}
         notes = [f"{verb} {listing(people)}." for verb, people in chosen.items() if people]
-        return title, [*notes, "All but noisy_welfare and lead take the thresholds as given."]
+        basis = "All but noisy_welfare and lead take the thresholds as given."
+        return title, [*notes, "Means under the rule." if self.uncertainty.rule else basis]
 
     def _shown_tables(self) -> list[pd.DataFrame]:
         return [self.table, self.comparison]
@@ -97,11 +101,12 @@ def describe(
             problem.scenario, at_noise, enough_draws(problem), np.random.default_rng(seed)
         )
 
-    comparison = _compare(
-        problem, {"plan": choice, **rivals}, worlds(uncertainty.noise), uncertainty
-    )
+    usual = worlds(uncertainty.noise)
+    comparison = _compare(problem, {"plan": choice, **rivals}, usual, uncertainty)
     errors = [_under_error(goal, rates_in(worlds(noise), problem, choice)) for noise in noises]
     rates, marked = outcome(problem, choice).rates, np.flatnonzero(choice.marks).tolist()
+    if uncertainty.rule is not None:
+        rates = rates_in(usual, problem, choice).mean(axis=0)
     steps, people = np.nonzero(choice.inputs)
     payments = {
         "person": pd.Series([labels[person] for person in people.tolist()], dtype=object),
@@ -118,7 +123,7 @@ def describe(
         spend=float(comparison["spend"]["plan"]),
         adoption=float(rates[-1]),
         group_adoption=dict(zip(goal.groups, rates.tolist(), strict=False)),
-        welfare=float(goal.welfare(rates)),
+        welfare=float(comparison["welfare"]["plan"]),
         noisy_welfare=float(comparison["noisy_welfare"]["plan"]),
         method=method,
         proven=False,
@@ -147,12 +152,19 @@ def _compare(
     goal, rows, terms = problem.goal, {}, {}
     for name, choice in choices.items():
         rates, paid = outcome(problem, choice)
-        terms[name] = uncertainty.in_tail(goal.welfare(rates_in(worlds, problem, choice)))
+        drawn, rates = rates_in(worlds, problem, choice), rates[None]
+        if uncertainty.rule is not None:  # a fitted model has no thresholds as given
+            rates, paid = drawn, choice.inputs
+        terms[name] = uncertainty.in_tail(goal.welfare(drawn))
         lead, error = mean_and_error(terms["plan"] - terms[name])
         rows[name] = {
             "spend": float((paid * problem.money.price[None]).sum()),
-            **adoption_figures(goal, rates[None]),
-            **({} if goal.target is None else {"meets_target": bool(goal.is_met(rates))}),
+            **adoption_figures(goal, rates),
+            **(
+                {}
+                if goal.target is None
+                else {"meets_target": bool(goal.is_met(rates.mean(axis=0)))}
+            ),
             "noisy_welfare": float(terms[name].mean()),
             "lead": lead,
             "lead_error": error,

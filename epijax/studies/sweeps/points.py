@@ -14,7 +14,7 @@ from epijax.model.sampled import Sampled
 from epijax.model.setup import Setup
 from epijax.studies.bounds import check_corners
 from epijax.studies.sweeps.designs import Paired
-from epijax.studies.sweeps.replicates import Replicates
+from epijax.studies.sweeps.replicates import RESISTIVITY, Replicates
 
 SAMPLE, REPLICATE = "sample", "replicate"
 
@@ -46,6 +46,8 @@ class Points:
             )
         if replicates is None and self._draws_rule:
             warn("Each result is one draw of the Sampled rule. For means, add Replicates(200).")
+        if RESISTIVITY in self.axes | extremes and np.any(getattr(setup.rule, "shift", 0)):
+            warn("The rule's shift is added to each resistivity. Set rule.shift to 0, or sweep it.")
         if clashes := [path for path in extremes if path in self.axes]:
             raise InputError(f"{clashes[0]} is both swept and drawn by the replicates. Choose one.")
         if any(path.is_multiplier for path in paths):

@@ -1,5 +1,6 @@
 import json
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,9 @@ from scipy import stats
 import epijax as ej
 from epijax.errors import InputWarning
 from epijax.studies.calibration import likelihood
+from epijax.studies.calibration.cautions import of_the_assumptions
+from epijax.studies.calibration.survey import check_survey
+from epijax.studies.calibration.unknowns import Unknowns
 
 lenient = pytest.mark.filterwarnings("ignore::epijax.errors.InputWarning")
 
@@ -127,7 +131,7 @@ def test_the_headline_is_the_sweeps_difference_with_an_interval_around_the_truth
 
 @pytest.mark.slow
 def test_one_community_is_resampled_by_simulation(villages):
-    row = fit(villages, communities=["all"] * 1600).effect_of_bias(resamples=20).iloc[0]
+    row = fit(villages, communities=["all"] * 1600).effect_of_bias(resamples=40).iloc[0]
     assert row["resampled"] == "simulated surveys"
     assert row["low"] < row["effect"] < row["high"]
 
@@ -153,6 +157,7 @@ def test_a_saved_fit_opens_whole(villages, fitted, tmp_path):
     for text, message in (
         (json.dumps(saved | {"format_version": 2}), "version 2"),
         (json.dumps(saved | {"table": saved["table"][1:]}), "not a whole"),
+        (json.dumps(saved | {"table": [saved["table"][0] | {"estimate": 5}]}), "outside its own"),
         (path.read_text()[:500], "not a whole"),
     ):
         path.write_text(text)
@@ -181,6 +186,48 @@ def test_moments_recover_it_from_final_status_and_ragged_curves(villages, tmp_pa
     assert row["low"] < row["high"]
 
 
+def unknowns_of(groups, bias=None, paths="bias.factor", fixed=None):
+    scenario = ej.Scenario.from_networkx(
+        nx.path_graph(5), seeds=[0], resistivity=0.5, groups=groups, bias=bias
+    )
+    nothing = dict.fromkeys(["steps", "start", "covariates", "communities", "held_out"])
+    return Unknowns(check_survey(scenario, range(5), **nothing), paths, fixed, by_group=True)
+
+
+def test_a_group_that_is_only_reported_on_stays_fair():
+    unknowns = unknowns_of({"a": [1], "b": [2]}, ej.Bias({"a": 0.5, "b": 1}))
+    factors = unknowns.setup(np.full(len(unknowns.all), np.log(0.25))).scenario.bias.factor
+    assert (float(factors["a"]), factors["b"]) == (pytest.approx(0.25), 1)
+    assert "fair" in unknowns.rivals()
+
+
+def test_a_factor_that_is_left_assumed_is_a_caution():
+    unknowns = unknowns_of({"a": [1], "b": [2]}, paths="bias.factor[a]")
+    assert "assumed and not fitted ('b' 0.5)" in next(of_the_assumptions(unknowns))
+    assert list(unknowns.rivals()) == ["no influence"]
+
+
+def test_a_partition_with_an_overlapping_group_has_no_spare_level():
+    unknowns = unknowns_of({"old": [1, 4], "women": [0, 1, 2], "men": [3, 4]})
+    assert [one.name for one in unknowns.all[1:4]] == [
+        "threshold[old]",
+        "threshold[women]",
+        "threshold[men]",
+    ]
+    levels = unknowns.fitted.design.threshold.matrix[:, 1:4]
+    np.testing.assert_allclose(levels @ [0.6, 0.5, 0.3], [0.5, 0.6, 0.5, 0.3, 0.4])
+
+
+def test_a_chance_of_zero_is_no_baseline_for_overlapping_groups():
+    with pytest.raises(ValueError, match="for all groups, or for none"):
+        unknowns_of({"a": [1, 2], "b": [2, 3]}, fixed={"spontaneous[rest]": 0})
+
+
+def test_a_last_step_that_looks_like_a_code_gives_a_warning(villages):
+    with pytest.raises(InputWarning, match="code for never"):
+        fit(villages, villages[1]["adoption_step"].fillna(10))
+
+
 NEVER = np.nan
 CURVES = {"communities": [""] * 3}
 
@@ -195,10 +242,23 @@ CURVES = {"communities": [""] * 3}
         ([NEVER, 2, 3], {}, "nan for person 0, which is a seed's"),
         ([1964, 1963, 1965], {}, "1964 for person 0, which is a seed's"),
         ([0, 0, 1], {}, "person 1, which is the start. Make them a seed"),
+        ([0, 1, 99], {}, "99 for person 2, which follows a long gap"),
+        ([199011, 199012, 199101], {}, "199101 for person 2, which follows a long gap"),
+        (np.array([0, 1, 2], "datetime64[Y]"), {}, "holds dates"),
+        (np.ma.masked_equal([0, 9, 9], 9), {}, "nothing to fit"),
+        ([0, 1, 2], {"held_out": np.array([False, False, True])}, "holds booleans"),
+        ([0, 1, 2], {"communities": np.zeros((3, 2))}, "one value for each"),
+        ([0, 1, 2], {"communities": [pd.NaT] * 3}, "NaT for person 0"),
+        (
+            ej.TakeUp([0, 1], curves={"": {1990: 0.3, 1992.0: 0.67}}),
+            CURVES | {"steps": 1},
+            "step 2,",
+        ),
+        (ej.TakeUp(pd.Series([0, 1, 1])), {"steps": 2}, "person 0, which is a seed's"),
         ([0, 1.5, 2], {}, "between two steps"),
         ([0, np.inf, 2], {}, "inf for person 1"),
         ([0, "soon", 2], {}, "numbers only"),
-        ([0, 1], {}, "each of the 3 people"),
+        ([0, 1], {}, "for each of the 3 people"),
         ([True, True, False], {}, "TakeUp"),
         ([0, NEVER, None], {}, "nothing to fit"),
         ([0, 1, 2], {"held_out": 0}, "nothing to fit"),
