@@ -181,8 +181,8 @@ def tasks(parts: list[str], processes: int) -> Iterator[tuple[str, Callable[[], 
         title = "closed loop" + ", with the gradient" * with_gradient
         yield title, partial(closed_loop, with_gradient), processes
     for size in (100_000, 1_000_000) if "scale" in parts else ():
-        yield f"{size:,} scenarios", partial(many_scenarios, size), 1
-        yield f"{size:,} people", partial(many_people, size), 1
+        yield f"{size:,} scenarios", partial(many_scenarios, size), processes
+        yield f"{size:,} people", partial(many_people, size), processes
 
 
 def main() -> None:

@@ -26,10 +26,14 @@ settings.load_profile("quick")
 
 
 def pytest_configure(config):
-    # Most of the default run is compilation. The slow run has real work, and the real optimiser.
-    if config.option.markexpr == "not slow":
+    # Most tests spend their time compiling. The variables also reach the processes that they start.
+    if config.option.markexpr != "optimised":
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
         with suppress(AttributeError):
             jax.config.update("jax_disable_most_optimizations", True)
+        if jax.__version_info__ < (0, 11):  # XLA aborts at a flag that it does not know
+            flags = os.environ.get("XLA_FLAGS", "")
+            os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
 
 
 @pytest.fixture

@@ -84,7 +84,7 @@ def test_the_sensitivity_page(root):
 def test_the_calibration_page(root):
     names = execute(blocks(root / "docs/calibration.md", "python"))
     low, high = names["again"].interval["bias.factor"]
-    assert low < 0.5 < high < 1
+    assert 0.3 < low < high < 0.7
     assert names["effect"]["high"]["voice[landless]"] < 0
 
 

@@ -45,7 +45,7 @@ def test_defaults_and_users_text(tmp_path):
     ("flag", "message"),
     [
         ("--range=bias.factor", "is not PATH=LOW:HIGH"),
-        ("--tipping=bias.factor=1:2:3", "is not PATH=LOW:HIGH"),
+        ("--tipping=bias.factor=1:2:3", "is not LOW:HIGH"),
         ("--wrt=bias.facter", "Did you mean 'bias.factor'"),
         ("--attribute=village", "Choose from: 'group'"),
         ("--morris", "Add --range"),

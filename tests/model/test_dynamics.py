@@ -9,7 +9,7 @@ import pytest
 import epijax as ej
 from tests.reference import adoption_steps
 
-pytestmark = pytest.mark.rounding
+pytestmark = pytest.mark.optimised
 
 
 @pytest.mark.parametrize(("seeds", "step"), [([1], 1), ([2, 3], None)])
