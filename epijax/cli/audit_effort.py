@@ -80,7 +80,7 @@ def effort(
     permutations: Annotated[int, option("--permutations", "N", "Of inertia.")] = 200,
     bootstrap: Annotated[int, option("--bootstrap", "N", "Resamples of people.")] = 1000,
     sample_above: Annotated[
-        int, option("--sample-above", "PEOPLE", "Above this, the random checks sample pairs.")
+        int, option("--sample-above", "PEOPLE", "Above this, most checks sample pairs.")
     ] = 10_000,
     random_seed: Annotated[int, option("--random-seed", "N", "For all random draws.")] = 0,
     out: common.Out = None,

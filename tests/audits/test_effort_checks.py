@@ -181,6 +181,8 @@ def test_sampled_pairs_are_declared_and_agree_with_all_pairs():
     assert (whole.sampled_pairs, sampled.sampled_pairs) == (False, True)
     assert said(sampled, "use 499,000 of the 1,999,000 pairs")
     assert sampled.individual_fairness == whole.individual_fairness
+    by_alpha = [one.alphas["individual_fairness"] for one in (sampled, whole)]
+    np.testing.assert_allclose(*by_alpha, atol=2e-4)
     ends = ["individual_fairness_low", "individual_fairness_high"]
     width = np.ptp(whole.table[ends].to_numpy())
     assert_allclose(sampled.table[ends], whole.table[ends], atol=0.03 * width, rtol=0)

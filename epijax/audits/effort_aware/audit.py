@@ -68,7 +68,7 @@ def effort(
             can make a group-blind score look unfair, and only the checks reveal that.
         permutations: How often inertia is permuted across all people; 0 for never.
         bootstrap: Resamples of people for the intervals; 0 for none.
-        sample_above: With more people than this, the permutations and the bootstrap sample pairs.
+        sample_above: Above this many people, the permutations, bootstrap and alphas sample pairs.
 
     >>> import epijax as ej
     >>> history = [[20, 30, 40, 50], [50, 40, 30, 20], [30, 45, 50, 60], [80, 70, 60, 50]]

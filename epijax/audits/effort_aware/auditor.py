@@ -44,7 +44,7 @@ class Auditor:
         self.plane = plane(self.effort, self.positions.aggregate, settings.alpha)
         self._pairs = all_pairs(len(sample))
         is_large = len(sample) > max(settings.sample_above, SAMPLED_WIDTH)
-        self.samples_pairs = is_large and bool(settings.permutations or settings.bootstrap)
+        self.samples_pairs = is_large and settings.checks
         self.given = self._figures(sample.inertia)
 
         self.drawn_pairs, self._offset = self._pairs, np.zeros(len(sample.models))
@@ -80,7 +80,7 @@ class Auditor:
         for alpha in ALPHAS if self.settings.checks else ():
             if alpha not in found:
                 weighted = plane(self.effort, self.positions.aggregate, alpha)
-                found[alpha] = self._fairness(weighted, self._pairs)
+                found[alpha] = self._corrected(self._fairness(weighted, self.drawn_pairs))
         return dict(sorted(found.items()))
 
     def resampled(self) -> Figures:

@@ -153,7 +153,7 @@ def _method(auditor: Auditor, resampled: Figures, table: pd.DataFrame) -> Iterat
     if auditor.samples_pairs:
         pairs = auditor.drawn_pairs.pairs()[0]
         yield (
-            f"Pairs were sampled: for individual fairness, the permutations and the bootstrap use "
-            f"{pairs:,.0f} of the {people * (people - 1) // 2:,} pairs. Every other figure is "
-            f"exact. To use all pairs, raise the limit for sampling to {people:,} people."
+            "Pairs were sampled: for individual fairness, the permutations, the bootstrap and the "
+            f"other alphas use {pairs:,.0f} of the {people * (people - 1) // 2:,} pairs. Every "
+            f"other figure is exact. To use all pairs, raise the limit for sampling to {people:,}."
         )

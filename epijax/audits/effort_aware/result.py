@@ -46,7 +46,7 @@ class EffortAudit(Result):
         alphas: By alpha and model: individual fairness and its rank.
         people: By person: group, inertia, acceleration, effort, aggregate and bin.
         notes: Further reasons for care, in words.
-        sampled_pairs: Whether the permutations and the bootstrap used a sample of the pairs.
+        sampled_pairs: Whether the permutations, the bootstrap and `alphas` used a sample of pairs.
         settings: The options in force.
     """
 
