@@ -125,7 +125,8 @@ def _class(kind):
 def api_page():
     lines = [
         "# API\n",
-        "Everything here is under `epijax`, and is stable. `help()` on a name gives its shapes, "
+        "These names are stable, and all but those of the last section are under `epijax`. "
+        "`help()` on a name gives its shapes, "
         "equation and example. Bad input raises `InputError`, and doubts give an `InputWarning`.\n",
     ]
     topics = {}
@@ -149,7 +150,8 @@ def api_page():
 def commands_page():
     def row(one):
         value = "" if one.is_flag else f" {one.metavar or 'VALUE'}"
-        return f"| `{' / '.join(one.opts + one.secondary_opts)}{value}` | {one.help} |"
+        meaning = one.help + " Required." * one.required
+        return f"| `{' / '.join(one.opts + one.secondary_opts)}{value}` | {meaning} |"
 
     def options(command):
         return [row(one) for one in command.params if one.param_type_name == "option"]

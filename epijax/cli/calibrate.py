@@ -1,8 +1,13 @@
 """`epijax calibrate`."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, cast
+
+import numpy as np
+import typer
 
 from epijax.cli import common
 from epijax.cli.common import option
@@ -60,6 +65,9 @@ def calibrate(
         list[str] | None,
         option("--metric", "NAME", "For the effect of bias. By default adoption. Repeatable."),
     ] = None,
+    with_policy: Annotated[
+        bool, typer.Option("--with-policy", help="Give that effect under the study's policy.")
+    ] = False,
     resamples: Annotated[int, option("--resamples", "N", "Refits for its interval.")] = 200,
     data: common.Data = None,
     assignments: common.Set = None,
@@ -74,7 +82,10 @@ def calibrate(
         study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
         scenario, population = study.scenario, cast(Population, study.people)
         people = population.nodes("--time" if time else "--adopted")
-        metrics = metrics or ["adoption", *["cost"] * (study.policy is not None)]
+        if with_policy and study.policy is None:
+            raise InputError("--with-policy needs a policy. Add --set policy.kind=lqr.")
+        policy = study.policy if with_policy else None
+        metrics = metrics or ["adoption", *["cost"] * with_policy]
         find_metrics(scenario, metrics)  # before the long part
         labels = None if community is None else people.ids(community, "--community")
         observed: Any = time and people.numbers(time, "--time")
@@ -96,15 +107,17 @@ def calibrate(
                 scenario, observed, covariates=known, communities=labels, **options, **shared
             )
         except InputError as error:
-            raise InputError(_in_flags(str(error), f"{people.name}, column {time!r}")) from None
+            message = _in_flags(str(error), f"{people.name}, column {time!r}")
+            if time and re.search("correct the seeds|Make them a seed", message):
+                message += _how_to_seed(time, np.nanmin(observed))
+            raise InputError(message) from None
         effect = None
         if options["paths"]:
-            effect = found.effect_of_bias(
-                metrics, policy=study.policy, resamples=resamples, **shared
-            )
+            effect = found.effect_of_bias(metrics, policy=policy, resamples=resamples, **shared)
 
         options |= {"time": time, "adopted": adopted, "curves": curves and str(curves)}
         options |= {"covariates": covariates, "community": community, "resamples": resamples}
+        options |= {"with_policy": with_policy}
         extras = {"effect": effect, "options": options}
         if out is not None:
             texts = (
@@ -114,7 +127,7 @@ def calibrate(
             contents = *(text.encode() for text in texts), plots.png(plots.figure_of(found))
             common.save(out, dict(zip(_FILES, contents, strict=True)))
         summary = output.as_json(calibrations.summary_of(found) | extras, study)
-        sections = calibration_sections(found, effect, has_policy=study.policy is not None)
+        sections = calibration_sections(found, effect, has_policy=with_policy)
         common.show(study, study_file, summary if as_json else sections)
 
 
@@ -145,6 +158,12 @@ def _curves(study: Study, path: Path, columns: str, labels: Any) -> dict[str, di
         warn(f"Left out the curves of {listing(others)}, where nobody is studied.")
         return {name: curve for name, curve in curves.items() if name in studied}
     return curves
+
+
+def _how_to_seed(column: str, earliest: float) -> str:
+    selector = f'{{ column = {json.dumps(column)}, max = {earliest:g}, missing = "outside" }}'
+    assignment = shlex.quote(f"people.seeds={selector}")
+    return f" To seed the earliest adopters, add --set {assignment} --start {earliest:g}"
 
 
 def _in_flags(message: str, times: str) -> str:

@@ -126,7 +126,7 @@ def sweep(
         if found is not None:
             typer.echo(f"Saved {RESULT} in {printable(str(out))}", err=True)
         summary = sweep_results.summarise(store, found)
-        shown = output.as_json(summary, first) if as_json else sweep_sections(summary)
+        shown = output.as_json(summary, first) if as_json else sweep_sections(summary, found)
         common.show(first, study_files[0], shown)
 
 

@@ -39,7 +39,7 @@ def _communities(ax: "Axes", found: Calibration) -> tuple[str, str]:
     ax.plot(*[[ends.min(), ends.max()]] * 2, color=GREY, linewidth=0.8)
     ax.set_ylabel("simulated (95% of runs)")
     if len(handles) > 1:
-        legend(ax, handles.items())
+        legend(ax, handles.items(), beside=True)
     return "Final take-up in each community", "observed"
 
 

@@ -35,9 +35,10 @@ def calibration_sections(
     if effect is not None:
         source = effect["resampled"].iloc[0].replace("communities", "resampled communities")
         interval = f"Low and high bound a 95% interval, from refits to {source}."
+        arm = "under the" if has_policy else "without a"
         sections.append(
             (
-                "The effect of the fitted bias" + ", under the study's policy" * has_policy,
+                f"The effect of the fitted bias, {arm} policy",
                 effect.drop(columns="resampled").reset_index(),
                 [interval * bool(source), "The response to payments is assumed." * has_policy],
             )

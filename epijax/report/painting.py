@@ -38,7 +38,7 @@ def plot(result: Any, *, ax: "Axes | None" = None) -> "Axes":
     """
     if type(result) not in _PAINTERS:
         raise InputError(
-            f"Cannot plot a {type(result).__name__}. Give the result of a study or an audit, or "
+            f"Cannot plot a {type(result).__name__}. Give a result that docs/reports.md lists, or "
             "use plot_adoption, plot_network or plot_deficits for a scenario or a run."
         )
     ax = new_axes(ax)

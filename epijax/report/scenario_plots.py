@@ -107,7 +107,7 @@ def plot_network(
     part = "" if is_drawn.all() else f" ({is_drawn.sum():,} of {scenario.people:,} people)"
     triangles = "; triangles: in a group" * bool(in_group.any())
     caption(ax, f"Who adopts when{part}", f"hollow: never{triangles}")
-    ax.set(xticks=[], yticks=[], aspect="equal", frame_on=False)
+    ax.set(xticks=[], yticks=[], aspect="equal", adjustable="datalim", frame_on=False)
     return ax
 
 

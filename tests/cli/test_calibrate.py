@@ -61,6 +61,10 @@ def test_the_command_fits_saves_and_feeds_the_others(sample, tmp_path):
         ("--time=kind", "row 2, column 'kind' holds 'x'"),
         ("--time=year --steps=2", "column 'year' is 1993 for person 'c', which is past"),
         ("--time=year --start=1989", "give --start 1990"),
+        (
+            "--time=age",
+            """--set 'people.seeds={ column = "age", max = 20, missing = "outside" }'""",
+        ),
         ("--time=year --covariate=age", "row 3, column 'age' is blank"),
         ("--time=year --hold-out=north", "Add --community"),
         ("--time=year --metric=costs", "Did you mean 'cost'"),

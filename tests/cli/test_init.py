@@ -123,7 +123,8 @@ def test_names_stay_text_and_each_suggestion_works(folder):
     path = folder / "study.toml"
     path.write_text(re.sub(r'(?m)^# (?=(\w+|".*?") = )', "", path.read_text()))
     scenario = ej.load_study(path).scenario
-    assert scenario.members(name).tolist() == [True, False, False, False]
+    assert scenario.members(*scenario.groups).tolist() == [True, False, False, False]
+    assert scenario.groups[0].startswith(f"{name}_<script>")
     assert scenario.weight.max() == 4
 
 

@@ -73,7 +73,7 @@ def _choose(book: Any, path: Path, title: str | None, ids: Sequence[str]) -> str
     if len(best) > 1 and ranks[best[0]][-1]:
         raise InputError(
             f"{path} has tables on the sheets {listing(best)}. Name one after the file, as in "
-            f'"{path.name}#{best[0]}".'
+            f'"{path.name}#{best[0]}". The ties and the people each need their own such name.'
         )
     return best[0]
 

@@ -62,7 +62,7 @@ def as_toml(study: dict[str, Any], notes: dict[str, str], found: Found) -> str:
         "network": _relation_ideas(found.listed.ties, study["network"])
         + _weight_ideas(found.listed.ties, study["network"]),
         "people": _people_ideas(study["people"], columns),
-        "groups": _group_ideas(columns),
+        "groups": _group_ideas(columns, study["groups"]),
     }
     heading = [
         f"Written by epijax init. Lines marked {ASSUMED} are not in your data, and the results",
@@ -157,7 +157,7 @@ def _people_ideas(people: dict[str, Any], columns: dict[str, np.ndarray]) -> lis
     ]
 
 
-def _group_ideas(columns: dict[str, np.ndarray]) -> list[str]:
+def _group_ideas(columns: dict[str, np.ndarray], given: dict[str, Any]) -> list[str]:
     ideas = []
     for name, cells in columns.items():
         counts = Counter(cells[~is_missing(cells)]).most_common()
@@ -167,9 +167,10 @@ def _group_ideas(columns: dict[str, np.ndarray]) -> list[str]:
             continue
         # Whom to doubt is the user's question, so the value shown is only an example.
         keys = {} if _is_flag(cells) else {"values": [counts[1][0]]}
-        line = toml.pair(
-            f"{name} group" if name == "rest" else name, _selector(name, cells, "unknown", **keys)
-        )
+        group = f"{name}_{counts[1][0]}" if keys else f"{name} group" if name == "rest" else name
+        if group in given:
+            continue
+        line = toml.pair(group, _selector(name, cells, "unknown", **keys))
         ideas.append(f"{line}  # {', '.join(f'{value[:30]} ({n:,})' for value, n in counts)}")
     example = toml.pair("elders", {"column": "age", "min": 65})
     return [

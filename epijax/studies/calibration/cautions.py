@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
@@ -11,6 +12,7 @@ from epijax.studies.calibration.unknowns import FITTED, IN_GROUP, Unknowns
 
 # A model whose AIC is within this of another's still has real support.
 _CLEAR_LEAD = 4
+_MOST_UNKNOWN = 0.05  # of the people, before it is worth a caution
 
 
 def of_the_search(converged: bool, agreeing: int, starts: int) -> Iterator[str]:
@@ -22,7 +24,13 @@ def of_the_search(converged: bool, agreeing: int, starts: int) -> Iterator[str]:
 
 
 def of_the_assumptions(unknowns: Unknowns) -> Iterator[str]:
-    """A factor that was left at the scenario's value can pass for a finding."""
+    """What the fit took for granted."""
+    unknown = np.asarray(unknowns.survey.scenario.unknown)
+    if unknowns.paths and unknown.mean() > _MOST_UNKNOWN:
+        yield (
+            f"The group of {unknown.sum():,} people ({unknown.mean():.0%}) is unknown. They are "
+            "fitted as meeting no bias, which pulls the factor towards 1."
+        )
     if unknowns.paths and unknowns.assumed:
         listed = ", ".join(f"{name!r} {factor:.3g}" for name, factor in unknowns.assumed.items())
         yield (

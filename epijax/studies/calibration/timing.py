@@ -34,7 +34,7 @@ def check_times(
 
     check(times < 0, f"is before the start, {start:g}. Correct it, or give NaN for never")
     check(~never & ((values - start) % 1 != 0), "is between two steps. Round it up")
-    is_late = len(set(values[is_seed])) == 1 and not never[is_seed].any()
+    is_late = is_seed.any() and (times[is_seed] == times.min()).all() and not never.all()
     remedy = f"give start={values[is_seed][0]:g}" if is_late else "correct the seeds"
     fault = f"is a seed's, and seeds adopt at {start:g}. Correct it, or {remedy}"
     check(is_seed & (times != 0), fault)

@@ -186,9 +186,9 @@ def test_moments_recover_it_from_final_status_and_ragged_curves(villages, tmp_pa
     assert row["low"] < row["high"]
 
 
-def unknowns_of(groups, bias=None, paths="bias.factor", fixed=None):
+def unknowns_of(groups, bias=None, paths="bias.factor", fixed=None, unknown=()):
     scenario = ej.Scenario.from_networkx(
-        nx.path_graph(5), seeds=[0], resistivity=0.5, groups=groups, bias=bias
+        nx.path_graph(5), seeds=[0], resistivity=0.5, groups=groups, bias=bias, unknown=unknown
     )
     nothing = dict.fromkeys(["steps", "start", "covariates", "communities", "held_out"])
     return Unknowns(check_survey(scenario, range(5), **nothing), paths, fixed, by_group=True)
@@ -205,6 +205,11 @@ def test_a_factor_that_is_left_assumed_is_a_caution():
     unknowns = unknowns_of({"a": [1], "b": [2]}, paths="bias.factor[a]")
     assert "assumed and not fitted ('b' 0.5)" in next(of_the_assumptions(unknowns))
     assert list(unknowns.rivals()) == ["no influence"]
+
+
+def test_people_of_unknown_group_are_a_caution():
+    unknowns = unknowns_of({"a": [1]}, unknown=[2, 3])
+    assert "2 people (40%) is unknown" in next(of_the_assumptions(unknowns))
 
 
 def test_a_partition_with_an_overlapping_group_has_no_spare_level():
