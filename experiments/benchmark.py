@@ -102,7 +102,7 @@ def closed_loop(with_gradient: bool, people: int = 10_000) -> dict[str, float]:
         names, plain = ["cost", "d_cost_d_bias.factor"], plain_vmap.gradient_sweep
 
     def ours() -> np.ndarray:
-        return sweep(scenario, {"bias.factor": factors}, **options)[names].to_array().to_numpy()
+        return sweep(scenario, {"bias.factor": factors}, **options)[names].to_dataarray().to_numpy()
 
     first, warm, found = timed(ours)
     figures = {"epijax (ms)": 1e3 * warm / count, "first call, extra (s)": first - warm}

@@ -64,6 +64,7 @@ def test_the_tuning_page(root):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_planning_page(root):
     names = execute(blocks(root / "docs/planning.md", "python"))
     assert float(names["run"].final_adoption.mean()) == pytest.approx(names["found"].adoption)
@@ -81,6 +82,7 @@ def test_the_sensitivity_page(root):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_calibration_page(root):
     names = execute(blocks(root / "docs/calibration.md", "python"))
     low, high = names["again"].interval["bias.factor"]
@@ -113,6 +115,7 @@ CLAIMS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CLAIMS)
+@pytest.mark.optimised
 def test_the_notebooks(root, name):
     assert {path.stem for path in root.glob("notebooks/*.ipynb")} == set(CLAIMS)
     cells = json.loads((root / f"notebooks/{name}.ipynb").read_text(encoding="utf-8"))["cells"]

@@ -31,6 +31,6 @@ def test_the_benchmarks_plain_vmap_computes_what_sweep_does():
     scenario, factors = timing.population(200), np.linspace(0.1, 1, 8)
     options = {"policy": ej.LQR(), "steps": plain_vmap.STEPS, "gradients": True}
     found = ej.sweep(scenario, {"bias.factor": factors}, **options)
-    ours = found[["cost", "adoption", "smooth_cost", "d_cost_d_bias.factor"]].to_array()
+    ours = found[["cost", "adoption", "smooth_cost", "d_cost_d_bias.factor"]].to_dataarray()
     plain = [run(scenario, factors) for run in (plain_vmap.exact_sweep, plain_vmap.gradient_sweep)]
     np.testing.assert_allclose(ours, np.vstack(plain), rtol=1e-3)

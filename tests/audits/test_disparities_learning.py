@@ -17,6 +17,7 @@ from tests.test_docs import blocks, execute
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_sampled_test():
     """Cases I to V on one sample. Many fresh people measure the gap with little noise."""
     generator = np.random.default_rng(0)
@@ -35,6 +36,7 @@ def test_the_sampled_test():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_page(root):
     names = execute(blocks(root / "docs/disparities.md", "python"))
     fit, scores = names["fit"], names["scores"]

@@ -81,6 +81,7 @@ def test_derivatives_in_the_rule_equal_the_closed_form():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_plan_does_not_pay_those_who_would_adopt_by_themselves():
     apart = ej.Scenario.from_edges([], [], people=2, seeds=[], resistivity=[0.4, 0.5])
     options = {"budget": 0.55, "steps": 4, "effort": 0.05, "objective": "utilitarian"}

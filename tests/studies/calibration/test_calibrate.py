@@ -80,6 +80,7 @@ def test_held_out_communities_are_simulated_and_not_fitted(villages):
 
 @pytest.mark.slow
 @lenient
+@pytest.mark.optimised
 def test_a_reluctant_group_is_no_prejudice(villages):
     fair = villages[0].fair()
     reluctant = fair.replace(resistivity=np.where(fair.members("landless"), 0.7, 0.4))
@@ -115,6 +116,7 @@ def test_a_search_that_stops_short_says_so(villages, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_headline_is_the_sweeps_difference_with_an_interval_around_the_truth(villages, fitted):
     def difference(scenario, rule, factor):
         options = {"replicates": ej.Replicates(2048), "steps": 9, "metrics": "adoption[rest]"}
@@ -130,6 +132,7 @@ def test_the_headline_is_the_sweeps_difference_with_an_interval_around_the_truth
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_one_community_is_resampled_by_simulation(villages):
     row = fit(villages, communities=["all"] * 1600).effect_of_bias(resamples=40).iloc[0]
     assert row["resampled"] == "simulated surveys"
@@ -167,6 +170,7 @@ def test_a_saved_fit_opens_whole(villages, fitted, tmp_path):
 
 @pytest.mark.slow
 @lenient
+@pytest.mark.optimised
 def test_moments_recover_it_from_final_status_and_ragged_curves(villages, tmp_path):
     scenario, survey = villages
     times, last = survey["adoption_step"], 9 - survey["village"] % 3

@@ -77,6 +77,7 @@ def test_sampled_derivatives_match_enumeration(metric):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_fidelity_experiment_on_one_graph():
     case = fidelity.make_case(next(fidelity.graphs())[1], 30, 0.05, False, "adoption")
     methods = {"default": {}, "sigmoid": {"method": "sigmoid"}}
