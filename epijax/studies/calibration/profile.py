@@ -74,18 +74,18 @@ class Profiler:
         pinned, best = free & (np.arange(len(free)) != place), self._best
         # The other numbers tend to move along a ridge, which the last point shows.
         along = (known.vector - best.vector) * distance / (known.distance or 1)
-        fit = None
-        for guess in (best.vector + along, known.vector)[: 1 + (known.distance > 0)]:
+
+        def refit(guess: np.ndarray, *, is_near: bool) -> Fit:
             start = np.where(free, np.clip(guess, *self._unknowns.limits), best.vector)
             start[place] = best.vector[place] + side * distance
-            # Stopping short would make the interval too narrow, so try again where that shows.
-            again = self._fitter.refit(
-                self._unknowns.fitted._replace(free=pinned), start, is_near=fit is None
-            )
-            fit = again if fit is None or again.deviance < fit.deviance else fit
-            if fit.converged and fit.deviance - best.deviance < 2 * self._allowance:
-                break
-        assert fit is not None
+            hypothesis = self._unknowns.fitted._replace(free=pinned)
+            return self._fitter.refit(hypothesis, start, is_near=is_near)
+
+        fit = refit(best.vector + along, is_near=True)
+        # Stopping short would make the interval too narrow, so try again where that shows.
+        is_doubtful = not fit.converged or fit.deviance - best.deviance >= 2 * self._allowance
+        if is_doubtful and known.distance:
+            fit = min(fit, refit(known.vector, is_near=False), key=lambda one: one.deviance)
         self.lowest = min(self.lowest, fit, key=lambda one: one.deviance)
         rise = max(fit.deviance - best.deviance, 0)
         return _Point(distance, math.sqrt(rise / self._allowance), fit.vector, fit.converged)

@@ -96,7 +96,7 @@ def _solve(
         return LinearConstraint(sparse.hstack(blocks), ub=high)
 
     counted = goal.weights > 0
-    rates = kron(coo_array(last), goal.members[counted] / goal.sizes[counted, None])
+    rates = kron(sparse.coo_array(last), goal.members[counted] / goal.sizes[counted, None])
     needed = kron(later, sparse.diags_array(lack)) - kron(earlier, shares)
     # A person's cap must hold their hair too.
     deepest = problem.deepest_cut
@@ -107,7 +107,7 @@ def _solve(
         at_most(0, needed, -kron(so_far, everyone)),
         at_most(0, kron(earlier - later, everyone)),
         at_most(usable, cuts=kron(so_far[-1:], everyone)),
-        at_most(limits / unit, cuts=kron(coo_array(so_far), rate[None])),
+        at_most(limits / unit, cuts=kron(sparse.coo_array(so_far), rate[None])),
     ]
     spend = np.tile(rate, steps - 1)
     if goal.target is None:
