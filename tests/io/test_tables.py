@@ -192,7 +192,7 @@ def test_numbers_without_a_table_are_never_guessed():
         ("id,share\n1,0,5\n2,0,7\n", "a.csv", "row names.*decimal commas"),
         ("id,a,b\n1,2\n3,4,5\n", "a.csv", "row 2, has 2 cell"),
         (b"\x80\x04\x95\x05\x00\x00", "a.pkl", "not text"),
-        (gzip.compress(CLEAN.encode())[:-9], "a.csv.gz", "Cannot unpack"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "a.csv.gz", "Cannot unpack"),
         (b"PK\x03\x04 cut short", "a.xlsx", "as an Excel workbook"),
         (b"PAR1\x15 cut short", "a.parquet", "as Parquet"),
         (b"<stata_dta> cut short", "a.dta", "as a Stata file"),
