@@ -123,8 +123,7 @@ class Scenario:
             graphs.clean_ties(
                 ends[:, 0], ends[:, 1], given, labels=labels, directed=graph.is_directed()
             ),
-            {"seeds": seeds, "groups": groups, "unknown": unknown, "bias": bias}
-            | dict(zip(PER_PERSON, (resistivity, reliability, responsiveness), strict=True)),
+            (seeds, groups, unknown, bias, resistivity, reliability, responsiveness),
         )
 
     @classmethod
@@ -175,8 +174,7 @@ class Scenario:
                 labels=labels,
                 directed=directed,
             ),
-            {"seeds": seeds, "groups": groups, "unknown": unknown, "bias": bias}
-            | dict(zip(PER_PERSON, (resistivity, reliability, responsiveness), strict=True)),
+            (seeds, groups, unknown, bias, resistivity, reliability, responsiveness),
         )
 
     @classmethod
@@ -232,8 +230,7 @@ class Scenario:
         return _build(
             People(len(labels), labels, attribute),
             graphs.clean_ties(speakers, listeners, given, labels=labels, directed=directed),
-            {"seeds": seeds, "groups": groups, "unknown": unknown, "bias": bias}
-            | dict(zip(PER_PERSON, (resistivity, reliability, responsiveness), strict=True)),
+            (seeds, groups, unknown, bias, resistivity, reliability, responsiveness),
         )
 
     @classmethod
@@ -357,6 +354,12 @@ class Scenario:
         )
 
 
+def occupied_groups(scenario: Scenario) -> dict[str, np.ndarray]:
+    """The (people,) members of each named group and of `rest`, leaving out any that is empty."""
+    members = {name: np.asarray(scenario.members(name)) for name in (*scenario.groups, REST)}
+    return {name: who for name, who in members.items() if who.any()}
+
+
 def names_of(scenario: Scenario) -> Sequence[Hashable]:
     """The people's labels, or their positions if the labels were lost."""
     return scenario.labels or range(scenario.people)
@@ -372,7 +375,8 @@ def _tie_credibility(scenario: Scenario) -> jax.Array:
     return tie_credibility(in_current_precision(scenario))
 
 
-def _build(people: People, ties: graphs.Ties, given: dict[str, Any]) -> Scenario:
+def _build(people: People, ties: graphs.Ties, values: tuple[Any, ...]) -> Scenario:
+    given = dict(zip(("seeds", "groups", "unknown", "bias", *PER_PERSON), values, strict=True))
     credibility = ties.values.get("credibility")
     # Concrete even inside jit, as the channels are found on the host.
     with jax.ensure_compile_time_eval():

@@ -85,9 +85,13 @@ def product(left: Matrix, right: jax.Array) -> jax.Array:
 
 def portable_product(left: Rows, right: jax.Array) -> jax.Array:
     """The same product in plain JAX operations."""
-    terms = left.values.reshape(-1, *[1] * (right.ndim - 1)) * right[left.columns]
+    terms = _terms(left.values, left.columns, right)
     height = left.row_starts.shape[0] - 1
     return jax.ops.segment_sum(terms, left.rows, height, indices_are_sorted=True)
+
+
+def _terms(values: jax.Array, columns: jax.Array, right: jax.Array) -> jax.Array:
+    return values.reshape(-1, *[1] * (right.ndim - 1)) * right[columns]
 
 
 def _unpack(parts: Sequence[Any]) -> Matrix:
@@ -116,8 +120,7 @@ def _in_blocks(left: Rows, right: jax.Array) -> jax.Array:
         values, rows, columns = (
             jax.lax.dynamic_slice_in_dim(part, first, size) for part in left[:3]
         )
-        terms = values.reshape(-1, *[1] * (right.ndim - 1)) * right[columns]
-        return total.at[rows].add(terms, indices_are_sorted=True)
+        return total.at[rows].add(_terms(values, columns, right), indices_are_sorted=True)
 
     blocks, rest = divmod(left.values.size, _BLOCK)
     total = jnp.zeros((left.row_starts.shape[0] - 1, *right.shape[1:]), right.dtype)

@@ -3,12 +3,13 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
+from scipy.sparse import coo_array, csgraph
 
 from epijax.errors import InputError
-from epijax.model.people import REST, People
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.network import components
+from epijax.model.people import People
+from epijax.model.scenario import Scenario, names_of, occupied_groups
 from epijax.model.setup import make_setup
 from epijax.model.simulate import Run, check_run
 from epijax.report.style import BLUE, GREY, caption, legend, looks, name_rows, new_axes, short
@@ -112,10 +113,8 @@ def plot_network(
 
 
 def _groups(scenario: Scenario) -> dict[str, np.ndarray]:
-    if not scenario.groups:
-        return {"everyone": np.ones(scenario.people, bool)}
-    members = {name: np.asarray(scenario.members(name)) for name in (*scenario.groups, REST)}
-    return {name: who for name, who in members.items() if who.any()}
+    everyone = {"everyone": np.ones(scenario.people, bool)}
+    return occupied_groups(scenario) if scenario.groups else everyone
 
 
 def _given(scenario: Scenario, positions: Any) -> np.ndarray:
@@ -136,11 +135,11 @@ def _given(scenario: Scenario, positions: Any) -> np.ndarray:
 
 def _layout(scenario: Scenario) -> np.ndarray:
     """(people, 2), or NaN for those left out: each component in a square as large as it is."""
-    from scipy.sparse import coo_array, csgraph
+    import networkx as nx  # slow to import, and nothing else in the package needs it
 
     ends = np.asarray(scenario.speakers), np.asarray(scenario.listeners)
     ties = coo_array((np.ones(scenario.ties), ends), (scenario.people,) * 2).tocsr()
-    component = csgraph.connected_components(ties, connection="weak")[1]
+    component = components(*ends, scenario.people, "weak")
     sizes = np.bincount(component)
     ranked = np.argsort(-sizes, kind="stable")
     ranked = ranked[: max(np.searchsorted(np.cumsum(sizes[ranked]), _MOST_DRAWN, "right"), 1)]

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from epijax import theory
-from epijax.model.people import REST
 from epijax.model.policies import Policy
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, occupied_groups
 from epijax.studies.effect import (
     Slope,
     Twins,
@@ -55,8 +54,7 @@ def overview(
     progress: bool,
 ) -> Overview:
     """Run the scenario and its fair twin, without and with the policy."""
-    members = {name: np.asarray(scenario.members(name)) for name in (*scenario.groups, REST)}
-    groups = {name: mask for name, mask in members.items() if mask.any()}
+    groups = occupied_groups(scenario)
     metrics = [*OVERALL, *(f"{metric}[{name}]" for name in groups for metric in PER_GROUP)]
     arms = {NO_POLICY: None} | ({} if policy is None else {WITH_POLICY: policy})
     runs = {name: run_twins(scenario, arm, steps) for name, arm in arms.items()}

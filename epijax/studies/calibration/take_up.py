@@ -9,8 +9,7 @@ import pandas as pd
 
 from epijax.model.batch import measure_batch
 from epijax.model.paths import RULE_SEED
-from epijax.model.people import REST
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, occupied_groups
 from epijax.model.setup import Setup
 from epijax.model.simulate import Run
 from epijax.studies.calibration.survey import Survey
@@ -43,8 +42,8 @@ def take_up_table(survey: Survey, setup: Setup, generator: np.random.Generator) 
     times, scenario = simulated_times(setup, survey.steps, _RUNS, generator), survey.scenario
     hidden = survey.held_out[survey.community]
     sets = [(EVERYONE, EVERYONE, np.ones(scenario.people, bool))]
-    names = (*scenario.groups, REST) if scenario.groups else ()
-    sets += [(GROUP, name, np.asarray(scenario.members(name))) for name in names]
+    if scenario.groups:
+        sets += [(GROUP, name, who) for name, who in occupied_groups(scenario).items()]
     # Each community's status dates from its own last step.
     pooled = np.where(times > survey.horizons[survey.community, None], survey.steps + 1, times)
     tables = [
