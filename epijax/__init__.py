@@ -10,10 +10,9 @@ if TYPE_CHECKING:
     from epijax import audits, datasets, metrics, theory
     from epijax.base.result import Result
     from epijax.engine.expected import Expected
-    from epijax.engine.mpc import MPC
     from epijax.engine.replicates import Replicates
     from epijax.errors import GradientWarning, InputError, InputWarning
-    from epijax.io.study import Study, load_study
+    from epijax.io.study import Study
     from epijax.model.bias import Bias
     from epijax.model.budget import Budgeted
     from epijax.model.messages import MessagePassing
@@ -24,6 +23,16 @@ if TYPE_CHECKING:
     from epijax.model.rules import Exact, Rule, RuleView, Sigmoid
     from epijax.model.scenario import Scenario
     from epijax.model.simulate import Run, simulate
+    from epijax.planning.compare import Comparison, compare
+    from epijax.planning.files import load_plan, save_plan
+    from epijax.planning.mpc import MPC
+    from epijax.planning.offers import Offers, flat_offers
+    from epijax.planning.plan import choose_repairs, choose_seeds, plan
+    from epijax.planning.result import Plan
+    from epijax.planning.rounds import Round, next_round
+    from epijax.planning.ties import Introductions, choose_ties
+    from epijax.planning.trade_off import TradeOff, trade_off
+    from epijax.planning.uncertainty import Uncertainty
     from epijax.report.plot import plot
     from epijax.report.scenario_plots import plot_adoption, plot_deficits, plot_network
     from epijax.studies.calibration.calibrate import calibrate
@@ -34,15 +43,6 @@ if TYPE_CHECKING:
     from epijax.studies.effect.files import people_table
     from epijax.studies.effect.persuasion import Persuasion, persuaders
     from epijax.studies.effect.twins import effect_of_bias
-    from epijax.studies.planning.compare import Comparison, compare
-    from epijax.studies.planning.files import load_plan, save_plan
-    from epijax.studies.planning.offers import Offers, flat_offers
-    from epijax.studies.planning.plan import choose_repairs, choose_seeds, plan
-    from epijax.studies.planning.result import Plan
-    from epijax.studies.planning.rounds import Round, next_round
-    from epijax.studies.planning.ties import Introductions, choose_ties
-    from epijax.studies.planning.trade_off import TradeOff, trade_off
-    from epijax.studies.planning.uncertainty import Uncertainty
     from epijax.studies.sensitivity.attribution import Attribution, attribute
     from epijax.studies.sensitivity.derivatives import Sensitivities, Sensitivity, sensitivity
     from epijax.studies.sensitivity.global_indices import GlobalSensitivity, global_sensitivity
@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from epijax.studies.sweeps.sweep import sweep
     from epijax.studies.tuning.result import Tuned
     from epijax.studies.tuning.tune import tune
+    from epijax.study_file import load_study
 
 __all__ = [
     "LQR",
@@ -139,10 +140,11 @@ _MODULES = "audits", "datasets", "metrics", "theory"
 _HOMES = {
     "base.result": "Result",
     "engine.expected": "Expected",
-    "engine.mpc": "MPC",
+    "planning.mpc": "MPC",
     "engine.replicates": "Replicates",
     "errors": "GradientWarning InputError InputWarning",
-    "io.study": "Study load_study",
+    "io.study": "Study",
+    "study_file": "load_study",
     "model.bias": "Bias",
     "model.budget": "Budgeted",
     "model.messages": "MessagePassing",
@@ -163,15 +165,15 @@ _HOMES = {
     "studies.effect.files": "people_table",
     "studies.effect.persuasion": "Persuasion persuaders",
     "studies.effect.twins": "effect_of_bias",
-    "studies.planning.compare": "Comparison compare",
-    "studies.planning.files": "load_plan save_plan",
-    "studies.planning.offers": "Offers flat_offers",
-    "studies.planning.plan": "choose_repairs choose_seeds plan",
-    "studies.planning.result": "Plan",
-    "studies.planning.rounds": "Round next_round",
-    "studies.planning.ties": "Introductions choose_ties",
-    "studies.planning.trade_off": "TradeOff trade_off",
-    "studies.planning.uncertainty": "Uncertainty",
+    "planning.compare": "Comparison compare",
+    "planning.files": "load_plan save_plan",
+    "planning.offers": "Offers flat_offers",
+    "planning.plan": "choose_repairs choose_seeds plan",
+    "planning.result": "Plan",
+    "planning.rounds": "Round next_round",
+    "planning.ties": "Introductions choose_ties",
+    "planning.trade_off": "TradeOff trade_off",
+    "planning.uncertainty": "Uncertainty",
     "studies.sensitivity.attribution": "Attribution attribute",
     "studies.sensitivity.derivatives": "Sensitivities Sensitivity sensitivity",
     "studies.sensitivity.global_indices": "GlobalSensitivity global_sensitivity",

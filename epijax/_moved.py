@@ -9,7 +9,12 @@ _MODULES = {
     "model.paths": "model.parameters",
     "model.sampled": "model.noise",
     "studies.calibration.unknowns": "studies.calibration.parameters",
-    "studies.planning.worlds": "studies.planning.uncertainty",
+    "engine.mpc": "planning.mpc",
+    "studies.planning.worlds": "planning.uncertainty",
+    **{
+        f"studies.planning.{name}": f"planning.{name}"
+        for name in ("compare", "offers", "result", "rounds", "ties", "trade_off", "uncertainty")
+    },
     "studies.sensitivity.local": "studies.sensitivity.derivatives",
     "studies.sensitivity.ranges": "studies.sensitivity.global_indices",
     "studies.sweeps.replicates": "engine.replicates",

@@ -17,7 +17,7 @@ from epijax.engine.named_metrics import find_metrics
 from epijax.errors import InputError, listing, warn
 from epijax.io import output
 from epijax.io.columns import Population
-from epijax.io.study import Study, load_study
+from epijax.io.study import Study
 from epijax.model.scenario import has_prejudice_model
 from epijax.report.plot import figure_of, png
 from epijax.studies.calibration import calibrate as fitting
@@ -25,6 +25,7 @@ from epijax.studies.calibration import files
 from epijax.studies.calibration.parameters import LEVELS
 from epijax.studies.calibration.result import effect_section
 from epijax.studies.calibration.survey import TakeUp
+from epijax.study_file import load_study
 
 _FILES = ("calibration.json", "calibration.csv", "take_up.csv", "calibration.png")
 

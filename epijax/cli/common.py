@@ -17,13 +17,14 @@ from rich.console import Console
 
 from epijax.base.result import PLAIN_WIDTH, Result, Section, print_sections
 from epijax.base.text import printable
-from epijax.engine.mpc import MPC
 from epijax.errors import InputError, InputWarning, warn
 from epijax.io import output
-from epijax.io.study import Study, load_study
+from epijax.io.study import Study
+from epijax.planning.mpc import MPC
 from epijax.report.plot import figure_of, png
 from epijax.studies.calibration.files import load_calibration
 from epijax.studies.calibration.result import Calibration
+from epijax.study_file import load_study
 
 _NOT_REPEATED = "study_file", "out", "overwrite", "as_json"
 

@@ -8,12 +8,12 @@ from epijax.base.result import sections_of
 from epijax.cli import common
 from epijax.cli.common import option
 from epijax.cli.plan import controller_settings
-from epijax.engine.mpc import MPC
 from epijax.errors import InputError
 from epijax.model.noise import Sampled
 from epijax.model.parameters import set_parameters
-from epijax.studies.planning.compare import compare as compare_policies
-from epijax.studies.planning.files import load_plan, summary_and_table
+from epijax.planning.compare import compare as compare_policies
+from epijax.planning.files import load_plan, summary_and_table
+from epijax.planning.mpc import MPC
 
 
 def compare(

@@ -18,8 +18,8 @@ from epijax.io import output
 from epijax.io.settings import Settings, override, validate
 from epijax.io.starter.draft import ASSUMED, DIRECTIONS, as_toml, propose
 from epijax.io.starter.network import Found, examine
-from epijax.io.study import build_study
 from epijax.model.scenario import names_of
+from epijax.study_file import build_study
 
 
 def init(

@@ -10,18 +10,18 @@ import typer
 from epijax.base.result import sections_of
 from epijax.cli import common
 from epijax.cli.common import Fitted, load_fitted, option
-from epijax.engine.mpc import MPC
 from epijax.errors import InputError, warn
 from epijax.io.study import Study
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
+from epijax.planning import offers, trade_off
+from epijax.planning import plan as planners
+from epijax.planning.files import load_plan, summary_and_table
+from epijax.planning.mpc import MPC
+from epijax.planning.rounds import Round, next_round
+from epijax.planning.ties import choose_ties
+from epijax.planning.uncertainty import Uncertainty
 from epijax.studies.calibration.files import has_draws
-from epijax.studies.planning import offers, trade_off
-from epijax.studies.planning import plan as planners
-from epijax.studies.planning.files import load_plan, summary_and_table
-from epijax.studies.planning.rounds import Round, next_round
-from epijax.studies.planning.ties import choose_ties
-from epijax.studies.planning.uncertainty import Uncertainty
 
 
 def _round(

@@ -24,12 +24,12 @@ from epijax.io.output import data_digest
 from epijax.io.study import Study
 from epijax.model.bias import in_group_order, moving_factors
 from epijax.model.scenario import has_prejudice_model, occupied_groups
+from epijax.planning.plan import plan
+from epijax.planning.result import Plan
 from epijax.report.page import render
 from epijax.report.results import possible_files, render_results
 from epijax.studies.calibration.files import has_draws
 from epijax.studies.calibration.result import Calibration
-from epijax.studies.planning.plan import plan
-from epijax.studies.planning.result import Plan
 from epijax.studies.sweeps.sweep import sweep
 
 _FACTORS = np.linspace(0.1, 1, 19).round(2)

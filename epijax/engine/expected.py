@@ -14,9 +14,14 @@ from epijax import metrics
 from epijax.base import limits, randomness
 from epijax.base.checks import whole_number
 from epijax.base.pytree import STATIC, assign, in_current_precision, pytree
-from epijax.engine.chances import Cascades, adoption_chances, mean_spread, refuse_second_derivative
+from epijax.engine.backends.counterfactual import (
+    Cascades,
+    adoption_chances,
+    mean_spread,
+    refuse_second_derivative,
+)
+from epijax.engine.backends.dense import measure_batch
 from epijax.engine.chunks import fitting_chunk
-from epijax.engine.dense import measure_batch
 from epijax.engine.named_metrics import Metric, evaluate, split_metric
 from epijax.engine.replicates import SEEDS
 from epijax.errors import InputError

@@ -12,9 +12,9 @@ import numpy as np
 from epijax import metrics
 from epijax.base.checks import whole_number
 from epijax.base.cores import device_memory, devices, keep_scratch_memory, usable_cores
-from epijax.engine import lanes
+from epijax.engine.backends import lanes
+from epijax.engine.backends.dense import measure_batch
 from epijax.engine.chunks import fitting_chunk, in_chunks, planned_chunk
-from epijax.engine.dense import measure_batch
 from epijax.engine.named_metrics import Metric, evaluate, is_built_in, measure
 from epijax.engine.replicates import Replicates
 from epijax.model.noise import is_random, takes_uniforms

@@ -16,11 +16,11 @@ from epijax.base.result import as_html, sections_of
 from epijax.base.text import figure, headcount, printable
 from epijax.model.people import REST
 from epijax.model.scenario import has_prejudice_model
+from epijax.planning.result import Plan
 from epijax.report.plot import plot
 from epijax.report.scenario_plots import plot_adoption, plot_deficits, plot_network
 from epijax.studies.effect import overview
 from epijax.studies.effect.overview import NO_POLICY, WITH_POLICY, Overview
-from epijax.studies.planning.result import Plan
 
 _FEWEST_SHUFFLES = 40  # for the ends of a 95% range to mean anything
 

@@ -8,9 +8,9 @@ from epijax.audits.effort_aware import plots as effort
 from epijax.audits.representational import plots as disparities
 from epijax.base.plotting import Panels, caption, new_axes
 from epijax.errors import InputError
+from epijax.planning import plots as planning
 from epijax.studies.calibration import plots as calibration
 from epijax.studies.effect import plots as effect
-from epijax.studies.planning import plots as planning
 from epijax.studies.sensitivity import plots as sensitivity
 from epijax.studies.sweeps import plots as sweeps
 from epijax.studies.tuning import result as tuning

@@ -14,6 +14,7 @@ from epijax.base.text import figure, headcount
 from epijax.errors import listing
 from epijax.io.output import as_csv
 from epijax.model.scenario import occupied_groups
+from epijax.planning.result import Plan
 from epijax.report.methods import methods
 from epijax.report.page import drawn, picture, template
 from epijax.report.plot import plot
@@ -27,7 +28,6 @@ from epijax.studies.calibration.result import (
     sections_by_name,
 )
 from epijax.studies.calibration.take_up import EVERYONE, final_rows
-from epijax.studies.planning.result import Plan
 
 _TABLES = "data models nested checks take_up parameters effect policy_effect payments plan noise"
 _CAPTIONS = {

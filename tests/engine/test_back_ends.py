@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epijax as ej
-from epijax.engine import chunks, event_backend, lanes, measure
+from epijax.engine import chunks, measure
+from epijax.engine.backends import event_driven, lanes
 from epijax.engine.replicates import lowest_draws
 from epijax.model import sparse
 from epijax.model.setup import make_setup
@@ -32,8 +33,8 @@ def on(back_end, monkeypatch):
 
     with monkeypatch.context() as patch:
         if back_end == "events":
-            patch.setattr(event_backend, "_LEAST_TIE_VISITS", 0)
-            patch.setattr(event_backend.EventDriven, "run", counted(event_backend.EventDriven.run))
+            patch.setattr(event_driven, "_LEAST_TIE_VISITS", 0)
+            patch.setattr(event_driven.EventDriven, "run", counted(event_driven.EventDriven.run))
         elif back_end == "lanes":
             patch.setattr(measure, "_LEAST_TIE_VISITS", 0)
             patch.setattr(lanes, "measure_lanes", counted(lanes.measure_lanes))

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epijax as ej
-from epijax.engine import event_backend
+from epijax.engine.backends import event_driven
 from epijax.engine.kernels import events
 from tests.reference import PEOPLE, societies
 
@@ -27,7 +27,7 @@ def on_events(monkeypatch, way, *arguments, **options):
         return COUNT_ADOPTERS(*inputs, way)
 
     with monkeypatch.context() as patch:
-        patch.setattr(event_backend, "_LEAST_TIE_VISITS", 0)
+        patch.setattr(event_driven, "_LEAST_TIE_VISITS", 0)
         patch.setattr(events, "count_adopters", counted)
         found = ej.sweep(*arguments, **options)
     assert calls

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epijax as ej
-from epijax.engine import chances, expected
+from epijax.engine import expected
+from epijax.engine.backends import counterfactual
 from epijax.engine.named_metrics import find_metrics
 from epijax.model.setup import Setup
 from tests import histories
@@ -80,7 +81,7 @@ def test_every_derivative_is_that_of_the_sum_over_histories(name, chancy, monkey
         value, truth = jax.device_get(jax.jit(true)(values))
     estimate = over_keys(lambda key: jax.value_and_grad(mixed)(values, key, policy, 4096))
     for few_people in (5,) if name == "reactive" else (5, 0):  # both sides of a record, and one
-        monkeypatch.setattr(chances, "_FEW_PEOPLE", few_people)
+        monkeypatch.setattr(counterfactual, "_FEW_PEOPLE", few_people)
         found, slopes = jax.device_get(estimate(jnp.arange(32)))
         if name == "reactive" and not chancy:
             for path in CHANCY:
@@ -95,7 +96,7 @@ def test_every_derivative_is_that_of_the_sum_over_histories(name, chancy, monkey
     [("lqr", 5), ("lqr", 0), pytest.param("reactive", 5, marks=pytest.mark.slow)],
 )
 def test_forward_mode_equals_reverse_mode(name, few_people, precision, monkeypatch):
-    monkeypatch.setattr(chances, "_FEW_PEOPLE", few_people)
+    monkeypatch.setattr(counterfactual, "_FEW_PEOPLE", few_people)
     policy, own = POLICIES[name]
     values = {
         path: jnp.asarray(one, float) for path, one in (histories.VALUES | own | CHANCY).items()
@@ -165,14 +166,14 @@ def test_one_draw_gives_the_gain_of_rerunning_sampled_with_each_seed(random_seed
 
 def test_the_number_of_threads_changes_no_bit(monkeypatch, float64):
     people, found = crowd(0, 300), []
-    monkeypatch.setattr(chances, "_LEAST_BLOCK_WORK", 1)
+    monkeypatch.setattr(counterfactual, "_LEAST_BLOCK_WORK", 1)
 
     def cost(resistivity):
         varied = people.replace(resistivity=resistivity)
         return ej.simulate(varied, policy=ej.LQR(), rule=ej.Expected(runs=70), steps=6).spend.sum()
 
     for count in 1, 2, 5:
-        monkeypatch.setattr(chances, "usable_cores", lambda count=count: count)
+        monkeypatch.setattr(counterfactual, "usable_cores", lambda count=count: count)
         found.append(np.asarray(jax.grad(cost)(people.resistivity)))
     assert found[0].any()
     assert (found[0] == found[1]).all()

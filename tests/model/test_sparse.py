@@ -5,7 +5,7 @@ import pytest
 from jax.test_util import check_grads
 
 import epijax as ej
-from epijax.engine.vmap_last import Batched, vmap_last
+from epijax.engine.backends.vmap_last import Batched, vmap_last
 from epijax.model import sparse
 
 pytestmark = pytest.mark.optimised

@@ -12,8 +12,8 @@ from scipy.optimize import least_squares
 
 from epijax.base.cores import keep_scratch_memory
 from epijax.base.pytree import in_current_precision
+from epijax.engine.backends.vmap_last import Batched, vmap_last
 from epijax.engine.measure import Runner
-from epijax.engine.vmap_last import Batched, vmap_last
 from epijax.model.credibility import Attention, attention
 from epijax.model.noise import Sampled
 from epijax.model.scenario import has_prejudice_model

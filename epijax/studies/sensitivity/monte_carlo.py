@@ -11,8 +11,8 @@ import numpy as np
 
 from epijax.base.progress import progress_bar
 from epijax.base.pytree import assign
+from epijax.engine.backends.dense import measure_batch
 from epijax.engine.chunks import fitting_chunk
-from epijax.engine.dense import measure_batch
 from epijax.engine.expected import mean_metrics
 from epijax.engine.measure import batch_metrics, fresh_draws
 from epijax.engine.named_metrics import Metric, evaluate

@@ -14,8 +14,8 @@ import pandas as pd
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.result import Result, Section
+from epijax.engine.backends.dense import measure_batch
 from epijax.engine.chunks import fitting_chunk, in_chunks
-from epijax.engine.dense import measure_batch
 from epijax.engine.named_metrics import Metric, evaluate, find_one_metric
 from epijax.errors import InputError
 from epijax.model.parameters import ParameterPath, checked_ranges, split_group

@@ -13,10 +13,10 @@ import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.cores import device_memory, devices
+from epijax.engine.backends.event_driven import EventDriven, suits
+from epijax.engine.backends.lanes import LANES
 from epijax.engine.chunks import cache_chunk, in_turn, planned_chunk
-from epijax.engine.event_backend import EventDriven, suits
 from epijax.engine.expected import has_cascades, is_estimable
-from epijax.engine.lanes import LANES
 from epijax.engine.measure import Runner, Summary, widened
 from epijax.engine.named_metrics import Metric, Metrics, find_metrics
 from epijax.engine.replicates import Replicates

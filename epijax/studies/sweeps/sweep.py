@@ -9,10 +9,10 @@ import xarray as xr
 from epijax.base.checks import whole_number
 from epijax.base.cores import devices
 from epijax.base.progress import progress_bar
-from epijax.engine.fitted import Fitted, is_fitted
 from epijax.engine.named_metrics import Metrics
 from epijax.engine.replicates import Replicates
 from epijax.errors import InputError
+from epijax.model.fitted import Fitted, is_fitted
 from epijax.model.noise import is_random
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule

@@ -1,0 +1,134 @@
+"""Batches whose steps run on `kernels.closed_loop`. JAX starts and measures them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.engine.backends.dense import Batch
+from epijax.engine.backends.vmap_last import Batched, arrays, batch_all, is_batched
+from epijax.model.credibility import attention
+from epijax.model.noise import Drawn, Sampled
+from epijax.model.policies import LQR, Schedule
+from epijax.model.rules import Exact
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup
+from epijax.model.simulate import Record, Run, State, finish
+
+LANES = 32
+_MOST_PEOPLE = 2**19  # beyond which 32 scenarios at once take gigabytes
+
+
+class Operands(NamedTuple):
+    """Of one scenario. All but the first two and the last are (people,), or empty if unused."""
+
+    weight: Any  # (entries,)
+    belief: Any  # (channels,)
+    total: Any  # empty if it varies, as the kernel then adds it up faster
+    seeds: Any
+    resistivity: Any
+    responsiveness: Any
+    shift: Any
+    offsets: Any
+    alone: Any  # the step of spontaneous adoption
+    gain: Any
+    margin: Any
+    inputs: Any  # (steps * people,)
+
+
+def has_whole_adoption(setup: Setup) -> bool:
+    """Whether the rule turns seeds of 0 or 1 into adoption of 0 or 1."""
+    return type(setup.rule) in (Exact, Sampled)
+
+
+def can_run(setup: Setup) -> bool:
+    """Whether the kernel has this model."""
+    return (
+        has_whole_adoption(setup)
+        and (setup.policy is None or type(setup.policy) in (LQR, Schedule))
+        and jnp.result_type(float) == jnp.float32
+        and setup.scenario.people <= _MOST_PEOPLE
+    )
+
+
+def measure_lanes(
+    setup: Setup, values: Any, steps: int, summary: Callable[[Scenario, Run], Any], draws: Any
+) -> Any:
+    """`measure_batch` for whole blocks of `LANES`, and a summary that reads no history."""
+    from epijax.engine.kernels import closed_loop  # Numba is slow to import
+
+    channels, people = setup.scenario.channels, setup.scenario.people
+    entries = channels.pattern.backward
+    first_piece = (
+        np.arange(people + 1, dtype=np.int32)
+        if channels.pieces is None
+        else channels.pieces.forward.row_starts
+    )
+    indices = channels.speaker, entries.row_starts, entries.columns, first_piece
+    ties = closed_loop.Ties(*(_read_only(one).view(np.uint32) for one in indices))
+    operands = Operands(*map(_read_only, _start(setup, values, draws)))
+    blocks = jax.tree.leaves((values, draws))[0].shape[-1] // LANES
+    totals = closed_loop.run(
+        ties, operands, blocks, steps, getattr(setup.policy, "allow_negative", False)
+    )
+    return _end(setup, values, draws, summary, tuple(totals))
+
+
+def _read_only(array: Any) -> np.ndarray:
+    """Without a copy. Numba would compile again for arrays that can be written to."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@jax.jit
+def _start(setup: Setup, values: Any, draws: Any) -> Operands:
+    def operands(one: Setup) -> Operands:
+        (scenario, policy, rule), network, none = one, attention(one.scenario), jnp.zeros(0)
+        if isinstance(rule, Sampled):  # without draws, that of its own seed
+            rule = Drawn(rule, *rule.init(scenario))
+        noise = (
+            (jnp.broadcast_to(rule.law.shift, scenario.people), *rule[1:])
+            if isinstance(rule, Drawn)
+            else (none,) * 3
+        )
+        state: Any = None if policy is None else policy.init(scenario)
+        feedback = none, none
+        if isinstance(policy, LQR):
+            feedback = state.gain, jnp.broadcast_to(policy.margin, scenario.people)
+        return Operands._make(
+            [
+                network.ties[0].backward.values,
+                network.belief,
+                jnp.where(network.total > 0, network.total, jnp.inf),
+                scenario.seeds,
+                scenario.resistivity,
+                scenario.responsiveness,
+                *(none if part is None else part for part in noise),
+                *feedback,
+                policy.inputs.ravel() if isinstance(policy, Schedule) else none,
+            ]
+        )
+
+    def in_blocks(operand: Any) -> jax.Array:
+        if not is_batched(operand):
+            return operand.reshape(1, len(operand), 1)
+        return operand.array.reshape(len(operand.array), -1, LANES).swapaxes(0, 1)
+
+    found = Batch(setup, values, draws).each(operands)
+    found = found._replace(total=jnp.zeros(0)) if is_batched(found.total) else found
+    return Operands(*map(in_blocks, found))
+
+
+@partial(jax.jit, static_argnums=3)
+def _end(setup: Setup, values: Any, draws: Any, summary: Any, totals: tuple[jax.Array, ...]) -> Any:
+    def measured(one: Setup, adoption: Any, resistivity: Any, spend: Any, waiting: Any) -> Any:
+        last = State(adoption, resistivity, adoption, spend, waiting, None, None)
+        return summary(one.scenario, finish(one, last, Record(*jnp.zeros((3, 0, len(spend))))))
+
+    batch = Batch(setup, values, draws)
+    columns = (Batched(part.swapaxes(0, 1).reshape(-1, batch.size)) for part in totals)
+    return arrays(batch_all(batch.each(measured, *columns), batch.size))

@@ -1,0 +1,245 @@
+"""Model predictive control under a budget."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from epijax.base import limits
+from epijax.base.checks import POSITIVE, one_number, whole_number
+from epijax.base.cores import usable_cores
+from epijax.base.pytree import STATIC, assign, is_traced, pytree
+from epijax.errors import InputError
+from epijax.model.budget import Limited, memberships
+from epijax.model.credibility import tie_shares
+from epijax.model.fitted import is_fitted
+from epijax.model.noise import FAR, Sampled
+from epijax.model.policies import PolicyView
+from epijax.model.scenario import Scenario
+from epijax.planning.goal import aversion_of
+from epijax.planning.replanning import RANKS, Method, Replanner, Situation
+
+_MOST_OPENINGS = 16
+_openings: dict[bytes, np.ndarray] = {}
+_lock = threading.Lock()
+
+
+class Belief(NamedTuple):
+    """The state of `MPC`."""
+
+    low: jax.Array  # (people,) the highest lead at which each has held out
+    ladders: jax.Array  # (people, 4) the last plan
+    has_plan: jax.Array
+
+
+@pytree
+@dataclass(frozen=True, eq=False, init=False)
+class MPC(Limited):
+    """A controller that pays, looks and plans again at every step, within a budget.
+
+    It sees who has adopted and what it has paid, and never the drawn thresholds. Of a non-adopter
+    it knows only that their offset exceeds their highest lead so far:
+
+        offset(x) ~ model's law, given offset(x) > max over t of (share - resistivity - shift)
+
+    On draws from that belief it searches for offers that rise until they are taken, and pays their
+    first instalments. No run breaks a limit. It runs on the CPU, and has no gradient.
+
+    Args:
+        budget: The most to spend in a run, in money: input times `price`.
+        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
+        model: The `Sampled` rule that it assumes, or a fit. By default `Sampled(0.05)`.
+        price: Money per unit of input: a number, or a (people,) array.
+        person_cap: The most that one person may get in all, given likewise.
+        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
+        spend_gap: The most by which the groups' spend per member who is no seed may differ, at
+            any step.
+        effort: Scales the work of each decision.
+        random_seed: An integer that seeds its own draws.
+
+    >>> import epijax as ej
+    >>> chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[], resistivity=0.5)
+    >>> run = ej.simulate(chain, policy=ej.MPC(0.6), rule=ej.Sampled(0.05), steps=4)
+    >>> run.final_adoption.tolist()
+    [1.0, 1.0, 1.0]
+    """
+
+    model: Sampled
+    objective: str | float = field(metadata=STATIC)
+    effort: float = field(metadata=STATIC)
+    random_seed: int = field(metadata=STATIC)
+
+    needs_whole_adoption = plans_ahead = True
+
+    def __init__(
+        self,
+        budget: Any,
+        *,
+        objective: str | float = "maximin",
+        model: Any = None,
+        price: Any = 1.0,
+        person_cap: Any = None,
+        step_cap: Any = None,
+        spend_gap: Any = None,
+        effort: float = 1.0,
+        random_seed: int = 0,
+    ) -> None:
+        self._limit(budget, price, person_cap, step_cap, spend_gap)
+        model = Sampled() if model is None else model.rule if is_fitted(model) else model
+        if not isinstance(model := getattr(model, "sampled", model), Sampled):
+            raise InputError(
+                f"MPC forms its belief from a Sampled rule, and not a {type(model).__name__}. Give "
+                "the nearest one as model; the run's own rule may be any."
+            )
+        aversion_of(objective)
+        limits.EFFORT.check(effort := one_number("effort", effort, POSITIVE), "effort")
+        random_seed = whole_number("random_seed", random_seed, 0)
+        assign(self, model=model, objective=objective, effort=effort, random_seed=random_seed)
+
+    def init(self, scenario: Scenario) -> Belief:
+        self._check(scenario)
+        self.model.check(scenario)
+        if not is_traced(scenario.seeds) and (np.asarray(scenario.seeds) % 1).any():
+            raise InputError("MPC needs whole seeds. Give 0 or 1.")
+        nothing = jnp.zeros_like(scenario.seeds)
+        return Belief(nothing - FAR, jnp.zeros((scenario.people, 4)), jnp.zeros(()))
+
+    def step(self, state: Belief, view: PolicyView) -> tuple[jax.Array, Belief]:
+        low = held_out(state.low, self.model, view.share, view.resistivity, view.next_adoption)
+        seen = situation(self, view.scenario, view.steps)._replace(
+            step=view.step,
+            adoption=view.next_adoption,
+            resistivity=view.resistivity,
+            low=low,
+            paid=view.spend * self.price,
+            ladders=state.ladders,
+        )
+        cuts, ladders = _decided(method_of(self), seen, state.has_plan)
+        offer = self._rationed(cuts / -view.scenario.responsiveness, view)
+        # A traced run cannot be refused, so one with chances in place of adopters gives NaN.
+        offer = jnp.where((view.next_adoption % 1).any(), jnp.nan, offer)
+        return offer, Belief(low, ladders.astype(low.dtype), jnp.ones_like(state.has_plan))
+
+
+def held_out(low: Any, model: Sampled, share: Any, resistivity: Any, adoption: Any) -> jax.Array:
+    """The highest leads, after a decision at this share and resistivity has led to `adoption`."""
+    lead = jnp.where(share > 0, share - resistivity - model.shift, -FAR)
+    return jnp.where(adoption < 1, jnp.maximum(low, jnp.where(resistivity > 0, lead, FAR)), low)
+
+
+def method_of(policy: MPC) -> Method:
+    """All of a controller that is no array."""
+    return Method(
+        aversion_of(policy.objective), policy.model.law, policy.effort, policy.random_seed
+    )
+
+
+def situation(policy: MPC, scenario: Scenario, steps: int) -> Situation:
+    """The situation before any decision has been seen, and any payment made."""
+    model, zeros = policy.model, jnp.zeros_like(scenario.seeds)
+    person_cap, gap = (
+        jnp.inf if one is None else one for one in (policy.person_cap, policy.spend_gap)
+    )
+    return Situation(
+        *(scenario.speakers, scenario.listeners, tie_shares(scenario)),
+        members=memberships(scenario),
+        seeds=scenario.seeds,
+        first_resistivity=scenario.resistivity,
+        shift=zeros + model.shift,
+        noise=zeros + model.temperature,
+        chances=jnp.atleast_2d(model.spontaneous),
+        rate=policy.price / -scenario.responsiveness,
+        budget=policy.budget,
+        person_cap=zeros + person_cap,
+        step_cap=policy._step_caps(steps),
+        spend_gap=jnp.asarray(gap),
+        step=jnp.array(-1),
+        adoption=scenario.seeds,
+        resistivity=scenario.resistivity,
+        low=zeros - FAR,
+        paid=zeros,
+        ladders=jnp.zeros((scenario.people, 4)),
+    )
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _decided(method: Method, seen: Situation, has_plan: jax.Array) -> Any:
+    def narrow(value: jax.Array) -> jax.Array:  # the callback's thread may not have 64 bits on
+        return value.astype(jnp.float32 if jnp.issubdtype(value.dtype, jnp.floating) else jnp.int32)
+
+    shapes = tuple(jax.ShapeDtypeStruct(one.shape, jnp.float32) for one in (seen.low, seen.ladders))
+    given = jax.tree.map(narrow, (seen, has_plan))
+    return jax.pure_callback(partial(_on_host, method), shapes, *given, vmap_method="expand_dims")
+
+
+@_decided.defjvp
+def _refuse_gradient(*_: Any) -> Any:
+    raise InputError(
+        "MPC searches at every step, and so has no gradient. Sweep it, or train a NeuralPolicy."
+    )
+
+
+def _on_host(method: Method, given: Situation, has_plan: Any) -> tuple[np.ndarray, ...]:
+    """Decide for each place of a batch, once for those that are alike."""
+    arrays, ranks = [np.asarray(one) for one in (*given, has_plan)], [*RANKS, 0]
+    batch = np.broadcast_shapes(
+        *(one.shape[: one.ndim - rank] for one, rank in zip(arrays, ranks, strict=True))
+    )
+    arrays = [
+        np.broadcast_to(one, batch + one.shape[one.ndim - rank :])
+        for one, rank in zip(arrays, ranks, strict=True)
+    ]
+    cases = [[one[place] for one in arrays] for place in np.ndindex(batch)]
+    digests = [_digest(case) for case in cases]
+    distinct = dict(zip(digests, cases, strict=True))
+
+    def decide(case: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        seen = Situation(*case[:-1])
+        if not case[-1] and seen.step == 0:
+            seen = seen._replace(ladders=_opening(seen, method))
+        return Replanner(seen, method).decide(afresh=not case[-1] and seen.step > 0)
+
+    found = dict(zip(distinct, on_all_cores(decide, [*distinct.values()]), strict=True))
+    parts = (
+        np.array(part, np.float32) for part in zip(*map(found.__getitem__, digests), strict=True)
+    )
+    return tuple(part.reshape(batch + part.shape[1:]) for part in parts)
+
+
+def on_all_cores(function: Callable[[Any], Any], cases: list[Any]) -> list[Any]:
+    """For kernels that release the interpreter."""
+    with ThreadPoolExecutor(min(usable_cores(), len(cases))) as threads:
+        return list(threads.map(function, cases))
+
+
+def before_any_step(seen: Situation) -> Situation:
+    """At step -1, at which nothing can be paid. The first decision is then at step 0."""
+    return seen._replace(
+        step=np.array(-1),
+        adoption=seen.seeds,
+        resistivity=seen.first_resistivity,
+        low=np.full_like(seen.low, -FAR),
+    )
+
+
+def _opening(seen: Situation, method: Method) -> np.ndarray:
+    """The plan from before the first step is the same in every run, so it is searched once."""
+    before = before_any_step(seen)
+    key = _digest([*before, np.array(repr(method))])
+    with _lock:
+        if key not in _openings:
+            if len(_openings) >= _MOST_OPENINGS:
+                del _openings[next(iter(_openings))]
+            _openings[key] = Replanner(before, method).opening()
+        return _openings[key]
+
+
+def _digest(arrays: Any) -> bytes:
+    return hashlib.blake2b(b"|".join(np.asarray(one).tobytes() for one in arrays)).digest()
