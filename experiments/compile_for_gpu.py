@@ -69,17 +69,13 @@ def sorted_scatter(left: sparse.Rows, right: jax.Array) -> jax.Array:
 
 
 def faults_of(scenario: Any, name: str, options: dict[str, Any], device: Any) -> list[str]:
-    unset = dict.fromkeys(["policy", "rule", "replicates", "chunk_size"]) | {"gradients": False}
-    job = make_job(scenario, **unset | options)
-    start, width = (
-        time.perf_counter(),
-        planned_chunk(lambda size: job.programs(job.graphs[0], device, size), POOL),
-    )
+    (workload,) = make_job(scenario, **options).workloads
+    start = time.perf_counter()
+    width = planned_chunk(lambda size: workload.programs(device, size), POOL)
     with tempfile.TemporaryDirectory() as folder:
         dump = {"xla_dump_to": folder, "xla_dump_emitter_re": "ptx|llvm"}
-        planned = max(
-            planned_bytes(one.compile(dump)) for one in job.programs(job.graphs[0], device, width)
-        )
+        programs = workload.programs(device, width)
+        planned = max(planned_bytes(program.compile(dump)) for program in programs)
         code = "".join(path.read_text() for path in Path(folder).glob("*.ptx"))
     local = max(map(int, re.findall(r"__local_depot\d+\[(\d+)\]", code)), default=0)
     kernels, atomics = code.count(".entry"), len(FLOAT_ATOMIC.findall(code))

@@ -104,10 +104,10 @@ def sweep(
         options |= drawn | {"metrics": job.metrics, "wrt": gradients}
         # The order of the graphs matters, and a single one's name does not.
         named = {
-            f"{place} {name}" if job.graph_names else "": one
+            f"{place} {name}" if len(studies) > 1 else "": one
             for place, (name, one) in enumerate(studies.items())
         }
-        empty = frame(job, list(scenarios.values()))
+        empty = frame(job)
         empty.attrs["study"] = json.dumps(identity := identity_of(named, options, job))
 
         with _executor(scheduler) as executor:

@@ -1,21 +1,20 @@
-"""Cut many scenarios into chunks that suit a device, and run them on all that there are."""
+"""The width of a chunk of cases that suits a device, and a loop over such chunks."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 
 from epijax.base.cores import device_memory, devices
-from epijax.base.progress import progress_bar
 from epijax.model.scenario import Scenario
 
 # People times scenarios in one chunk, so that the arrays of a step stay in a CPU's cache.
 _CHUNK_CELLS = 2**20
-# On a device: the part of its memory for a chunk, and bytes per person where no program is at hand.
-MEMORY_PART, _BYTES_PER_CELL = 1 / 4, 256
-WIDEST, _PROBE = 2**14, 256
+MEMORY_PART = 1 / 4  # of a device's memory, for one chunk
+_BYTES_PER_CELL = 256  # per person and case, where no program is at hand to ask
+WIDEST = 2**14
+_PROBE_WIDTH = 256
 
 
 def cache_chunk(scenario: Scenario) -> int:
@@ -30,10 +29,14 @@ def fitting_chunk(scenario: Scenario) -> int:
     return min(_power_of_two(MEMORY_PART * memory / _BYTES_PER_CELL / scenario.people), WIDEST)
 
 
-def planned_chunk(programs: Callable[[int], Iterable[Any]], memory: int) -> int:
-    """The widest power of two that fits, by the compiler's figures for the lowered `programs`."""
-    each = max(planned_bytes(program.compile()) for program in programs(_PROBE)) / _PROBE
-    return min(_power_of_two(MEMORY_PART * memory / each), WIDEST)
+def planned_chunk(programs: Callable[[int], Iterable[jax.stages.Lowered]], memory: int) -> int:
+    """The widest power of two that fits in `memory` bytes, by the compiler's own figures.
+
+    `programs` gives what a chunk of some width runs.
+    """
+    probed_bytes = max(planned_bytes(program.compile()) for program in programs(_PROBE_WIDTH))
+    bytes_per_case = probed_bytes / _PROBE_WIDTH
+    return min(_power_of_two(MEMORY_PART * memory / bytes_per_case), WIDEST)
 
 
 def planned_bytes(compiled: Any) -> int:
@@ -47,53 +50,41 @@ def _power_of_two(most: float) -> int:
 
 
 def in_turn(
-    chunk: Callable[[np.ndarray], Any],
-    first: int,
-    stop: int,
-    size: int,
-    advance: Callable[[int], Any],
+    chunk: Callable[[np.ndarray], Any], span: range, width: int, advance: Callable[[int], object]
 ) -> Any:
-    """Call `chunk` on rows of indices, and join its results on their last axis.
+    """Call `chunk` on rows of `width` indices from a span, and join its results on their last axis.
 
-    The last chunk repeats its last index, to keep its compiled size. Where memory runs out, the
-    size is halved.
+    The last chunk repeats its last index, to keep its compiled shape. Where memory runs out, the
+    width is halved. `advance` is told how many cases each chunk has finished.
     """
-    parts = []
-    while first < stop:
+    results = []
+    start = span.start
+    while start < span.stop:
+        indices = np.minimum(np.arange(start, start + width), span.stop - 1)
         try:
-            found = jax.device_get(chunk(np.minimum(np.arange(first, first + size), stop - 1)))
+            result = jax.device_get(chunk(indices))
         except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error) or size == 1:
+            if "RESOURCE_EXHAUSTED" not in str(error) or width == 1:
                 raise
-            size //= 2
+            width //= 2
             continue
-        count = min(size, stop - first)
-        parts.append(jax.tree.map(lambda piece, count=count: piece[..., :count], found))
+        count = min(width, span.stop - start)
+        results.append(first_cases(result, count))
         advance(count)
-        first += count
-    return _joined(parts)
+        start += count
+    return joined(results)
 
 
-def in_chunks(
-    chunk: Callable[[np.ndarray], Any], total: int, size: int, progress: bool, threads: int = 1
-) -> Any:
-    """`in_turn` for the indices below `total`, on every device, and on at least so many threads."""
-    usable, size, is_float64 = devices(), min(size, total), jax.config.values["jax_enable_x64"]
-    chunks = -(-total // size)
-    count = min(max(len(usable), threads), chunks)
-    with progress_bar(total, "scenarios", progress) as bar:
-        if count == 1:
-            return in_turn(chunk, 0, total, size, bar.update)
-        ends = np.minimum(np.arange(count + 1) * chunks // count * size, total).tolist()
-
-        def share(place: int) -> Any:
-            # Both are settings of the thread.
-            with jax.enable_x64(is_float64), jax.default_device(usable[place % len(usable)]):
-                return in_turn(chunk, ends[place], ends[place + 1], size, bar.update)
-
-        with ThreadPoolExecutor(count) as pool:
-            return _joined(list(pool.map(share, range(count))))
+def in_chunks(chunk: Callable[[np.ndarray], Any], total: int, size: int, progress: bool) -> Any:
+    """`in_turn` for all the indices below `total`."""
+    return in_turn(chunk, range(total), min(size, total), lambda _: None)
 
 
-def _joined(parts: list[Any]) -> Any:
-    return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis=-1), *parts)
+def first_cases(tree: Any, count: int) -> Any:
+    """Drop the padding from the last axis of each array."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[..., :count], tree)
+
+
+def joined(trees: list[Any]) -> Any:
+    """Join like pytrees on the last axis of each array."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=-1), *trees)

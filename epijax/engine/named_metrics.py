@@ -71,7 +71,7 @@ def split_metric(function: Metric) -> tuple[Callable[..., jax.Array], str | None
 
 def is_built_in(function: Metric) -> bool:
     """Whether what `find_metric` gave is one of ours."""
-    return not isinstance(function, _Fresh)
+    return any(split_metric(function)[0] is ours for ours in _BUILT_IN)
 
 
 def find_metrics(scenario: Scenario, given: Metrics) -> dict[str, Metric]:
@@ -104,7 +104,7 @@ def _name(metric: str | Metric) -> str:
     return getattr(metric, "__name__", type(metric).__name__) if callable(metric) else str(metric)
 
 
-def evaluate(functions: Sequence[Metric], scenario: Scenario, run: Run) -> jax.Array:
+def metric_values(functions: Sequence[Metric], scenario: Scenario, run: Run) -> jax.Array:
     """(metrics,) the values for one run."""
     values = [jnp.asarray(function(scenario, run)) for function in functions]
     for function, value in zip(functions, values, strict=True):
@@ -115,8 +115,26 @@ def evaluate(functions: Sequence[Metric], scenario: Scenario, run: Run) -> jax.A
     return jnp.stack([value.astype(run.spend.dtype) for value in values])
 
 
+evaluate = metric_values  # its former name, until its callers have moved
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Metrics as one function of a run, which equals its twin and so compiles once."""
+
+    functions: tuple[Metric, ...]
+
+    def __call__(self, scenario: Scenario, run: Run) -> jax.Array:
+        return metric_values(self.functions, scenario, run)
+
+    @property
+    def reads_history(self) -> bool:
+        """Whether a metric may read more than a run's totals, as any of a user's may."""
+        return metrics.lqr_objective in self.functions or not all(map(is_built_in, self.functions))
+
+
 @partial(jax.jit, static_argnums=(1, 2))
 def measure(setup: Setup, functions: tuple[Metric, ...], steps: int) -> jax.Array:
     """(metrics,) simulate and evaluate in one program, which keeps no history that none reads."""
     run = simulate(setup.scenario, policy=setup.policy, rule=setup.rule, steps=steps)
-    return evaluate(functions, setup.scenario, run)
+    return metric_values(functions, setup.scenario, run)

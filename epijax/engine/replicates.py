@@ -1,5 +1,6 @@
 """Thresholds and seeds that are drawn afresh for each replicate of a sweep."""
 
+import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,11 +13,13 @@ from epijax.base import randomness
 from epijax.base.checks import UNIT, one_number, span, whole_number
 from epijax.base.cores import devices
 from epijax.base.pytree import assign
-from epijax.base.randomness import numpy_generator
-from epijax.errors import InputError
+from epijax.engine.draws import RandomSeed, entropy_of, holds_seed, is_given, key_words
+from epijax.errors import InputError, warn
 from epijax.model.laws import offsets
+from epijax.model.noise import is_random
 from epijax.model.parameters import ParameterPath
 from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup
 
 RESISTIVITY, SEEDS = ParameterPath("resistivity", None), ParameterPath("seeds", None)
 
@@ -35,6 +38,8 @@ class Replicates:
         noise: Or the scale of a logistic error on the scenario's own, which the policy sees. The
             sum is kept in (0, 1], and a resistivity of 0 stays.
         seeds: The number of people who are drawn as seeds, in place of the scenario's.
+        random_seed: An integer or a JAX key. If it is left at 0, the replicates take the seeds of
+            the sweep and of the rule.
 
     >>> import epijax as ej
     >>> found = ej.sweep(ej.datasets.electric_cars(), {}, replicates=ej.Replicates(8, seeds=17))
@@ -55,7 +60,7 @@ class Replicates:
         resistivity: Any = None,
         noise: float | None = None,
         seeds: int | None = None,
-        random_seed: Any = 0,
+        random_seed: RandomSeed = 0,
     ) -> None:
         if resistivity is not None:
             resistivity = span("resistivity", resistivity, UNIT)
@@ -67,8 +72,23 @@ class Replicates:
             resistivity=resistivity,
             noise=None if noise is None else one_number("noise", noise),
             seeds=None if seeds is None else whole_number("seeds", seeds, 1),
-            entropy=tuple(numpy_generator(random_seed).integers(2**32, size=8).tolist()),
+            entropy=entropy_of(random_seed),
         )
+
+    def with_seeds_of(self, random_seed: RandomSeed, setup: Setup) -> "Replicates":
+        """These replicates in a sweep of this seed and model. A seed of their own comes first."""
+        rule = (
+            setup.rule if is_random(setup.rule) else None
+        )  # a mean over runs uses its seed itself
+        if self.entropy == entropy_of(0):
+            return assign(copy.copy(self), entropy=entropy_of(random_seed, rule))
+        for owner, has_seed in ("sweep", is_given(random_seed)), ("rule", holds_seed(rule)):
+            if has_seed:
+                warn(
+                    f"The {owner}'s random_seed changes no replicate, as Replicates has a seed of "
+                    "its own. Give the seed to Replicates alone."
+                )
+        return self
 
     def extremes(self, scenario: Scenario) -> dict[ParameterPath, np.ndarray]:
         """The least and the greatest value that each drawn path can take."""
@@ -86,8 +106,7 @@ class Replicates:
 
     def keys(self, indices: np.ndarray) -> np.ndarray:
         """(4, len(indices)) a pair of keys for the thresholds, and one for the seeds."""
-        entropy = np.array(self.entropy, np.uint32).reshape(2, 4, 1)
-        return randomness.scramble(indices.astype(np.uint32)[None], *entropy)
+        return key_words(self.entropy, indices)
 
     def draw(self, scenario: Scenario, indices: np.ndarray) -> dict[ParameterPath, Any]:
         """(people, len(indices)) values for each drawn path."""

@@ -1,6 +1,7 @@
 """The kernel for closed loops, and a device's products, against JAX's dense loop on the CPU."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import jax
@@ -12,9 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epijax as ej
-from epijax.engine import chunks, measure
+from epijax.engine import chunks
 from epijax.engine.backends import event_driven, lanes
+from epijax.engine.named_metrics import Summary
 from epijax.engine.replicates import lowest_draws
+from epijax.engine.runner import Runner
 from epijax.model import sparse
 from epijax.model.setup import make_setup
 from tests.reference import PEOPLE, societies
@@ -36,13 +39,11 @@ def on(back_end, monkeypatch):
             patch.setattr(event_driven, "_LEAST_TIE_VISITS", 0)
             patch.setattr(event_driven.EventDriven, "run", counted(event_driven.EventDriven.run))
         elif back_end == "lanes":
-            patch.setattr(measure, "_LEAST_TIE_VISITS", 0)
+            patch.setattr(lanes, "_LEAST_TIE_VISITS", 0)
             patch.setattr(lanes, "measure_lanes", counted(lanes.measure_lanes))
         else:
-            of = counted(measure.Runner.of)
-            patch.setattr(
-                measure.Runner, "of", lambda *given, **_: of(*given)._replace(in_bits=True)
-            )
+            of = counted(Runner.of)
+            patch.setattr(Runner, "of", lambda *given, **_: replace(of(*given), in_bits=True))
             patch.setattr(
                 sparse, "product", lambda left, right: sparse.gathered_product(left.forward, right)
             )
@@ -165,9 +166,7 @@ def test_a_users_own_arrays_run_on_the_event_kernels(cars, monkeypatch):
 
 def test_fractional_seeds_and_histories_stay_in_jax(cars):
     def on_lanes(scenario, metric):
-        return measure.Runner.of(
-            make_setup(scenario, ej.LQR()), measure.Summary((metric,)), 10, 10**6
-        ).on_lanes
+        return Runner.of(make_setup(scenario, ej.LQR()), Summary((metric,)), 10, 10**6).on_lanes
 
     assert on_lanes(cars, ej.metrics.cost)
     assert not on_lanes(cars, ej.metrics.lqr_objective)
@@ -204,11 +203,13 @@ def test_a_chunk_is_halved_when_memory_runs_out():
             raise jax.errors.JaxRuntimeError(words)
         return 2 * some
 
+    finished = []
     np.testing.assert_array_equal(
-        chunks.in_chunks(chunk, 30, 16, False, threads=2), 2 * np.arange(30)
+        chunks.in_turn(chunk, range(30), 16, finished.append), 2 * np.arange(30)
     )
+    assert finished == [4] * 7 + [2]
     with pytest.raises(jax.errors.JaxRuntimeError, match="INTERNAL"):
-        chunks.in_chunks(lambda some: chunk(some, "INTERNAL"), 30, 16, False)
+        chunks.in_turn(lambda some: chunk(some, "INTERNAL"), range(30), 16, finished.append)
 
 
 def test_every_study_takes_its_width_from_a_devices_memory(cars, monkeypatch):

@@ -1,8 +1,7 @@
 """Many thresholds or seeds on one network, without a policy, on the event-driven kernels."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +9,10 @@ import numpy as np
 
 from epijax import metrics
 from epijax.engine.backends.lanes import LANES
-from epijax.engine.named_metrics import Metric, split_metric
+from epijax.engine.cases import Cases, Grid
+from epijax.engine.named_metrics import Metric, Summary, split_metric
 from epijax.engine.replicates import RESISTIVITY, SEEDS, Replicates
+from epijax.engine.runner import RunSummary
 from epijax.model.credibility import tie_shares
 from epijax.model.parameters import ParameterPath, write
 from epijax.model.people import REST
@@ -24,49 +25,55 @@ _LEAST_TIE_VISITS = 1e9
 _COUNTED = metrics.adoption, metrics.adoption_gap, metrics.worst_adoption, metrics.cost
 
 
-class Points(Protocol):
-    """Scenarios in a row, in which the last dimension varies fastest."""
-
-    axes: dict[ParameterPath, np.ndarray]
-    ends: dict[ParameterPath, np.ndarray]
-    replicates: Replicates | None
-    sizes: dict[str, int]
-    size: int
-
-    @property
-    def innermost(self) -> dict[ParameterPath, np.ndarray]:
-        """The swept paths that vary along that dimension."""
-
-    def swept(self, scenarios: np.ndarray) -> dict[ParameterPath, Any]:
-        """Each path's values, with these scenarios last."""
+def if_suited(setup: Setup, summary: RunSummary, steps: int, cases: Cases) -> "EventDriven | None":
+    """The back end for these cases, if its kernels can run them and would be worth loading."""
+    if not (isinstance(cases, Grid) and isinstance(summary, Summary)):
+        return None
+    if _is_worthwhile(setup, steps, cases) and can_run(setup, summary) and _can_vary(setup, cases):
+        return EventDriven(setup, cases, summary.functions, steps)
+    return None
 
 
-def suits(setup: Setup, points: Points, functions: Sequence[Metric], steps: int) -> bool:
-    """Whether the kernels can run this sweep, and would be worth it."""
-    scenario, given = setup.scenario, points.innermost
-    seeds = np.asarray(points.axes.get(SEEDS, scenario.seeds))
-    return bool(
-        [*points.sizes.values()][-1] >= LANES  # fewer would not repay laying out each point
-        and points.size * steps * (scenario.ties + scenario.people) >= _LEAST_TIE_VISITS
-        and setup.policy is None
+def can_run(setup: Setup, summary: Summary) -> bool:
+    """Whether the kernels have this model, and counts of adopters give these metrics."""
+    return (
+        setup.policy is None
         and type(setup.rule) is Exact
         and jnp.result_type(float) == jnp.float32
-        and all(split_metric(function)[0] in _COUNTED for function in functions)
+        and all(split_metric(function)[0] in _COUNTED for function in summary.functions)
+    )
+
+
+def _is_worthwhile(setup: Setup, steps: int, grid: Grid) -> bool:
+    tie_visits = grid.size * steps * (setup.scenario.ties + setup.scenario.people)
+    # A shorter row would not repay laying out its network.
+    return grid.row_length >= LANES and tie_visits >= _LEAST_TIE_VISITS
+
+
+def _can_vary(setup: Setup, grid: Grid) -> bool:
+    """Whether seeds are 0 or 1, and a row's cases differ only in people's thresholds and seeds."""
+    seeds = np.asarray(grid.axes.get(SEEDS, setup.scenario.seeds))
+    in_row = grid.innermost
+    return bool(
+        all(path in (RESISTIVITY, SEEDS) and axis.ndim == 2 for path, axis in in_row.items())
         and (seeds == (seeds > 0)).all()
-        and not any(path.field == "seeds" and path.group for path in points.axes)
-        and all(path in (RESISTIVITY, SEEDS) and axis.ndim == 2 for path, axis in given.items())
+        and not any(path.field == "seeds" and path.group for path in grid.axes)
         # The kernels share their list of those who adopt unprompted.
-        and (RESISTIVITY not in given or points.ends[RESISTIVITY].min() > 0)
-        and (SEEDS not in given or given[SEEDS].any(axis=1).all())
+        and (RESISTIVITY not in in_row or grid.least(RESISTIVITY) > 0)
+        and (SEEDS not in in_row or in_row[SEEDS].any(axis=1).all())
     )
 
 
 class EventDriven:
-    """Runs one graph's scenarios. Several threads may share it."""
+    """Runs the cases of a grid, a row at a time. Several threads may share it."""
 
-    def __init__(self, setup: Setup, points: Points, steps: int) -> None:
-        self._setup, self._points, self._steps = setup, points, steps
-        self._count, scenario = [*points.sizes.values()][-1], setup.scenario
+    def __init__(self, setup: Setup, grid: Grid, functions: tuple[Metric, ...], steps: int) -> None:
+        self._setup = setup
+        self._points = grid
+        self._functions = functions
+        self._steps = steps
+        self._count = grid.row_length
+        scenario = setup.scenario
         self._order = np.asarray(scenario.channels.pattern.backward.order)  # by speaker
         masks = np.vstack([scenario.membership, ~np.any(scenario.membership, axis=0)])
         # People in the same groups are of one kind, and are counted together.
@@ -80,8 +87,9 @@ class EventDriven:
         self._kinds[:, kind] = masks
         self._latest: dict[int, tuple[Any, np.ndarray]] = {}
 
-    def run(self, functions: Sequence[Metric], first: int, stop: int) -> list[np.ndarray]:
-        """Each metric, for these scenarios."""
+    def run(self, span: range) -> np.ndarray:
+        """(metrics, cases) for a span of the grid."""
+        first, stop = span.start, span.stop
         count = self._count
         adopters = [
             self._adopters(
@@ -89,7 +97,8 @@ class EventDriven:
             )
             for start in range(first - first % count, stop, count)
         ]
-        return [self._metric(function, np.concatenate(adopters)) for function in functions]
+        counts = np.concatenate(adopters)
+        return np.stack([self._metric(function, counts) for function in self._functions])
 
     def _adopters(self, point: int, rows: np.ndarray) -> np.ndarray:
         """(rows, kinds), for these places on the last dimension."""
@@ -136,7 +145,7 @@ class EventDriven:
             np.array(multiplier, np.float32),
             self._kind,
             np.flatnonzero(is_zero).astype(np.uint32),
-            np.zeros((0, 0)) if given is None else np.require(given, requirements=["C", "W"]),
+            np.zeros((0, 0)) if given is None else np.require(given, float, ["C", "W"]),
             draw if given is None else events.GIVEN,
             np.float32(low),
             np.float32(high - low),

@@ -10,6 +10,7 @@ import numpy as np
 
 from epijax.engine.backends.dense import Batch
 from epijax.engine.backends.vmap_last import Batched, arrays, batch_all, is_batched
+from epijax.engine.chunks import first_cases
 from epijax.model.credibility import attention
 from epijax.model.noise import Drawn, Sampled
 from epijax.model.policies import LQR, Schedule
@@ -20,6 +21,7 @@ from epijax.model.simulate import Record, Run, State, finish
 
 LANES = 32
 _MOST_PEOPLE = 2**19  # beyond which 32 scenarios at once take gigabytes
+_LEAST_TIE_VISITS = 2e8  # less work than this takes less time than loading Numba
 
 
 class Operands(NamedTuple):
@@ -54,10 +56,27 @@ def can_run(setup: Setup) -> bool:
     )
 
 
+def is_worthwhile(setup: Setup, steps: int, total: int) -> bool:
+    """Whether so many cases fill half the lanes, and repay loading Numba."""
+    tie_visits = total * steps * (setup.scenario.ties + setup.scenario.people)
+    return 2 * total >= LANES and tie_visits >= _LEAST_TIE_VISITS
+
+
 def measure_lanes(
     setup: Setup, values: Any, steps: int, summary: Callable[[Scenario, Run], Any], draws: Any
 ) -> Any:
-    """`measure_batch` for whole blocks of `LANES`, and a summary that reads no history."""
+    """`measure_batch` for a summary that reads no history. The last case fills any idle lanes."""
+    size = jax.tree.leaves((values, draws))[0].shape[-1]
+    if size % LANES == 0:
+        return _measure_blocks(setup, values, steps, summary, draws)
+    padded = np.minimum(np.arange(size + -size % LANES), size - 1)
+    values, draws = jax.tree.map(lambda leaf: np.asarray(leaf)[..., padded], (values, draws))
+    return first_cases(_measure_blocks(setup, values, steps, summary, draws), size)
+
+
+def _measure_blocks(
+    setup: Setup, values: Any, steps: int, summary: Callable[[Scenario, Run], Any], draws: Any
+) -> Any:
     from epijax.engine.kernels import closed_loop  # Numba is slow to import
 
     channels, people = setup.scenario.channels, setup.scenario.people

@@ -1,15 +1,18 @@
 """Which scenarios a sweep runs: a grid, or values that vary together."""
 
-import math
+import itertools
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import Domain, checked, span, unlabelled, whole_number
 from epijax.base.randomness import numpy_generator
+from epijax.engine.cases import Grid
+from epijax.engine.draws import RandomSeed
 from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.errors import InputError, suggest, warn
 from epijax.model.noise import is_random
@@ -24,7 +27,7 @@ from epijax.model.setup import Setup
 
 METHODS = ("sobol", "latin_hypercube")
 MOST_VALUES = 2**26  # of one path; they are held in memory before a sweep can be sized
-SAMPLE, REPLICATE = "sample", "replicate"
+SAMPLE = "sample"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +63,16 @@ class Paired:
         samples: int,
         *,
         method: str = "sobol",
-        random_seed: Any = 0,
+        random_seed: RandomSeed = 0,
     ) -> "Paired":
         """Values that fill a (low, high) for each path evenly.
 
         Args:
             ranges: A mapping from parameter paths to (low, high).
+            samples: The number of scenarios.
             method: "sobol", a scrambled sequence that needs a power of two, or "latin_hypercube",
                 which puts one value of each path in each of `samples` equal intervals.
+            random_seed: An integer or a JAX key, which scrambles the design.
 
         >>> values = Paired.sample({"bias.factor": (0, 1)}, 4).values["bias.factor"]
         >>> sorted((4 * values).astype(int).tolist())
@@ -75,7 +80,8 @@ class Paired:
         """
         from scipy.stats import qmc  # a second to import
 
-        samples, generator = whole_number("samples", samples, 1), numpy_generator(random_seed)
+        samples = whole_number("samples", samples, 1)
+        generator = numpy_generator(random_seed)
         if method not in METHODS:
             raise InputError(f"There is no method {method!r}. {suggest(method, METHODS)}")
         if method == "sobol" and samples.bit_count() != 1:
@@ -93,85 +99,76 @@ class Paired:
         return cls(dict(zip(ranges, table.T, strict=True)))
 
 
-class Points:
-    """Checked values for each path, on the first axis, and the dimensions along which they vary."""
+Design = Mapping[str, Any] | Paired
 
-    def __init__(self, setup: Setup, design: Any, replicates: Replicates | None) -> None:
-        given = design.values if isinstance(design, Paired) else design
-        if not isinstance(given, Mapping) or not (given or replicates):
+
+class Points(Grid):
+    """A user's design as the engine's grid, checked against one model.
+
+    Attributes:
+        setup: The model in NumPy arrays, without the labels that no worker needs.
+        shapes: The shape of one scenario's value, for each path that is swept or drawn.
+    """
+
+    def __init__(self, setup: Setup, design: Design, replicates: Replicates | None) -> None:
+        rows = design.values if isinstance(design, Paired) else design
+        if not isinstance(rows, Mapping) or not (rows or replicates):
             raise InputError(
                 "grid must map parameter paths to their values, as in {'bias.factor': [0.5, 1]}."
             )
-        paths = [parse(setup, text) for text in given]
-        self.axes: dict[ParameterPath, np.ndarray] = {}
-        self.ends: dict[ParameterPath, np.ndarray] = {}  # the least and the greatest values
-        for path, values in zip(paths, given.values(), strict=True):
-            self.axes[path], self.ends[path] = _axis(setup, path, values)
-        self.replicates = replicates
-        self._along = {path: SAMPLE if design is not given else str(path) for path in paths}
-        self.sizes = {self._along[path]: len(axis) for path, axis in self.axes.items()}
-        extremes = {}
-        if replicates is not None:
-            self.sizes[REPLICATE], extremes = replicates.count, replicates.extremes(setup.scenario)
-        self._draws_rule = is_random(setup.rule)
-        if replicates is not None and not (extremes or self._draws_rule):
-            raise InputError(
-                "Replicates would all be alike. Give resistivity, noise, seeds or a random rule."
-            )
-        if replicates is None and self._draws_rule:
-            warn(
-                "Each result is one draw of the random rule. For means, add runs=256 or Replicates."
-            )
-        if RESISTIVITY in self.axes | extremes and np.any(getattr(setup.rule, "shift", 0)):
-            warn("The rule's shift is added to each resistivity. Set rule.shift to 0, or sweep it.")
-        if clashes := [path for path in extremes if path in self.axes]:
-            raise InputError(f"{clashes[0]} is both swept and drawn by the replicates. Choose one.")
-        if any(path.is_multiplier for path in paths):
-            check_corners(setup, self.ends | extremes)
-        self.size = math.prod(self.sizes.values())
+        axes = {}
+        self._ends = {}  # the least and the greatest values
+        self._in_single_precision = set()
+        for text, row in rows.items():
+            path = parse(setup, text)
+            axes[path], self._ends[path] = _checked_axis(setup, path, row)
+            if axes[path].ndim == 1 and np.asarray(row).dtype == np.float32:
+                self._in_single_precision.add(path)
+        drawn = {} if replicates is None else replicates.extremes(setup.scenario)
+        _check_draws(setup, replicates, swept=self._ends, drawn=drawn)
 
-    @property
-    def innermost(self) -> dict[ParameterPath, np.ndarray]:
-        """The swept paths that vary along the last dimension."""
-        return {
-            path: axis for path, axis in self.axes.items() if self._along[path] == [*self.sizes][-1]
-        }
+        along = {path: SAMPLE if isinstance(design, Paired) else str(path) for path in axes}
+        super().__init__(jax.device_get(setup), axes, along, replicates)
+        self.shapes = {path: axis.shape[1:] for path, axis in axes.items()}
+        self.shapes |= dict.fromkeys(drawn, (setup.scenario.people,))
 
-    def swept(self, scenarios: np.ndarray) -> dict[ParameterPath, Any]:
-        """Each swept path's values for these scenarios, which are on the last axis."""
-        places = np.unravel_index(scenarios, tuple(self.sizes.values()))
-        place = dict(zip(self.sizes, places, strict=True))
-        return {
-            path: np.moveaxis(axis[place[self._along[path]]], 0, -1).astype(jnp.result_type(float))
-            for path, axis in self.axes.items()
-        }
-
-    def values(self, setup: Setup, scenarios: np.ndarray) -> dict[ParameterPath, Any]:
-        """Those, and the drawn ones."""
-        if (replicates := self.replicates) is None:
-            return self.swept(scenarios)
-        return self.swept(scenarios) | replicates.draw(setup.scenario, scenarios % replicates.count)
-
-    def draws(self, scenarios: np.ndarray) -> np.ndarray | None:
-        """The keys of a random rule's worlds."""
-        if self.replicates is None or not self._draws_rule:
-            return None
-        return self.replicates.keys(scenarios % self.replicates.count)[:2]
-
-    def shapes(self, setup: Setup) -> dict[ParameterPath, tuple[int, ...]]:
-        """The shape of one scenario's value, for each path that varies."""
-        drawn = {} if self.replicates is None else self.replicates.extremes(setup.scenario)
-        swept = {path: axis.shape[1:] for path, axis in self.axes.items()}
-        return swept | dict.fromkeys(drawn, (setup.scenario.people,))
+    def least(self, path: ParameterPath) -> float:
+        return float(self._ends[path][0].min())  # without reading a large table again
 
     def coordinates(self) -> dict[str, Any]:
         """For xarray. Rows of per-person values go by their number."""
-        numbered = {name: np.arange(size) for name, size in self.sizes.items()}
-        rows = {path: axis for path, axis in self.axes.items() if axis.ndim == 1}
-        return numbered | {str(path): (self._along[path], axis) for path, axis in rows.items()}
+        coordinates: dict[str, Any] = {name: np.arange(size) for name, size in self.sizes.items()}
+        for path, axis in self.axes.items():
+            if axis.ndim == 1:
+                # xarray finds 0.3 in float32, but not once that is widened to 0.30000001192.
+                precision = np.float32 if path in self._in_single_precision else np.float64
+                coordinates[str(path)] = self.along[path], axis.astype(precision, copy=False)
+        return coordinates
 
 
-def _axis(setup: Setup, path: ParameterPath, given: Any) -> tuple[np.ndarray, np.ndarray]:
+def _check_draws(
+    setup: Setup,
+    replicates: Replicates | None,
+    swept: dict[ParameterPath, np.ndarray],
+    drawn: dict[ParameterPath, np.ndarray],
+) -> None:
+    """Whether the rule, the replicates and the paths go together, by the ends of their values."""
+    if replicates is not None and not (drawn or is_random(setup.rule)):
+        raise InputError(
+            "Replicates would all be alike. Give resistivity, noise, seeds or a random rule."
+        )
+    if replicates is None and is_random(setup.rule):
+        warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
+    if RESISTIVITY in swept | drawn and np.any(getattr(setup.rule, "shift", 0)):
+        warn("The rule's shift is added to each resistivity. Set rule.shift to 0, or sweep it.")
+    if clashes := [path for path in drawn if path in swept]:
+        raise InputError(f"{clashes[0]} is both swept and drawn by the replicates. Choose one.")
+    if any(path.is_multiplier for path in swept):
+        check_corners(setup, swept | drawn)
+
+
+def _checked_axis(setup: Setup, path: ParameterPath, given: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A path's values in float64 with the scenarios first, and their least and greatest."""
     if hasattr(given, "columns") and list(given.columns) != list(setup.scenario.labels or ()):
         unlabelled(f"grid[{str(path)!r}]", given)
     # A large table is read once for its ends, and checked by those.
@@ -183,9 +180,27 @@ def _axis(setup: Setup, path: ParameterPath, given: Any) -> tuple[np.ndarray, np
         raise InputError(
             f"grid[{str(path)!r}] has shape {axis.shape}. Give a row of numbers{table}."
         )
+    if axis.ndim == 1 and _is_half_precision(row := np.asarray(given)):
+        axis = _as_written(row)
     ends = np.array([axis.min(axis=0), axis.max(axis=0)])
     if not path.domain.contains(ends).all():
         checked(str(path), axis, path.domain)  # which names the place
     for end in () if path.is_multiplier else ends:  # for what the model says of extremes
         write(setup, {path: end})
     return axis, ends
+
+
+def _is_half_precision(row: np.ndarray) -> bool:
+    return jnp.issubdtype(row.dtype, jnp.floating) and row.dtype.itemsize < 4
+
+
+def _as_written(row: np.ndarray) -> np.ndarray:
+    """The shortest decimals that round to these numbers, as no coordinate can hold a float16."""
+
+    def shortest(number: np.floating) -> float:
+        decimals = (float(f"{float(number):.{digits}g}") for digits in itertools.count(1))
+        return next(decimal for decimal in decimals if row.dtype.type(decimal) == number)
+
+    distinct, places = np.unique(row, return_inverse=True)
+    with np.errstate(over="ignore"):  # a decimal of few digits may lie past the largest float16
+        return np.array([shortest(number) for number in distinct])[places]

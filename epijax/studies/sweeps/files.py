@@ -24,10 +24,10 @@ import pandas as pd
 import xarray as xr
 
 from epijax.base.result import Section
+from epijax.engine.cases import REPLICATE
 from epijax.errors import InputError, listing, warn
 from epijax.io.output import data_digest, digest_of
 from epijax.io.study import Study
-from epijax.studies.sweeps.designs import REPLICATE
 from epijax.studies.sweeps.job import Columns, Job, Part
 from epijax.studies.sweeps.result import assemble
 
@@ -262,7 +262,7 @@ def identity_of(
     studies: Mapping[str, Study], options: Mapping[str, Any], job: Job
 ) -> dict[str, Any]:
     """The options and each study's settings, with digests of the values and tables behind them."""
-    points = job.graphs[0].points
+    points = job.points
     # Another NumPy or SciPy may make other draws from the same seed.
     entropy = () if points.replicates is None else points.replicates.entropy
     return {

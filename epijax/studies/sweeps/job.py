@@ -1,10 +1,8 @@
-"""A sweep, cut into parts that any process can compute."""
+"""A sweep whose arguments are checked, cut into parts that any process can compute."""
 
-import math
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,37 +10,28 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
-from epijax.base.cores import device_memory, devices
-from epijax.engine.backends.event_driven import EventDriven, suits
-from epijax.engine.backends.lanes import LANES
-from epijax.engine.chunks import cache_chunk, in_turn, planned_chunk
+from epijax.base.cores import devices
+from epijax.engine.draws import RandomSeed, is_given
 from epijax.engine.expected import has_cascades, is_estimable
-from epijax.engine.measure import Runner, Summary, widened
-from epijax.engine.named_metrics import Metric, Metrics, find_metrics
+from epijax.engine.named_metrics import Metric, Metrics, Summary, find_metrics
 from epijax.engine.replicates import Replicates
-from epijax.errors import InputError, listing
+from epijax.engine.workload import Device, Workload
+from epijax.errors import InputError, listing, warn
 from epijax.model.noise import is_random
-from epijax.model.parameters import ParameterPath, parse_all
+from epijax.model.parameters import parse_all
+from epijax.model.policies import Policy
+from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
-from epijax.studies.sweeps.designs import Points
-from epijax.studies.sweeps.gradients import batch_gradients, goes_forward, own_shape
+from epijax.studies.sweeps.designs import Design, Points
+from epijax.studies.sweeps.gradients import own_dimensions
+from epijax.studies.sweeps.with_gradients import WithGradients, differentiated
 
 GRAPH = "graph"
-# People times steps times scenarios: seconds of work, which is little to lose and enough to send.
-_PART_CELLS = 2**30
-_LEAST_PARTS = 32
 
+Scenarios = Scenario | Mapping[Any, Scenario] | Sequence[Scenario]
 Columns = dict[str, np.ndarray]
-
-
-class Graph(NamedTuple):
-    """What is swept on one scenario."""
-
-    setup: Setup
-    points: Points
-    functions: tuple[Metric, ...]
-    events: EventDriven | None
+Variables = dict[str, dict[str, int]]
 
 
 class Part(NamedTuple):
@@ -59,153 +48,115 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All that a worker needs. It holds NumPy arrays, which keep their precision when pickled."""
+    """All that a worker needs. It holds NumPy arrays, which keep their precision when pickled.
 
-    graphs: list[Graph]
-    graph_names: list[Any] | None
+    Attributes:
+        workloads: One for each graph.
+        points: The design, as checked against the first graph.
+        metrics: Their names.
+        variables: Each result's name, with the sizes of the dimensions that it has in one scenario.
+        labels: The coordinates of the graphs, if several were given, and of those dimensions.
+        is_float64: Whether the caller computes in double precision.
+        token: Tells a worker whether it has met this job before.
+    """
+
+    workloads: list[Workload]
+    points: Points
     metrics: tuple[str, ...]
-    steps: int
-    wrt: tuple[ParameterPath, ...]
+    variables: Variables
+    labels: dict[str, list[int] | list[str]]
     is_float64: bool
-    chunk_size: int | None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def sizes(self) -> dict[str, int]:
         """The dimensions of the result."""
-        graphs = {} if self.graph_names is None else {GRAPH: len(self.graphs)}
-        return graphs | self.graphs[0].points.sizes
+        graphs = {GRAPH: len(self.workloads)} if GRAPH in self.labels else {}
+        return graphs | self.points.sizes
 
-    def parts(self, device: Any = None) -> list[Part]:
+    @property
+    def least_bytes(self) -> int:
+        """A lower bound on the memory that a chunk of the largest graph takes here."""
+        return max(workload.least_bytes(devices()[0]) for workload in self.workloads)
+
+    def parts(self, device: Device | None = None) -> list[Part]:
         """Whole chunks for this device; without one, parts that depend on the sweep alone."""
-        parts = []
-        for index, graph in enumerate(self.graphs):
-            scenario, total = graph.setup.scenario, graph.points.size
-            unit = cache_chunk(scenario) if device is None else self.width(graph, device)
-            steps = self.steps + 1
-            if graph.events is not None:
-                steps, unit = 1, math.lcm(unit, LANES)
-            most = min(_PART_CELLS // (scenario.people * steps), total // _LEAST_PARTS)
-            size = max(most // unit, 1) * unit
-            parts += [Part(index, at, min(at + size, total)) for at in range(0, total, size)]
-        return parts
+        return [
+            Part(graph=graph, first=span.start, stop=span.stop)
+            for graph, workload in enumerate(self.workloads)
+            for span in workload.spans(device)
+        ]
 
-    @cached_property
-    def variables(self) -> dict[str, tuple[ParameterPath | None, tuple[int, ...]]]:
-        """Each result's name, with the path of a derivative and its shape for one scenario."""
-        setup, points = self.graphs[0][:2]
-        prefixes = ("", "smooth_") if self.wrt and setup.is_exact else ("",)
-        found: dict[str, Any] = {
-            prefix + name: (None, ()) for prefix in prefixes for name in self.metrics
-        }
-        for path in self.wrt:
-            shape = own_shape(_followed(setup), path, points.shapes(setup))
-            found |= {f"d_{name}_d_{path}": (path, shape) for name in self.metrics}
-        return found
-
-    def stored_steps(self) -> int:
-        """The steps that a backward pass keeps."""
-        shapes = [shape for path, shape in self.variables.values() if path is not None]
-        return 0 if goes_forward(shapes[:: len(self.metrics)], len(self.metrics)) else self.steps
-
-    def compute(
-        self, part: Part, device: Any = None, advance: Callable[[int], Any] = lambda _: None
-    ) -> Columns:
+    def compute(self, part: Part, device: Device, advance: Callable[[int], object]) -> Columns:
         """Each variable, with the part's scenarios on the first axis."""
-        graph, device = self.graphs[part.graph], device or devices()[0]
         # The precision is a setting of the thread, which may be a worker's.
-        with jax.enable_x64(self.is_float64), jax.default_device(device):
-            if graph.events is not None and device.platform == "cpu":
-                columns = graph.events.run(graph.functions, part.first, part.stop)
-                advance(part.size)
-            else:
-                columns = self._in_chunks(part, device, advance)
-            return dict(zip(self.variables, columns, strict=True))
+        with jax.enable_x64(self.is_float64):
+            tables = self.workloads[part.graph].run(range(part.first, part.stop), device, advance)
+        columns = [np.moveaxis(row, -1, 0) for table in jax.tree.leaves(tables) for row in table]
+        return dict(zip(self.variables, columns, strict=True))
 
-    def _in_chunks(
-        self, part: Part, device: Any, advance: Callable[[int], Any]
-    ) -> list[np.ndarray]:
-        graph = self.graphs[part.graph]
-        if (part.graph, device) not in self._placed:
-            self._placed[part.graph, device] = jax.device_put(graph.setup, device)
-        setup, runner = self._placed[part.graph, device], self.runner(graph, device)
-        # A store's parts may be far narrower than a device could take.
-        enough = max(part.size + -part.size % LANES, cache_chunk(graph.setup.scenario))
-        width = min(self.width(graph, device), graph.points.size, enough)
 
-        def chunk(scenarios: np.ndarray) -> list[Any]:
-            arguments = graph.points.values(setup, scenarios), graph.points.draws(scenarios)
-            tables = [runner(setup, *arguments)] if setup.is_exact or not self.wrt else []
-            if self.wrt:
-                table, slopes = batch_gradients(
-                    _followed(setup), graph.functions, self.steps, self.wrt, *arguments
-                )
-                tables += [table, *slopes]
-            return tables
-
-        tables = in_turn(chunk, part.first, part.stop, width, advance)
-        return [np.moveaxis(row, -1, 0) for table in tables for row in table]
-
-    def runner(self, graph: Graph, device: Any) -> Runner:
-        """What gives the metrics' own values."""
-        problem = Summary(graph.functions), self.steps, graph.points.size, graph.points.axes
-        return Runner.of(graph.setup, *problem, platform=device.platform)
-
-    def programs(self, graph: Graph, device: Any, width: int) -> list[Any]:
-        """What a chunk of this width runs in JAX, lowered for a device."""
-        first, place = np.arange(1), jax.sharding.SingleDeviceSharding(device)
-        arguments = widened(
-            (graph.points.values(graph.setup, first), graph.points.draws(first)), width
+def make_job(
+    scenario: Scenarios,
+    grid: Design,
+    *,
+    steps: int,
+    metrics: Metrics,
+    policy: Policy | None = None,
+    rule: Rule | None = None,
+    gradients: bool | str | Sequence[str] = False,
+    replicates: Replicates | None = None,
+    runs: int | None = None,
+    random_seed: RandomSeed = 0,
+    chunk_size: int | None = None,
+) -> Job:
+    """Check the arguments of `sweep`, which describes them. `runs` become replicates."""
+    if not isinstance(replicates, Replicates | None):
+        raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
+    if chunk_size is not None:
+        chunk_size = whole_number("chunk_size", chunk_size, 1)
+    steps = check_steps(steps, 0)
+    graph_names, scenarios = _named_scenarios(scenario)
+    setups = [make_setup(graph, policy, rule) for graph in scenarios]
+    if runs is not None:
+        setups = [setup.drawing() for setup in setups]
+        if replicates is not None or not all(is_random(setup.rule) for setup in setups):
+            raise InputError("runs needs a random rule, and no replicates. Leave it out.")
+        replicates = Replicates(whole_number("runs", runs, 2))
+    if is_given(random_seed) and replicates is None:
+        warn(
+            "random_seed changes nothing, as the sweep has neither runs nor replicates to draw. "
+            "Add one of them, or give the seed to the rule."
         )
-        setup, followed, arguments = jax.tree.map(
-            lambda one: jax.ShapeDtypeStruct(jnp.shape(one), jnp.result_type(one), sharding=place),
-            (graph.setup, _followed(graph.setup), arguments),
-        )
-        lowered = (
-            [self.runner(graph, device).lowered(setup, *arguments)]
-            if graph.setup.is_exact or not self.wrt
-            else []
-        )
-        if self.wrt:
-            lowered.append(
-                batch_gradients.lower(followed, graph.functions, self.steps, self.wrt, *arguments)
-            )
-        return lowered
 
-    def width(self, graph: Graph, device: Any) -> int:
-        """The scenarios in a chunk: as asked, or to suit a CPU's cache or a device's memory."""
-        if self.chunk_size is not None:
-            return self.chunk_size
-        fitting = cache_chunk(graph.setup.scenario)
-        if (memory := device_memory(device)) is None:
-            # Each core has a chunk of its own in the cache, but a narrow product is slow.
-            least = (
-                LANES if not self.wrt and self.runner(graph, device).on_lanes else min(fitting, 32)
-            )
-            return max(fitting // 2, least)
-        if graph.points.size <= fitting:
-            return fitting
-        if id(graph) not in self._planned:
-            self._planned[id(graph)] = planned_chunk(partial(self.programs, graph, device), memory)
-        return self._planned[id(graph)]
+    designs, workloads, layouts = [], [], []
+    for setup in setups:
+        points = Points(setup, grid, replicates and replicates.with_seeds_of(random_seed, setup))
+        named = find_metrics(setup.scenario, metrics)
+        workload = _workload(points, tuple(named.values()), steps, gradients, chunk_size)
+        designs.append(points)
+        workloads.append(workload)
+        layouts.append(_variables(workload, list(named)))
+    variables = _shared_variables(layouts)
 
-    @cached_property
-    def _placed(self) -> dict[tuple[int, Any], Setup]:
-        return {}
-
-    @cached_property
-    def _planned(self) -> dict[int, int]:
-        return {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: one for name, one in vars(self).items() if not name.startswith("_")}
+    labels = _shared_labels([setup.scenario for setup in setups], variables)
+    if graph_names is not None:
+        labels = {GRAPH: _storable(graph_names)} | labels
+    job = Job(
+        workloads=workloads,
+        points=designs[0],
+        metrics=tuple(named),
+        variables=variables,
+        labels=labels,
+        is_float64=jnp.result_type(float) == jnp.float64,
+    )
+    dimensions = [*map(str, job.points.axes), *job.sizes]
+    if clashes := [name for name in job.metrics if name in dimensions]:
+        raise InputError(f"{clashes[0]!r} names both a metric and a dimension. Rename the metric.")
+    return job
 
 
-def _followed(setup: Setup) -> Setup:
-    return setup.relaxed() if setup.is_exact else setup
-
-
-def named_scenarios(given: Any) -> tuple[list[Any] | None, list[Scenario]]:
+def _named_scenarios(given: Scenarios) -> tuple[list[Hashable] | None, list[Any]]:
     """The graphs' names, or None for a single scenario, and the scenarios."""
     if not isinstance(given, Mapping | list | tuple):
         return None, [given]
@@ -217,51 +168,77 @@ def named_scenarios(given: Any) -> tuple[list[Any] | None, list[Scenario]]:
     return list(named), list(named.values())
 
 
-def make_job(
-    scenario: Any,
-    grid: Any,
-    *,
-    policy: Any,
-    rule: Any,
+def _workload(
+    points: Points,
+    functions: tuple[Metric, ...],
     steps: int,
-    metrics: Metrics,
-    gradients: Any,
-    replicates: Replicates | None,
+    gradients: bool | str | Sequence[str],
     chunk_size: int | None,
-) -> Job:
-    """Check the arguments of `sweep`."""
-    if not isinstance(replicates, Replicates | None):
-        raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
-    chunk = None if chunk_size is None else whole_number("chunk_size", chunk_size, 1)
-    steps = check_steps(steps, 0)
-    names, scenarios = named_scenarios(scenario)
-    graphs, shapes = [], set()
-    for one in scenarios:
-        setup = make_setup(one, policy, rule)
-        points, named = Points(setup, grid, replicates), find_metrics(one, metrics)
-        swept = [str(path) for path in points.axes]
-        wrt = parse_all(_followed(setup), swept if gradients is True else gradients or ())
-        is_unbiased = replicates and has_cascades(setup) and all(map(is_estimable, named.values()))
-        if wrt and is_random(setup.rule) and not is_unbiased:
-            raise InputError(
-                "Gradients of a random rule need Sampled, runs or replicates, a local policy, and "
-                "our metrics of adoption, cost or waiting. Otherwise take them with sensitivity."
-            )
-        if gradients is True and not wrt:
-            raise InputError("gradients is True, but no path is swept. Name the paths.")
-        shapes.add(tuple(own_shape(_followed(setup), path, points.shapes(setup)) for path in wrt))
-        functions = tuple(named.values())
-        setup, events = jax.device_get(setup), None
-        if not wrt and suits(setup, points, functions, steps):
-            events = EventDriven(setup, points, steps)
-        graphs.append(Graph(setup, points, functions, events))
-    if len(shapes) > 1:
+) -> Workload:
+    """The work on one graph."""
+    setup = points.setup
+    if not gradients:
+        summary = Summary(functions)
+        return Workload(setup, summary, steps, points, points.size, chunk_size=chunk_size)
+    paths = [str(path) for path in points.axes] if gradients is True else gradients
+    if not paths:
+        raise InputError("gradients is True, but no path is swept. Name the paths.")
+    wrt = parse_all(differentiated(setup), paths)
+    if is_random(setup.rule) and not _has_unbiased_gradient(setup, points, functions):
         raise InputError(
-            f"The gradients in {listing(map(str, wrt))} differ in shape between the graphs. Sweep "
-            "each graph by itself, or take them by group."
+            "Gradients of a random rule need Sampled, runs or replicates, a local policy, and "
+            "our metrics of adoption, cost or waiting. Otherwise take them with sensitivity."
         )
-    is_float64 = jnp.result_type(float) == jnp.float64
-    job = Job(graphs, names, tuple(named), steps, wrt, is_float64, chunk)
-    if clashes := [name for name in named if name in (*swept, *job.sizes)]:
-        raise InputError(f"{clashes[0]!r} names both a metric and a dimension. Rename the metric.")
-    return job
+    return WithGradients(points, functions, steps, wrt, chunk_size)
+
+
+def _has_unbiased_gradient(setup: Setup, points: Points, functions: tuple[Metric, ...]) -> bool:
+    has_draws = points.replicates is not None
+    return has_draws and has_cascades(setup) and all(map(is_estimable, functions))
+
+
+def _variables(workload: Workload, metrics: list[str]) -> Variables:
+    """A workload's results, in the order of its tables' rows."""
+    variables: Variables = {name: {} for name in metrics}
+    if not isinstance(workload, WithGradients):
+        return variables
+    if workload.setup.is_exact:
+        variables |= {f"smooth_{name}": {} for name in metrics}
+    for path, shape in workload.shapes.items():
+        sizes = dict(zip(own_dimensions(path, len(shape)), shape, strict=True))
+        variables |= {f"d_{name}_d_{path}": sizes for name in metrics}
+    return variables
+
+
+def _shared_variables(layouts: list[Variables]) -> Variables:
+    """The variables that all graphs must have alike, to share one dataset."""
+    first = layouts[0]
+    for other in layouts[1:]:
+        if differing := [name for name in first | other if first.get(name) != other.get(name)]:
+            raise InputError(
+                f"The gradients differ in shape between the graphs, as in {listing(differing)}. "
+                "Sweep each graph by itself, or take them by group."
+            )
+    return first
+
+
+def _shared_labels(scenarios: list[Scenario], variables: Variables) -> dict[str, Any]:
+    """The names of groups and of people, where a derivative runs over them and all graphs agree."""
+    in_use = {dimension for sizes in variables.values() for dimension in sizes}
+    by_dimension: dict[str, list[Any]] = {
+        "group": [scenario.groups for scenario in scenarios],
+        "person": [scenario.labels for scenario in scenarios],
+    }
+    return {
+        dimension: _storable(first)
+        for dimension, (first, *others) in by_dimension.items()
+        if dimension in in_use and first is not None and all(other == first for other in others)
+    }
+
+
+def _storable(labels: Sequence[Any]) -> list[Any]:
+    """netCDF stores numbers or text, but not tuples or a mixture."""
+    is_numbered = isinstance(labels, range) or all(
+        isinstance(label, int | np.integer) for label in labels
+    )
+    return list(labels if is_numbered else map(str, labels))

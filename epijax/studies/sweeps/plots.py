@@ -7,8 +7,9 @@ import xarray as xr
 
 from epijax.base.plotting import BLUE, Panels
 from epijax.base.text import printable
+from epijax.engine.cases import REPLICATE
 from epijax.errors import InputError, listing
-from epijax.studies.sweeps.designs import REPLICATE, SAMPLE
+from epijax.studies.sweeps.designs import SAMPLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

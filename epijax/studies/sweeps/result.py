@@ -2,78 +2,61 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
 
 from epijax._version import __version__
+from epijax.engine.cases import REPLICATE
+from epijax.engine.estimate import Estimate
 from epijax.errors import warn
-from epijax.model.scenario import Scenario
-from epijax.studies.sweeps.gradients import own_dimensions
-from epijax.studies.sweeps.job import GRAPH, Columns, Job, Part
+from epijax.studies.sweeps.job import Columns, Job, Part
 
 FORMAT_VERSION = 1
 
 
-def frame(job: Job, scenarios: Sequence[Scenario]) -> xr.Dataset:
+def frame(job: Job) -> xr.Dataset:
     """The result's coordinates and attributes, without its variables.
 
     netCDF attributes take no None or mapping, so they are JSON. `layout` is what `assemble` needs.
     """
-    graph, precision = job.graphs[0], "float64" if job.is_float64 else "float32"
-    variables = {
-        name: {}
-        if path is None
-        else dict(zip(own_dimensions(path, len(shape)), shape, strict=True))
-        for name, (path, shape) in job.variables.items()
-    }
-    own = {dimension for sizes in variables.values() for dimension in sizes}
-    coordinates = graph.points.coordinates()
-    if job.graph_names is not None:
-        coordinates[GRAPH] = _storable(job.graph_names)
-    labels: dict[str, list[Any]] = {
-        "group": [one.groups for one in scenarios],
-        "person": [one.labels for one in scenarios],
-    }
-    for dimension, (first, *others) in labels.items():
-        if dimension in own and first is not None and all(other == first for other in others):
-            coordinates[dimension] = _storable(first)
-    policy, replicates = graph.setup.policy, graph.points.replicates
+    first = job.workloads[0]
+    precision = "float64" if job.is_float64 else "float32"
     settings = {
-        "steps": job.steps,
-        "policy": None if policy is None else " ".join(repr(policy).split()),
-        "rule": " ".join(repr(graph.setup.rule).split()),
-        "replicates": replicates and asdict(replicates),
+        "steps": first.steps,
+        "policy": None if first.setup.policy is None else _on_one_line(first.setup.policy),
+        "rule": _on_one_line(first.setup.rule),
+        "replicates": job.points.replicates and asdict(job.points.replicates),
         "precision": precision,
-        "event_driven": [one.events is not None for one in job.graphs],
+        "event_driven": [workload.is_event_driven for workload in job.workloads],
         "versions": {"epijax": __version__, "jax": jax.__version__},
     }
     layout = {
         "sizes": job.sizes,
-        "per_graph": graph.points.size,
-        "variables": variables,
+        "per_graph": job.points.size,
+        "variables": job.variables,
         "precision": precision,
     }
-    attributes = {"settings": json.dumps(settings), "layout": json.dumps(layout)}
-    return xr.Dataset(coords=coordinates, attrs={"format_version": FORMAT_VERSION, **attributes})
+    attributes = {
+        "format_version": FORMAT_VERSION,
+        "settings": json.dumps(settings),
+        "layout": json.dumps(layout),
+    }
+    return xr.Dataset(coords=job.points.coordinates() | job.labels, attrs=attributes)
 
 
-def _storable(labels: Sequence[Any]) -> list[Any]:
-    """netCDF stores numbers or text, but not tuples or a mixture."""
-    numbered = isinstance(labels, range) or all(
-        isinstance(label, int | np.integer) for label in labels
-    )
-    return list(labels if numbered else map(str, labels))
+def _on_one_line(part: object) -> str:
+    return " ".join(repr(part).split())
 
 
 def assemble(empty: xr.Dataset, parts: Iterable[tuple[Part, Columns]]) -> xr.Dataset:
     """Fill a `frame` with parts, in any order, and count what is not finite."""
     layout = json.loads(empty.attrs["layout"])
-    sizes, variables = layout["sizes"], layout["variables"]
+    sizes = layout["sizes"]
+    variables = layout["variables"]
     total = math.prod(sizes.values())
     flat = {
         name: np.full((total, *own.values()), np.nan, layout["precision"])
@@ -99,3 +82,15 @@ def assemble(empty: xr.Dataset, parts: Iterable[tuple[Part, Columns]]) -> xr.Dat
     }
     attributes = {key: value for key, value in empty.attrs.items() if key != "layout"}
     return xr.Dataset(filled, empty.coords, attributes | {"non_finite": json.dumps(faults)})
+
+
+def means_over_runs(each_run: xr.Dataset) -> xr.Dataset:
+    """Each variable's mean over the replicates, and then each `standard_error_<name>`."""
+    means = {}
+    errors = {}
+    for name, variable in each_run.items():
+        dimensions = [dimension for dimension in variable.dims if dimension != REPLICATE]
+        estimate = Estimate.of(variable.transpose(*dimensions, REPLICATE).to_numpy())
+        means[name] = dimensions, estimate.mean
+        errors[f"standard_error_{name}"] = dimensions, estimate.standard_error
+    return xr.Dataset(means | errors, each_run.drop_vars(REPLICATE).coords, each_run.attrs)

@@ -6,23 +6,23 @@ from typing import Any
 
 import xarray as xr
 
-from epijax.base.checks import whole_number
 from epijax.base.cores import devices
 from epijax.base.progress import progress_bar
+from epijax.engine.draws import RandomSeed
 from epijax.engine.named_metrics import Metrics
 from epijax.engine.replicates import Replicates
 from epijax.errors import InputError
 from epijax.model.fitted import Fitted, is_fitted
-from epijax.model.noise import is_random
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
-from epijax.studies.sweeps.designs import REPLICATE, Paired
+from epijax.studies.sweeps.designs import Paired
 from epijax.studies.sweeps.execution import check_memory, computed
-from epijax.studies.sweeps.job import make_job, named_scenarios
-from epijax.studies.sweeps.result import assemble, frame
+from epijax.studies.sweeps.job import make_job
+from epijax.studies.sweeps.result import assemble, frame, means_over_runs
 
 _RUNS_OF_A_FIT = 64
+_INTERVAL = {"low": 0.025, "high": 0.975}  # the quantiles of a fit's draws
 
 
 def sweep(
@@ -36,7 +36,7 @@ def sweep(
     gradients: bool | str | Sequence[str] = False,
     replicates: Replicates | None = None,
     runs: int | None = None,
-    random_seed: Any = 0,
+    random_seed: RandomSeed = 0,
     executor: Any = None,
     chunk_size: int | None = None,
     progress: bool = True,
@@ -49,16 +49,20 @@ def sweep(
             as `draws_<name>`, whose middle 95% lies between `low_<name>` and `high_<name>`.
         grid: Parameter paths (see `set_parameters`), each with a row of numbers. A per-person path
             also takes a (scenarios, people) array. Or a `Paired` design, whose paths vary together.
+        policy: The incentives, such as `LQR()`. By default nobody is paid.
+        rule: The model of adoption. By default it is that of the fit from which the scenario came,
+            or else `Exact()`.
+        steps: The length of each run.
         metrics: Names, functions of (scenario, run), or a mapping from names to either.
         gradients: True for derivatives in the swept paths, or the paths to take them in.
         replicates: `Replicates`, to repeat each scenario with drawn thresholds or seeds.
-        runs: For a random rule: give the means over so many draws from `random_seed`, which are
-            the same at every point, each with its `standard_error_<name>`.
+        runs: For a random rule or `Expected`: give the means over so many draws, which are the
+            same at every point, each with its `standard_error_<name>`.
+        random_seed: An integer or a JAX key, for the draws of `runs` or `replicates`. A seed that
+            the rule holds enters them too. `Replicates` with a seed of their own use only that.
         executor: A Dask `Client`, or any `concurrent.futures.Executor` that does not fork.
         chunk_size: Scenarios per compiled call. Lower it if memory runs short.
         progress: Whether a long sweep shows a bar.
-
-    `policy`, `rule` and `steps` are those of `simulate`.
 
     Returns:
         One dimension per path and one variable per metric. Derivatives are named
@@ -77,19 +81,20 @@ def sweep(
             raise InputError(
                 "A fit has a rule of its own, and takes runs. Leave out rule and replicates."
             )
-        options: dict[str, Any] = {
-            "policy": policy,
-            "steps": steps,
-            "metrics": metrics,
-            "gradients": gradients,
-        }
-        options |= {"runs": _RUNS_OF_A_FIT if runs is None else runs, "random_seed": random_seed}
-        options |= {"executor": executor, "chunk_size": chunk_size, "progress": False}
-        return _over_draws(scenario, partial(sweep, grid=grid, **options), progress)
-    if runs is not None:
-        if replicates is not None or not is_random(rule):
-            raise InputError("runs needs a random rule, and no replicates. Leave it out.")
-        replicates = Replicates(whole_number("runs", runs, 2), random_seed=random_seed)
+        sweep_model = partial(
+            sweep,
+            grid=grid,
+            policy=policy,
+            steps=steps,
+            metrics=metrics,
+            gradients=gradients,
+            runs=_RUNS_OF_A_FIT if runs is None else runs,
+            random_seed=random_seed,
+            executor=executor,
+            chunk_size=chunk_size,
+            progress=False,
+        )
+        return _over_draws(scenario, sweep_model, progress)
     job = make_job(
         scenario,
         grid,
@@ -99,29 +104,28 @@ def sweep(
         metrics=metrics,
         gradients=gradients,
         replicates=replicates,
+        runs=runs,
+        random_seed=random_seed,
         chunk_size=chunk_size,
     )
     check_memory(job, computes_here=executor is None)
     parts = computed(job, job.parts(devices()[0]), executor, progress)
-    found = assemble(frame(job, named_scenarios(scenario)[1]), parts)
-    if runs is None:
-        return found
-    errors = found.std(REPLICATE, ddof=1, skipna=False) / runs**0.5
-    means = found.mean(REPLICATE, skipna=False, keep_attrs=True)
-    return means.assign({f"standard_error_{name}": error for name, error in errors.items()})
+    result = assemble(frame(job), parts)
+    return result if runs is None else means_over_runs(result)
 
 
-def _over_draws(fitted: Fitted, run: Callable[..., xr.Dataset], progress: bool) -> xr.Dataset:
-    """A path that is swept keeps its value, and all else varies with the draw."""
-    found, parts = run(fitted.scenario, rule=fitted.rule), []
-    names = [name for name in found if f"standard_error_{name}" in found]
+def _over_draws(fit: Fitted, sweep_model: Callable[..., xr.Dataset], progress: bool) -> xr.Dataset:
+    """The fit's own sweep, with that of each of its draws. A path that is swept keeps its value."""
+    result = sweep_model(fit.scenario, rule=fit.rule)
+    names = [name for name in result if f"standard_error_{name}" in result]
+    each_draw = []
     with progress_bar(None, "draws", progress) as bar:
-        for scenario, rule in fitted.drawn_models():
-            parts.append(run(scenario, rule=rule)[names])
+        for scenario, rule in fit.drawn_models():
+            each_draw.append(sweep_model(scenario, rule=rule)[names])
             bar.update()
-    for name, draws in xr.concat(parts, "draw").items():
-        low, high = (
-            draws.quantile(at, "draw", skipna=False).drop_vars("quantile") for at in (0.025, 0.975)
-        )
-        found = found.assign({f"low_{name}": low, f"high_{name}": high, f"draws_{name}": draws})
-    return found
+    for name, draws in xr.concat(each_draw, "draw").items():
+        for end, level in _INTERVAL.items():
+            quantile = draws.quantile(level, "draw", skipna=False)
+            result[f"{end}_{name}"] = quantile.drop_vars("quantile")
+        result[f"draws_{name}"] = draws
+    return result

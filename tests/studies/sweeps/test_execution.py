@@ -155,15 +155,15 @@ def test_a_job_array_may_finish_in_any_order_and_repeat_a_task(root, tmp_path):
 
 ON_FOUR_DEVICES = """
 import jax, numpy as np, epijax as ej
-from epijax.engine import measure
+from epijax.engine import runner
 
-used, run = set(), measure.dense_batch
+used, run = set(), runner.dense_batch
 def noting(*arguments):
     found = run(*arguments)
     used.update(found.devices())
     return found
 
-measure.dense_batch = noting
+runner.dense_batch = noting
 grid = {"bias.factor": np.linspace(0.2, 1, 64)}
 found = ej.sweep(ej.datasets.electric_cars(), grid, steps=3, chunk_size=8)
 swept, used = len(used), set()
@@ -183,14 +183,13 @@ def test_every_device_takes_chunks_of_its_own(cars, root):
 
 
 def test_a_chunk_is_as_wide_as_the_compilers_plan_allows(cars, monkeypatch):
-    monkeypatch.setattr("epijax.studies.sweeps.job.device_memory", lambda _: 2 * 10**8)
+    monkeypatch.setattr("epijax.engine.workload.device_memory", lambda _: 2 * 10**8)
     widths, device = [], jax.devices()[0]
     for gradients in False, "reliability":
-        options = dict.fromkeys(["policy", "rule", "replicates", "chunk_size"])
         grid = {"bias.factor": np.linspace(0.2, 1, 10**5)}
-        job = make_job(cars, grid, steps=100, metrics="adoption", gradients=gradients, **options)
-        widths.append(job.width(job.graphs[0], device))
-        programs = job.programs(job.graphs[0], device, widths[-1])
+        job = make_job(cars, grid, steps=100, metrics="adoption", gradients=gradients)
+        widths.append(job.workloads[0].width(device))
+        programs = job.workloads[0].programs(device, widths[-1])
         assert 0.15 < max(planned_bytes(one.compile()) for one in programs) / (0.5 * 10**8) <= 1
     assert widths[0] > 8 * widths[1]
 
