@@ -29,7 +29,12 @@ def reads_history(summary: RunSummary) -> bool:
 
 @partial(jax.jit, static_argnums=(1, 2, 5))
 def dense_batch(
-    setup: Setup, summary: RunSummary, steps: int, values: Values, keys: Keys, in_bits: bool = False
+    setup: Setup,
+    summary: RunSummary,
+    steps: int,
+    values: dict[ParameterPath, jax.Array],
+    keys: jax.Array | None,
+    in_bits: bool = False,
 ) -> Any:
     """The summary of each case, on the back end that runs every model on every device."""
     can_stop = setup.settles and not reads_history(summary)

@@ -17,6 +17,7 @@ from epijax.engine.named_metrics import Metric, Metrics, Summary, find_metrics
 from epijax.engine.replicates import Replicates
 from epijax.engine.workload import Device, Workload
 from epijax.errors import InputError, listing, warn
+from epijax.model.fitted import Fitted
 from epijax.model.noise import is_random
 from epijax.model.parameters import parse_all
 from epijax.model.policies import Policy
@@ -29,7 +30,7 @@ from epijax.studies.sweeps.with_gradients import WithGradients, differentiated
 
 GRAPH = "graph"
 
-Scenarios = Scenario | Mapping[Any, Scenario] | Sequence[Scenario]
+Scenarios = Scenario | Mapping[Any, Scenario] | Sequence[Scenario] | Fitted
 Columns = dict[str, np.ndarray]
 Variables = dict[str, dict[str, int]]
 
