@@ -16,7 +16,7 @@ def test_numba_draws_the_offsets_of_sampled():
     @numba.njit
     def drawn(people, first, second):
         chances = [kernels.uniform(np.uint32(who), first, second) for who in range(people)]
-        return np.array([kernels.offset(chance, np.float32(0.07)) for chance in chances])
+        return np.array([0.07 * kernels.logistic_quantile(chance) for chance in chances])
 
     apart = ej.Scenario.from_edges([], [], people=5000, seeds=[], resistivity=0.5)
     rule = ej.Sampled(0.07, random_seed=11)

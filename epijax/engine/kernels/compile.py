@@ -1,4 +1,7 @@
-"""How inner loops are compiled with Numba."""
+"""How inner loops are compiled with Numba: `kernel` for entry points, and `inner` for their parts.
+
+Both release the interpreter, check no index, and cannot allocate: the caller passes in every array.
+"""
 
 import sys
 import zlib
@@ -11,6 +14,7 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from epijax.base.internals import NUMBA_UNCOUNTED
 
@@ -20,6 +24,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _OPTIONS |= NUMBA_UNCOUNTED
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
+
+# The cast to a kernel's ordinary integer, which type checkers take for `int`. It has two uses:
+# - Numba's `int` leaves a uint64 unsigned, and a variable that holds both kinds becomes a float.
+# - A counter that starts at a plain constant makes Numba compile each function that takes it twice.
+int64 = cast(Callable[[Any], int], np.int64)
 
 
 def inner(function: F) -> F:
@@ -49,7 +58,7 @@ def kernel(function: F) -> F:
 
 @cache
 def _digest(module: ModuleType) -> int:
-    """Of a module's source, the numbers that it imports, and the modules of its functions."""
+    """A checksum of a module's source, the numbers that it imports, and its functions' modules."""
     parts = [getsource(module)]
     for name, value in vars(module).items():
         home = getattr(value, "__module__", None) or ""

@@ -12,7 +12,7 @@ import numpy as np
 
 from epijax.base.randomness import LEAST_RESISTIVITY
 from epijax.engine.kernels.compile import inner, kernel
-from epijax.engine.kernels.noise import offset, uniform
+from epijax.engine.kernels.noise import logistic_quantile, uniform
 from epijax.engine.kernels.vectors import ADOPTED, LANES, aligned, decide, subtract
 from epijax.model.rules import TIE_TOLERANCE
 
@@ -164,7 +164,7 @@ def _slack(people: Population, who: np.uint32, first: np.uint32, second: np.uint
         return _given_slack(people, who, first)
     resistivity: Any = people.resistivity[who]
     if people.draw == NOISY and resistivity > 0:
-        moved = resistivity + offset(uniform(who, first, second), people.spread)
+        moved = resistivity + people.spread * logistic_quantile(uniform(who, first, second))
         resistivity = np.float32(min(max(moved, LEAST_RESISTIVITY), 1.0))
     return np.int32(resistivity * people.multiplier[who] * _SLACK_SCALE)
 

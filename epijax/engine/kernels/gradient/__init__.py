@@ -1,0 +1,43 @@
+"""The counterfactual gradient kernel: smoothed perturbation analysis of threshold cascades.
+
+**The problem.** Each person draws an offset once, and adopts at the step after they first hear an
+adopter and their *lead*, share - threshold, reaches that offset. An objective f of one run moves in
+jumps, so its derivative is 0. Its mean over the draws is smooth, and we want that mean's gradient.
+
+**The idea.** A slightly higher lead matters only if the offset lies just above it. That needs a
+*record*: a step at which the person's lead is higher than at any earlier one. So
+
+    d E[f] / d lead = (how densely offsets lie at that lead) * (what adopting there would change)
+
+The first factor is known from the distribution. If we use only the runs in which the record
+*failed*, so that the person held out, it is the hazard. The second factor is the *gain*: f if they
+adopt after this record, less f if they wait for their next. We measure it by a *counterfactual*:
+the same run, with the same draws, but for that one decision and all that follows from it.
+
+**An example.** A is a seed, B hears A, C hears A and B equally, and D hears C. C has the threshold
+0.6 under logistic noise of scale 0.1, and has drawn the offset 0.1. B and D need a share of 0.5.
+
+    step                      0       1       2       3
+    C's lead               -0.1     0.4
+    adopts in the base run    A       B       C       D
+    in the counterfactual     A     B, C      D
+
+C's record at step 0 failed. Had it succeeded, C and D would each have waited one step less, so if
+f is the total waiting time, the gain is -2. The hazard is sigmoid(-0.1 / 0.1) / 0.1 = 2.69. This
+run thus estimates the derivative in C's lead at step 0 as -5.38. It adds that to the gradient of
+the share of the tie from A to C, and takes it off the gradient of C's threshold.
+
+**The modules,** in the order in which to read them:
+
+    model         what the kernel is given
+    base_run      one exact run, which keeps how close everyone came to adopting at each step
+    terms         which counterfactuals to follow, and the weight of each
+    follow        one counterfactual, as a list of its differences from the base run
+    holding_out   on small networks: the record that succeeded, and those that would have followed
+    objective     f, in the base run and in a counterfactual
+    workspace     the arrays of one thread
+    backward      reverse mode: the gradient of one objective in all inputs
+    forward       forward mode: how all chances of adoption move with one change in the inputs
+
+`backends.counterfactual` makes JAX operations of them, and docs/gradients.md has the equations.
+"""

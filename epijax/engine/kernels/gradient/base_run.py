@@ -1,0 +1,135 @@
+"""The base run: one exact run of `Sampled`, from which the counterfactuals depart.
+
+Besides who adopts when, it keeps everyone's *slack* at every step: the weight of adopters that they
+still lack. A slack of 0 or less persuades. A counterfactual then never adds up a share again. It
+only compares the extra weight that someone hears with their slack.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from epijax.engine.kernels.compile import inner, kernel
+from epijax.engine.kernels.gradient.model import (
+    OFFSET_DRAW,
+    SEED_DRAW,
+    SPONTANEOUS_DRAW,
+    Model,
+    draw,
+    row_at,
+)
+from epijax.engine.kernels.noise import quantile
+from epijax.engine.kernels.ties import WEIGHT_SCALE
+
+INT32_MAX = 2**31 - 1
+
+
+class BaseRun(NamedTuple):
+    """Arrays are (people,) of int32 unless noted. Each run overwrites the last."""
+
+    offset: np.ndarray  # of float64
+    unprompted_step: np.ndarray  # they adopt by then whatever they hear
+    adoption_step: np.ndarray
+    heard: np.ndarray  # the weight of the adopters whom they hear at the current step
+    slack: np.ndarray  # (steps, people), also after they have adopted
+    least_slack: np.ndarray  # over the steps at which they held out
+
+
+def allocate_base_run(model: Model) -> BaseRun:
+    people = len(model.seeds)
+    return BaseRun(
+        offset=np.empty(people),
+        unprompted_step=np.empty(people, np.int32),
+        adoption_step=np.empty(people, np.int32),
+        heard=np.empty(people, np.int32),
+        slack=np.empty((model.steps, people), np.int32),
+        least_slack=np.empty(people, np.int32),
+    )
+
+
+@kernel
+def count_adoptions(model: Model, keys: np.ndarray, run: BaseRun, counts: np.ndarray) -> None:
+    """Add to (steps + 2, people) `counts` who adopts when, in the runs of these (runs, 4) keys."""
+    for index in range(len(keys)):
+        start_run(model, keys[index], run)
+        for now in range(model.steps):
+            take_step(model, run, now)
+        for who in range(len(run.adoption_step)):
+            counts[run.adoption_step[who], who] += 1
+
+
+@inner
+def start_run(model: Model, key: np.ndarray, run: BaseRun) -> None:
+    """Draw everyone's offset, their step of spontaneous adoption, and whether they are a seed."""
+    for who in range(len(run.offset)):
+        offset = model.temperature[who] * quantile(model.distribution, draw(key, OFFSET_DRAW, who))
+        run.offset[who] = min(offset, model.max_offset[who])
+
+        run.unprompted_step[who] = model.certain_step[who]
+        may_be_spontaneous = len(model.log_wait) > 1 or model.log_wait[0, who] < 0
+        if may_be_spontaneous:
+            step = _spontaneous_step(model.log_wait, who, draw(key, SPONTANEOUS_DRAW, who))
+            run.unprompted_step[who] = min(step, model.certain_step[who])
+
+        is_seed = model.seeds[who] > 0 and draw(key, SEED_DRAW, who) < model.seeds[who]
+        run.adoption_step[who] = 0 if is_seed else run.unprompted_step[who]
+        run.heard[who] = 0
+        run.least_slack[who] = INT32_MAX
+
+
+@inner
+def take_step(model: Model, run: BaseRun, now: int) -> bool:
+    """Let those who adopted at `now` speak, and decide who adopts at `now + 1`.
+
+    Returns whether any slack may differ from that of the step before.
+    """
+    ties = model.ties
+    adoption_step = run.adoption_step
+    people = len(adoption_step)
+    slack = run.slack[now]
+
+    has_news = now < len(model.threshold)  # the thresholds are new
+    for speaker in range(people):
+        if adoption_step[speaker] == now:
+            has_news = True
+            for tie in range(ties.first_tie[speaker], ties.first_tie[speaker + 1]):
+                run.heard[ties.listener[tie]] += ties.weight[tie]
+    if not has_news:
+        for who in range(people):
+            slack[who] = run.slack[now - 1, who]
+        return False
+
+    # These two loops select and never branch, so that each becomes vector instructions.
+    threshold = model.threshold[row_at(model.threshold, now)]
+    for who in range(people):
+        slack[who] = weight_needed(threshold[who] + run.offset[who]) - run.heard[who]
+    for who in range(people):
+        persuaded_step = np.int32(now + 1) if slack[who] <= 0 else np.int32(INT32_MAX)
+        adoption_step[who] = min(adoption_step[who], persuaded_step)
+        held_out_by = slack[who] if adoption_step[who] > now + 1 else np.int32(INT32_MAX)
+        run.least_slack[who] = min(run.least_slack[who], held_out_by)
+    return True
+
+
+@inner
+def weight_needed(share: float) -> np.int32:
+    """A share as a whole weight. It is at least 1, since some adopter must be heard."""
+    return np.int32(max(share * WEIGHT_SCALE, 1.0))
+
+
+@inner
+def _spontaneous_step(log_wait: np.ndarray, who: int, uniform: np.float32) -> float:
+    """The first step at which the chance of still waiting is at most `uniform`; or infinity.
+
+    It is the twin of `first_success` in `model.noise`.
+    """
+    remaining = math.log(uniform)
+    last_row = len(log_wait) - 1
+    for row in range(last_row):
+        remaining -= log_wait[row, who]
+        if remaining >= 0:
+            return row + 1.0
+    if log_wait[last_row, who] < 0:
+        return last_row + np.ceil(remaining / log_wait[last_row, who])
+    return np.inf

@@ -1,0 +1,169 @@
+"""The terms of the estimator: which counterfactuals of a run to follow, and the weight of each.
+
+Each term adds its weight times its counterfactual's gain to the derivative in one number:
+
+    kind          the number                the counterfactual            the weight
+    LEAD          a lead that was a record  they adopt at the next step   the hazard, or the density
+    SPONTANEOUS   a step's chance e         they adopt at the next step   1 / (1 - e)
+    SEED          the chance of being one   they are one, or are not      1, or -1
+
+Following them all would be slow, so the first two kinds are sampled. A term that is kept has its
+weight divided by the chance of being kept, which leaves the estimate unbiased.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epijax.engine.kernels.compile import inner, int64
+from epijax.engine.kernels.gradient.base_run import INT32_MAX, BaseRun, start_run, take_step
+from epijax.engine.kernels.gradient.follow import EARLIER, LATER
+from epijax.engine.kernels.gradient.model import (
+    ROULETTE_DRAW,
+    STRIDE_DRAW,
+    Derivatives,
+    Model,
+    draw,
+    involves_leads,
+    row_at,
+)
+from epijax.engine.kernels.noise import cdf_and_hazard
+from epijax.engine.kernels.ties import WEIGHT_SCALE
+
+LEAD, SPONTANEOUS, SEED = range(3)
+_MAX_SPONTANEOUS_TERMS = 4  # for one person in one run
+
+_TERM = np.dtype(
+    [
+        ("kind", np.int16),
+        ("direction", np.int16),  # EARLIER: they adopt at `step`. LATER: they do not.
+        ("who", np.uint32),
+        ("step", np.int32),
+        ("weight", np.float64),
+        ("lead", np.float64),  # at `step - 1`, for the kind LEAD
+    ]
+)
+Term = Any  # one element of an array of _TERM; writing to its fields writes to the array
+
+
+class TermList(NamedTuple):
+    """Room for the terms of one run."""
+
+    terms: np.ndarray  # of _TERM. The last is spare, for `holding_out`.
+    record_slack: np.ndarray  # (people,) of int32: the slack at each person's latest record
+
+
+def allocate_term_list(model: Model) -> TermList:
+    people = len(model.seeds)
+    max_per_person = model.steps + _MAX_SPONTANEOUS_TERMS + 1
+    return TermList(
+        terms=np.empty(people * max_per_person + 1, _TERM),
+        record_slack=np.empty(people, np.int32),
+    )
+
+
+@inner
+def run_and_list_terms(
+    model: Model, key: np.ndarray, wanted: Derivatives, run: BaseRun, listing: TermList
+) -> int:
+    """Make the base run of this key, list its terms for the wanted inputs, and return how many.
+
+    Each person's failed records are listed from the earliest to the latest.
+    """
+    count = int64(0)
+    start_run(model, key, run)
+    for who in range(len(listing.record_slack)):
+        listing.record_slack[who] = INT32_MAX
+    for now in range(model.steps):
+        has_news = take_step(model, run, now)
+        if has_news and involves_leads(wanted):
+            count = _list_failed_records(model, key, run, now, listing, count)
+    if len(wanted.spontaneous):
+        count = _list_spontaneous_steps(model.log_wait, key, run, listing.terms, count)
+    if len(wanted.seeds):
+        count = _list_seeds(run, listing.terms, count)
+    return count
+
+
+@inner
+def play_roulette(
+    model: Model, key: np.ndarray, who: int, now: int, lead: float, direction: int, term: Term
+) -> bool:
+    """Decide by Russian roulette whether to follow a record. If so, fill `term` and return True.
+
+    A record is kept with a chance in proportion to that of its other outcome: success if it failed
+    (`direction` is EARLIER), and failure if it succeeded (LATER). One draw serves all of a person's
+    records, and their leads rise. So the kept records are consecutive, and lie next to the step of
+    adoption. Each one's gain can therefore be measured against its neighbour's counterfactual.
+    """
+    temperature = model.temperature[who]
+    # The distributions are symmetric, so the chance of failing at a lead is F(-lead).
+    other_outcome, hazard = cdf_and_hazard(model.distribution, direction * lead / temperature)
+    chance_kept = min(model.roulette_factor * other_outcome, 1.0)
+    if draw(key, ROULETTE_DRAW, who) >= chance_kept:
+        return False
+
+    # If a record counts in every run, its weight is the density. If it counts only in the runs in
+    # which it fails, that is divided by the chance of failing, which gives the hazard.
+    rate = hazard * (1 - other_outcome) if model.is_two_sided else hazard
+    weight = rate / temperature / chance_kept
+    _fill(term, kind=LEAD, direction=direction, who=who, step=now + 1, weight=weight)
+    term.lead = lead
+    return True
+
+
+@inner
+def _list_failed_records(
+    model: Model, key: np.ndarray, run: BaseRun, now: int, listing: TermList, count: int
+) -> int:
+    """Append those of the step just taken, and return the new count."""
+    slack = run.slack[now]
+    threshold = model.threshold[row_at(model.threshold, now)]
+    for who in range(len(slack)):
+        is_record = (slack[who] < listing.record_slack[who]) & (run.heard[who] > 0)
+        holds_out = run.adoption_step[who] > now + 1
+        if is_record & holds_out:  # `and` would add branches that are hard to predict
+            listing.record_slack[who] = slack[who]
+            lead = run.heard[who] / WEIGHT_SCALE - threshold[who]
+            if play_roulette(model, key, who, now, lead, EARLIER, listing.terms[count]):
+                count += 1
+    return count
+
+
+@inner
+def _list_spontaneous_steps(
+    log_wait: np.ndarray, key: np.ndarray, run: BaseRun, terms: np.ndarray, count: int
+) -> int:
+    """Append a systematic sample of the steps at which each person held out."""
+    for who in range(len(run.adoption_step)):
+        steps_held_out = run.adoption_step[who] - 1
+        stride = max(math.ceil(steps_held_out / _MAX_SPONTANEOUS_TERMS), 1)
+        first = int(draw(key, STRIDE_DRAW, who) * stride)
+        for now in range(first, steps_held_out, stride):
+            weight = stride * math.exp(-log_wait[row_at(log_wait, now), who])
+            term = terms[count]
+            _fill(term, kind=SPONTANEOUS, direction=EARLIER, who=who, step=now + 1, weight=weight)
+            count += 1
+    return count
+
+
+@inner
+def _list_seeds(run: BaseRun, terms: np.ndarray, count: int) -> int:
+    """Append a term for everyone. The derivative is f with them as a seed, less f without."""
+    for who in range(len(run.adoption_step)):
+        is_seed = run.adoption_step[who] == 0
+        direction = LATER if is_seed else EARLIER
+        weight = -1.0 if is_seed else 1.0
+        _fill(terms[count], kind=SEED, direction=direction, who=who, step=0, weight=weight)
+        count += 1
+    return count
+
+
+@inner
+def _fill(term: Term, kind: int, direction: int, who: int, step: int, weight: float) -> None:
+    term.kind = kind
+    term.direction = direction
+    term.who = who
+    term.step = step
+    term.weight = weight
