@@ -1,24 +1,46 @@
-"""Seeded programs written against the first release, with only its public names.
+"""Seeded programs that use only public names, and what the releases made of them.
 
-`samples/v1/objects.pickle.gz` holds what each gave in that release, pickled. `samples/v1/half_done`
-is its store of `SWEEP` after `--shard 1/2`, and `samples/v1/other_half.nc` the missing part.
+Each folder `samples/vN` holds, for release N:
+
+    objects.pickle.gz   each program's result, pickled
+    numbers.pickle.gz   its public attributes as that release read them, without any epijax class
+    half_done           the store of the release's sweep in `SWEEPS`, after `--shard 1/2`
+    other_half.nc       the missing part
+
+At a release, `python -P tests/released.py vN` writes them with the epijax that is installed.
 """
 
+import dataclasses
+import gzip
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 import epijax as ej
 
-SAMPLES = Path(__file__).parent / "samples/v1"
-OBJECTS = SAMPLES / "objects.pickle.gz"
-SWEEP = [
-    *("sweep", SAMPLES / "calibration/study.toml", "--vary", "bias.factor=0.2:1:33"),
-    *("--fitted", SAMPLES / "calibration/calibration.json", "--replicates", "256"),
-    *("--noise", "0.1", "--draw-seeds", "5"),
-]
+SAMPLES = Path(__file__).parent / "samples"
+SURVEY = SAMPLES / "v1/calibration"
+OBJECTS = SAMPLES / "v1/objects.pickle.gz"
+SWEEPS = {
+    "v1": [
+        *("sweep", SURVEY / "study.toml", "--vary", "bias.factor=0.2:1:33"),
+        *("--fitted", SURVEY / "calibration.json", "--replicates", "256"),
+        *("--noise", "0.1", "--draw-seeds", "5"),
+    ],
+    "v2": [
+        *("sweep", SURVEY / "study.toml", "--vary", "bias.factor=0.2:1:33"),
+        *("--fitted", SAMPLES / "v2/calibration.json", "--replicates", "256"),
+    ],
+}
 WEIGHTS = ["policy.input_weight[a]", "policy.input_weight[rest]"]
 SHORT = {"steps": 6, "progress": False}
 QUICK = {"effort": 0.02, **SHORT}
@@ -36,11 +58,16 @@ def noisy():
 
 
 def study():
-    return ej.load_study(SAMPLES / "calibration/study.toml")
+    return ej.load_study(SURVEY / "study.toml")
 
 
 def fitted():
-    return ej.load_calibration(SAMPLES / "calibration/calibration.json", study().scenario)
+    return ej.load_calibration(SURVEY / "calibration.json", study().scenario)
+
+
+def fitted_with_levels():
+    """Its file holds its refits."""
+    return ej.load_calibration(SAMPLES / "v2/calibration.json", study().scenario)
 
 
 def effort_audit():
@@ -69,7 +96,27 @@ def derivatives(**options):
     return ej.sensitivity(club(), "adoption", wrt, method="sampled", runs=2048, **options, **SHORT)
 
 
-PROGRAMS = {
+def policies():
+    return {
+        "Budgeted": ej.Budgeted(ej.LQR(), 1.0, price=2.0, person_cap=0.3),
+        "NeuralPolicy": ej.NeuralPolicy(1.0, hidden=4, random_seed=1),
+        "MPC": ej.MPC(0.5, model=noisy(), effort=0.02),
+    }
+
+
+def rules():
+    return {
+        "Expected": ej.Expected(noisy(), runs=32, random_seed=2),
+        "beta law": ej.Sampled(0.1, law="beta", random_seed=5),
+        "chance per step": ej.Sampled(0.05, spontaneous=[[0.0], [0.2], [0.05]], random_seed=6),
+    }
+
+
+def run_under(policy, **options):
+    return ej.simulate(club(), policy=policy, rule=noisy(), **{"steps": 6} | options)
+
+
+FIRST_PROGRAMS = {
     "scenario": club,
     "study": study,
     "parts": lambda: [
@@ -107,3 +154,91 @@ PROGRAMS = {
     "effort audit": effort_audit,
     "disparities audit": lambda: ej.audits.disparities(*decisions(), starts=4, iterations=100),
 }
+PROGRAMS = FIRST_PROGRAMS | {
+    "policies": policies,
+    "rules": rules,
+    "runs under rules": lambda: {
+        name: ej.simulate(club(), policy=ej.LQR(input_weight=20), rule=rule, steps=6)
+        for name, rule in rules().items()
+    },
+    "run under Budgeted": lambda: run_under(policies()["Budgeted"]),
+    "run under NeuralPolicy": lambda: run_under(policies()["NeuralPolicy"]),
+    "run under MPC": lambda: run_under(policies()["MPC"]),
+    "start under LQR": lambda: run_under(ej.LQR(input_weight=20), steps=2, until=6),
+    "start under Budgeted": lambda: run_under(policies()["Budgeted"], steps=2, until=6),
+    "comparison": lambda: ej.compare(club(), budget=0.5, rule=noisy(), runs=32, **QUICK),
+    "round": lambda: ej.next_round(club(), policies()["MPC"], step=0, steps=6),
+    "introductions": lambda: ej.choose_ties(club(), 2, **QUICK),
+    "persuasion": lambda: ej.persuaders(club(), ej.simulate(club(), steps=6)),
+    "sensitivities": lambda: ej.sensitivity(
+        club(), ["adoption", "adoption[b]"], "bias.factor", rule=noisy(), runs=1024, **SHORT
+    ),
+    "calibration with levels": fitted_with_levels,
+    "sweep of a fit": lambda: ej.sweep(
+        fitted_with_levels(), {"resistivity": [0.3, 0.6]}, runs=4, **SHORT
+    ),
+    "uncertainty of a fit": lambda: ej.Uncertainty(fitted_with_levels()),
+    "plan for a fit": lambda: ej.plan(
+        fitted_with_levels().scenario, budget=2, robust=fitted_with_levels(), **QUICK
+    ),
+    "power": lambda: ej.power(fitted(), 0.3, sizes=[4], trials=4, progress=False),
+}
+
+# Reachable, as JAX or the package needs them, but promised to nobody. A fit's `draws` would refit.
+NOT_PROMISED = {
+    *("channels", "counted", "draws", "entropy", "in_tail", "is_local", "membership"),
+    *("needs_whole_adoption", "network", "plans_ahead", "policy_state", "refits", "remedy"),
+    *("rule_state", "settles"),
+}
+
+
+def numbers_of(value):
+    """A result without epijax's classes: each becomes its name and its public attributes."""
+    if isinstance(value, jax.Array):
+        return np.asarray(value)
+    if isinstance(value, dict):
+        return {key: numbers_of(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [numbers_of(item) for item in value]
+    if not type(value).__module__.startswith("epijax"):
+        return value
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    names = {*(field.name for field in fields), *dir(type(value))} - NOT_PROMISED
+    public = {name: getattr(value, name) for name in sorted(names) if not name.startswith("_")}
+    attributes = {name: item for name, item in public.items() if not is_method(item)}
+    return SimpleNamespace(kind=type(value).__name__, attributes=numbers_of(attributes))
+
+
+def is_method(attribute):
+    return callable(attribute) and not dataclasses.is_dataclass(attribute)
+
+
+def read(release, name):
+    return pickle.loads(gzip.decompress((SAMPLES / release / f"{name}.pickle.gz").read_bytes()))
+
+
+def write(release, name, content):
+    packed = gzip.compress(pickle.dumps(content), mtime=0)
+    (SAMPLES / release / f"{name}.pickle.gz").write_bytes(packed)
+
+
+def write_results(release):
+    results = {name: program() for name, program in PROGRAMS.items()}
+    # The numbers come first, so that the pickles also hold whatever reading a result caches.
+    write(release, "numbers", numbers_of(results))
+    write(release, "objects", {name: pickle.dumps(result) for name, result in results.items()})
+
+
+def write_half_of_a_sweep(release):
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Path(scratch) / "store"
+        command = [sys.executable, "-P", "-m", "epijax", *SWEEPS[release], "--out", store]
+        subprocess.run([*command, "--shard", "1/2"], check=True)
+        shutil.copytree(store, SAMPLES / release / "half_done")
+        subprocess.run(command, check=True)
+        shutil.copy(store / "parts/1.nc", SAMPLES / release / "other_half.nc")
+
+
+if __name__ == "__main__":
+    write_results(sys.argv[1])
+    write_half_of_a_sweep(sys.argv[1])
