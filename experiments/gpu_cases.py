@@ -11,20 +11,17 @@ STEPS = 10
 
 def random_people(people: int, hub: bool = True) -> ej.Scenario:
     """Each hears ten others, and perhaps the first hears a tenth of all."""
-    generator, tenth = np.random.default_rng(0), (people - 1) // 10
+    generator = np.random.default_rng(0)
+    tenth = (people - 1) // 10
     # A listener's k-th speaker lies in the k-th tenth of the others, so that no tie repeats.
     speakers = generator.integers(tenth, size=(people, 10), dtype=np.int32)
     speakers += 1 + np.arange(10, dtype=np.int32) * tenth
     speakers += np.arange(people, dtype=np.int32)[:, None]
-    speakers, listeners = (
-        speakers.ravel() % people,
-        np.repeat(np.arange(people, dtype=np.int32), 10),
-    )
+    speakers = speakers.ravel() % people
+    listeners = np.repeat(np.arange(people, dtype=np.int32), 10)
     if hub:
-        speakers, listeners = (
-            np.r_[1 : tenth + 1, speakers[10:]],
-            np.r_[[0] * tenth, listeners[10:]],
-        )
+        speakers = np.r_[1 : tenth + 1, speakers[10:]]
+        listeners = np.r_[[0] * tenth, listeners[10:]]
     return ej.Scenario.from_edges(
         speakers,
         listeners,

@@ -95,20 +95,23 @@ def sweep(
             chunk_size=chunk_size,
         )
         check_memory(job, computes_here=scheduler is None, copies=2)  # one to be written
-        options: dict[str, Any] = {
+        options = {
             "vary": varied,
             "design": design,
             "samples": samples,
             "replicates": count,
+            **drawn,
+            "metrics": job.metrics,
+            "wrt": gradients,
         }
-        options |= drawn | {"metrics": job.metrics, "wrt": gradients}
         # The order of the graphs matters, and a single one's name does not.
         named = {
-            f"{place} {name}" if len(studies) > 1 else "": one
-            for place, (name, one) in enumerate(studies.items())
+            f"{place} {name}" if len(studies) > 1 else "": study
+            for place, (name, study) in enumerate(studies.items())
         }
+        identity = identity_of(named, options, job)
         empty = frame(job)
-        empty.attrs["study"] = json.dumps(identity := identity_of(named, options, job))
+        empty.attrs["study"] = json.dumps(identity)
 
         with _executor(scheduler) as executor:
             store = Store.open(out, identity, empty, job.parts())
@@ -120,11 +123,11 @@ def sweep(
             for part, columns in computed(job, own, executor, common.shows_progress()):
                 store.write(part, columns)
 
-        found = None if store.missing() else store.finish()
-        if found is not None:
+        result = None if store.missing() else store.finish()
+        if result is not None:
             common.remark(f"Saved {RESULT} in {out}")
-        summary = summarise(store, found)
-        shown = output.as_json(summary, first) if as_json else sweep_sections(summary, found)
+        summary = summarise(store, result)
+        shown = output.as_json(summary, first) if as_json else sweep_sections(summary, result)
         common.show(first, study_files[0], shown)
 
 
@@ -146,15 +149,12 @@ def _studies(
         raise InputError("--fitted belongs to one study's people. Give one study file.")
     studies = {}
     for path in paths:
-        studies[path.stem if is_clear else str(path)], fit = load_fitted(
-            path, data, overrides, fitted
-        )
+        study, fit = load_fitted(path, data, overrides, fitted)
+        studies[path.stem if is_clear else str(path)] = study
     first, *others = studies.values()
     for path, other in zip(paths[1:], others, strict=True):
-        if (other.steps, other.settings["random_seed"]) != (
-            first.steps,
-            first.settings["random_seed"],
-        ) or not _same(other.policy, first.policy):
+        has_same_seed = other.settings["random_seed"] == first.settings["random_seed"]
+        if not (other.steps == first.steps and has_same_seed and _same(other.policy, first.policy)):
             raise InputError(
                 f"{path} differs from {paths[0]} in its steps, random_seed or policy, which all "
                 "graphs share. Make them agree, or sweep each by itself."
@@ -162,9 +162,9 @@ def _studies(
     return studies, None if fit is None else fit.rule
 
 
-def _same(one: Any, other: Any) -> bool:
-    structures = {jax.tree.structure(policy) for policy in (one, other)}
-    return len(structures) == 1 and jax.tree.all(jax.tree.map(np.array_equal, one, other))
+def _same(first: Any, other: Any) -> bool:
+    structures = {jax.tree.structure(policy) for policy in (first, other)}
+    return len(structures) == 1 and jax.tree.all(jax.tree.map(np.array_equal, first, other))
 
 
 @contextmanager

@@ -16,12 +16,12 @@ from epijax.base.pytree import assign
 from epijax.engine.draws import RandomSeed, entropy_of, holds_seed, is_given, key_words
 from epijax.errors import InputError, warn
 from epijax.model.laws import offsets
-from epijax.model.noise import is_random
 from epijax.model.parameters import ParameterPath
+from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
-from epijax.model.setup import Setup
 
-RESISTIVITY, SEEDS = ParameterPath("resistivity", None), ParameterPath("seeds", None)
+RESISTIVITY = ParameterPath("resistivity", None)
+SEEDS = ParameterPath("seeds", None)
 
 
 @dataclass(frozen=True, init=False)
@@ -42,8 +42,8 @@ class Replicates:
             the sweep and of the rule.
 
     >>> import epijax as ej
-    >>> found = ej.sweep(ej.datasets.electric_cars(), {}, replicates=ej.Replicates(8, seeds=17))
-    >>> dict(found.sizes)
+    >>> result = ej.sweep(ej.datasets.electric_cars(), {}, replicates=ej.Replicates(8, seeds=17))
+    >>> dict(result.sizes)
     {'replicate': 8}
     """
 
@@ -57,7 +57,7 @@ class Replicates:
         self,
         count: int,
         *,
-        resistivity: Any = None,
+        resistivity: tuple[float, float] | None = None,
         noise: float | None = None,
         seeds: int | None = None,
         random_seed: RandomSeed = 0,
@@ -75,11 +75,8 @@ class Replicates:
             entropy=entropy_of(random_seed),
         )
 
-    def with_seeds_of(self, random_seed: RandomSeed, setup: Setup) -> "Replicates":
-        """These replicates in a sweep of this seed and model. A seed of their own comes first."""
-        rule = (
-            setup.rule if is_random(setup.rule) else None
-        )  # a mean over runs uses its seed itself
+    def with_seeds_of(self, random_seed: RandomSeed, rule: Rule | None) -> "Replicates":
+        """These replicates in a sweep of this seed and rule. A seed of their own comes first."""
         if self.entropy == entropy_of(0):
             return assign(copy.copy(self), entropy=entropy_of(random_seed, rule))
         for owner, has_seed in ("sweep", is_given(random_seed)), ("rule", holds_seed(rule)):
@@ -98,11 +95,12 @@ class Replicates:
             raise InputError(
                 f"seeds is {self.seeds:,}. Give at most {scenario.people:,}, everyone."
             )
-        drawn = {
-            SEEDS: self.seeds and (0, 1),
-            RESISTIVITY: self.resistivity or (self.noise and (0, 1)),
-        }
-        return {path: np.array(ends, float) for path, ends in drawn.items() if ends}
+        extremes = {}
+        if self.seeds:
+            extremes[SEEDS] = np.array([0.0, 1.0])
+        if self.resistivity or self.noise:
+            extremes[RESISTIVITY] = np.array(self.resistivity or (0, 1), float)
+        return extremes
 
     def keys(self, indices: np.ndarray) -> np.ndarray:
         """(4, len(indices)) a pair of keys for the thresholds, and one for the seeds."""
@@ -112,8 +110,9 @@ class Replicates:
         """(people, len(indices)) values for each drawn path."""
         drawn: dict[ParameterPath, Any] = {}
         if self.resistivity or self.noise:
-            given = scenario.resistivity, self.resistivity, self.noise
-            drawn[RESISTIVITY] = _resistivity(self.keys(indices), *given)
+            drawn[RESISTIVITY] = _resistivity(
+                self.keys(indices), scenario.resistivity, self.resistivity, self.noise
+            )
         if self.seeds is not None and devices()[0].platform != "cpu":
             drawn[SEEDS] = lowest_draws(self.keys(indices), scenario.people, self.seeds)
         elif self.seeds is not None:
@@ -123,7 +122,8 @@ class Replicates:
 
     def drawn_seeds(self, people: int, indices: np.ndarray) -> np.ndarray:
         """(len(indices), seeds) the people whose draws are the lowest."""
-        everyone, keys = np.arange(people, dtype=np.uint32), self.keys(indices)[2:]
+        everyone = np.arange(people, dtype=np.uint32)
+        keys = self.keys(indices)[2:]
         count = self.seeds or 0
         rows = [
             randomness.scramble(everyone, *pair).argpartition(count - 1)[:count].astype(np.uint32)
@@ -151,11 +151,11 @@ def lowest_draws(keys: jax.Array, people: int, count: int) -> jax.Array:
 def _resistivity(
     keys: jax.Array, present: jax.Array, ends: tuple[float, float] | None, noise: float
 ) -> jax.Array:
+    """(people, scenarios) uniform between the `ends`, or else the `present` ones with noise."""
     everyone = jnp.arange(len(present), dtype=jnp.uint32)[:, None]
-    chance = randomness.uniform(randomness.scramble(everyone, keys[:1], keys[1:2])).astype(
-        jnp.result_type(float)
-    )
+    words = randomness.scramble(everyone, keys[:1], keys[1:2])
+    uniform = randomness.uniform(words).astype(jnp.result_type(float))
     if ends is not None:
-        return ends[0] + (ends[1] - ends[0]) * chance
-    moved = present[:, None] + offsets(chance, noise)
+        return ends[0] + (ends[1] - ends[0]) * uniform
+    moved = present[:, None] + offsets(uniform, noise)
     return jnp.where(present[:, None] > 0, jnp.clip(moved, randomness.LEAST_RESISTIVITY, 1), 0)

@@ -1,7 +1,7 @@
 """Many thresholds or seeds on one network, without a policy, on the event-driven kernels."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,9 @@ import numpy as np
 from epijax import metrics
 from epijax.engine.backends.lanes import LANES
 from epijax.engine.cases import Cases, Grid
+from epijax.engine.kernels.ties import whole_weights
 from epijax.engine.named_metrics import Metric, Summary, split_metric
-from epijax.engine.replicates import RESISTIVITY, SEEDS, Replicates
+from epijax.engine.replicates import RESISTIVITY, SEEDS
 from epijax.engine.runner import RunSummary
 from epijax.model.credibility import tie_shares
 from epijax.model.parameters import ParameterPath, write
@@ -19,6 +20,9 @@ from epijax.model.people import REST
 from epijax.model.rules import Exact
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
+
+if TYPE_CHECKING:
+    from epijax.engine.kernels.events import Population
 
 # Less work than this takes less time than loading Numba.
 _LEAST_TIE_VISITS = 1e9
@@ -64,115 +68,147 @@ def _can_vary(setup: Setup, grid: Grid) -> bool:
     )
 
 
+class _Row(NamedTuple):
+    """What the cases along a grid's last dimension share."""
+
+    people: "Population"
+    seeds: np.ndarray  # (1, seeds) who they are, unless each case has its own
+
+
 class EventDriven:
-    """Runs the cases of a grid, a row at a time. Several threads may share it."""
+    """Runs the cases of a grid, a row at a time. Several threads may share it.
+
+    People who are in the same groups are of one kind. The kernels count the adopters of each kind,
+    from which every metric here follows.
+    """
 
     def __init__(self, setup: Setup, grid: Grid, functions: tuple[Metric, ...], steps: int) -> None:
         self._setup = setup
-        self._points = grid
+        self._grid = grid
         self._functions = functions
         self._steps = steps
-        self._count = grid.row_length
-        scenario = setup.scenario
-        self._order = np.asarray(scenario.channels.pattern.backward.order)  # by speaker
-        masks = np.vstack([scenario.membership, ~np.any(scenario.membership, axis=0)])
-        # People in the same groups are of one kind, and are counted together.
-        kind = np.zeros(scenario.people, int)
-        for members in masks[:-1]:
-            kind = (np.cumsum(np.bincount(kind := 2 * kind + members) > 0) - 1)[kind]
-        self._kind, self._kinds = (
-            kind.astype(np.uint32),
-            np.zeros((len(masks), kind.max() + 1), bool),
-        )
-        self._kinds[:, kind] = masks
-        self._latest: dict[int, tuple[Any, np.ndarray]] = {}
+        self._by_speaker = np.asarray(setup.scenario.channels.pattern.backward.order)
+        self._kind, self._kinds_in_group = _kinds(setup.scenario)
+        self._latest_row: dict[int, _Row] = {}
 
     def run(self, span: range) -> np.ndarray:
         """(metrics, cases) for a span of the grid."""
-        first, stop = span.start, span.stop
-        count = self._count
-        adopters = [
-            self._adopters(
-                start // count, np.arange(max(first, start), min(stop, start + count)) - start
-            )
-            for start in range(first - first % count, stop, count)
-        ]
-        counts = np.concatenate(adopters)
-        return np.stack([self._metric(function, counts) for function in self._functions])
+        length = self._grid.row_length
+        counts = []
+        for row_start in range(span.start - span.start % length, span.stop, length):
+            indices = np.arange(max(span.start, row_start), min(span.stop, row_start + length))
+            counts.append(self._adopters(self._row(row_start), indices - row_start))
+        adopters = np.concatenate(counts)
+        return np.stack([self._metric(function, adopters) for function in self._functions])
 
-    def _adopters(self, point: int, rows: np.ndarray) -> np.ndarray:
-        """(rows, kinds), for these places on the last dimension."""
+    def _adopters(self, row: _Row, places: np.ndarray) -> np.ndarray:
+        """(places, kinds) for consecutive places in a row."""
         from epijax.engine.kernels import events  # Numba is slow to import
 
-        (people, seeds), drawn = self._laid_out(point), self._points.replicates
-        padded = np.minimum(rows[0] + np.arange(len(rows) + -len(rows) % LANES), rows[-1])
-        keys = np.array([padded, padded], np.uint32) if drawn is None else drawn.keys(padded)[:2]
-        if drawn is not None and drawn.seeds is not None:
-            seeds = drawn.drawn_seeds(len(people.kind), padded)
-        elif (given := self._points.innermost.get(SEEDS)) is not None:
-            lists = [np.flatnonzero(given[row]) for row in padded]
-            seeds = np.array([np.resize(one, max(map(len, lists))) for one in lists], np.uint32)
-        return events.count_adopters(people, keys, seeds, self._kinds.shape[1])[:, : len(rows)].T
+        whole_blocks = len(places) + -len(places) % LANES
+        padded = np.minimum(places[0] + np.arange(whole_blocks), places[-1])
+        if self._grid.replicates is None:
+            keys = np.array([padded, padded], np.uint32)  # which pick from the given thresholds
+        else:
+            keys = self._grid.replicates.keys(padded)[:2]
+        kinds = self._kinds_in_group.shape[1]
+        adopters = events.count_adopters(row.people, keys, self._seeds(row, padded), kinds)
+        return adopters[:, : len(places)].T
 
-    def _laid_out(self, point: int) -> tuple[Any, np.ndarray]:
-        """The `Population` and the seeds. Consecutive parts mostly share them."""
-        if (found := self._latest.get(point)) is None:
-            found = self._lay_out(point)
-            self._latest = {point: found}
-        return found
+    def _seeds(self, row: _Row, places: np.ndarray) -> np.ndarray:
+        """(places or 1, seeds) who they are. A short list is filled with repeats."""
+        replicates = self._grid.replicates
+        if replicates is not None and replicates.seeds is not None:
+            return replicates.drawn_seeds(len(self._kind), places)
+        table = self._grid.innermost.get(SEEDS)
+        if table is None:
+            return row.seeds
+        lists = [np.flatnonzero(table[place]) for place in places]
+        longest = max(map(len, lists))
+        return np.array([np.resize(seeds, longest) for seeds in lists], np.uint32)
 
-    def _lay_out(self, point: int) -> tuple[Any, np.ndarray]:
+    def _row(self, start: int) -> _Row:
+        """The row that starts at this index. It is kept, as consecutive spans mostly share it."""
+        row = self._latest_row.get(start)
+        if row is None:
+            row = self._lay_out(start)
+            self._latest_row = {start: row}
+        return row
+
+    def _lay_out(self, start: int) -> _Row:
         from epijax.engine.kernels import events
 
-        drawn, given = (
-            self._points.replicates or Replicates(1),
-            self._points.innermost.get(RESISTIVITY),
-        )
-        values = {
-            path: value[..., 0]
-            for path, value in self._points.swept(np.array([point * self._count])).items()
-        }
+        first_case = self._grid.swept(np.array([start]))
+        values = {path: value[..., 0] for path, value in first_case.items()}
         share, resistivity, multiplier, seeds = jax.device_get(_at_point(self._setup, values))
-        low, high = drawn.resistivity or (0.0, drawn.noise or 0.0)
-        draw = (
-            events.UNIFORM if drawn.resistivity else events.NOISY if drawn.noise else events.FIXED
-        )
-        is_zero = (multiplier == 0) | ((resistivity == 0) & (draw != events.UNIFORM))
+
+        replicates = self._grid.replicates
+        table = self._grid.innermost.get(RESISTIVITY)
+        low, high = 0.0, 0.0
+        if table is not None:
+            draw = events.GIVEN
+        elif replicates is not None and replicates.resistivity:
+            draw = events.UNIFORM
+            low, high = replicates.resistivity
+        elif replicates is not None and replicates.noise:
+            draw = events.NOISY
+            high = replicates.noise
+        else:
+            draw = events.FIXED
+        is_unprompted = (multiplier == 0) | ((resistivity == 0) & (draw != events.UNIFORM))
+
+        first_tie, listener = self._ties
         people = events.Population(
-            *self._ties,
-            events.whole_weights(share[self._order], self._ties[1]),
-            np.array(resistivity, np.float32),
-            np.array(multiplier, np.float32),
-            self._kind,
-            np.flatnonzero(is_zero).astype(np.uint32),
-            np.zeros((0, 0)) if given is None else np.require(given, float, ["C", "W"]),
-            draw if given is None else events.GIVEN,
-            np.float32(low),
-            np.float32(high - low),
-            self._steps,
+            first_tie=first_tie,
+            listener=listener,
+            weight=whole_weights(share[self._by_speaker], listener),
+            resistivity=np.array(resistivity, np.float32),
+            multiplier=np.array(multiplier, np.float32),
+            kind=self._kind,
+            unprompted=np.flatnonzero(is_unprompted).astype(np.uint32),
+            given=np.zeros((0, 0)) if table is None else np.require(table, float, ["C", "W"]),
+            draw=draw,
+            low=np.float32(low),
+            spread=np.float32(high - low),
+            steps=self._steps,
         )
-        return people, np.flatnonzero(seeds).astype(np.uint32)[None]
+        return _Row(people=people, seeds=np.flatnonzero(seeds).astype(np.uint32)[None])
 
     @cached_property
     def _ties(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each speaker's ties begin, and each tie's listener. No row changes them."""
         scenario = self._setup.scenario
         audiences = np.bincount(scenario.speakers, minlength=scenario.people)
-        listener = np.asarray(scenario.listeners)[self._order]
+        listener = np.asarray(scenario.listeners)[self._by_speaker]
         return np.r_[0, np.cumsum(audiences)].astype(np.uint32), listener.astype(np.uint32)
 
-    def _metric(self, function: Metric, adopters: np.ndarray) -> np.ndarray:
-        (function, group), scenario = split_metric(function), self._setup.scenario
+    def _metric(self, metric: Metric, adopters: np.ndarray) -> np.ndarray:
+        """(cases,) from the (cases, kinds) adopters."""
+        function, group = split_metric(metric)
         if function is metrics.cost:
             return np.zeros(len(adopters), np.float32)
-        sizes = np.bincount(self._kind)
         if function is metrics.adoption and group is None:
-            return (adopters.sum(axis=1) / sizes.sum()).astype(np.float32)
-        with np.errstate(invalid="ignore"):
-            rates = (adopters @ self._kinds.T / (self._kinds @ sizes)).astype(np.float32)
+            return (adopters.sum(axis=1) / len(self._kind)).astype(np.float32)
+        group_sizes = self._kinds_in_group @ np.bincount(self._kind)
+        with np.errstate(invalid="ignore"):  # the rest may be nobody
+            rates = (adopters @ self._kinds_in_group.T / group_sizes).astype(np.float32)
         if function is metrics.adoption:
-            return rates[:, (*scenario.groups, REST).index(group)]
-        worst, best = np.fmin.reduce(rates, axis=1), np.fmax.reduce(rates, axis=1)
-        return worst if function is metrics.worst_adoption else best - worst
+            return rates[:, (*self._setup.scenario.groups, REST).index(group)]
+        worst = np.fmin.reduce(rates, axis=1)
+        return worst if function is metrics.worst_adoption else np.fmax.reduce(rates, 1) - worst
+
+
+def _kinds(scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
+    """Each person's kind, and (groups + 1, kinds) which kinds each group and the rest hold."""
+    membership = np.asarray(scenario.membership)
+    kind = np.zeros(scenario.people, int)
+    for members in membership:
+        split = 2 * kind + members
+        renumbered = np.cumsum(np.bincount(split) > 0) - 1  # without the kinds that nobody has
+        kind = renumbered[split]
+    kinds_in_group = np.zeros((len(membership) + 1, kind.max() + 1), bool)
+    kinds_in_group[:, kind] = np.vstack([membership, ~membership.any(axis=0)])
+    return kind.astype(np.uint32), kinds_in_group
 
 
 @jax.jit

@@ -48,7 +48,8 @@ class Store:
         self.folder = folder
         try:
             text = (folder / _MANIFEST).read_bytes()
-            self._manifest, self._token = json.loads(text), hashlib.sha256(text).hexdigest()
+            self._manifest = json.loads(text)
+            self._token = hashlib.sha256(text).hexdigest()
             version = self._manifest["format_version"]
             if version > FORMAT_VERSION:
                 raise InputError(f"{folder} has version {version}, newer than epijax. Upgrade it.")
@@ -128,9 +129,9 @@ class Store:
 
     def finish(self) -> xr.Dataset:
         """Join the parts into one file."""
-        found = self.load()
-        _write(self.folder / RESULT, found, is_checked=False)
-        return found
+        result = self.load()
+        _write(self.folder / RESULT, result, is_checked=False)
+        return result
 
     def _finished(self, missing: set[Part]) -> Iterator[tuple[Part, Columns]]:
         remedy = "Delete it, and run the sweep again to resume."
@@ -150,10 +151,9 @@ class Store:
 def load_sweep(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dataset:
     """The result in a folder that `epijax sweep` has filled, as `sweep` would return it.
 
-    Missing parts are named in an error. With `partial`, they are NaN and give a warning.
-
     Args:
         path: The folder.
+        partial: Whether missing parts are NaN and give a warning. Otherwise an error names them.
     """
     return Store(Path(path)).load(partial)
 
@@ -199,13 +199,14 @@ def _replace(path: Path, content: bytes | memoryview) -> None:
 def _read(path: Path, remedy: str) -> xr.Dataset:
     """A file from the first release has neither a checksum nor the mark that promises one."""
     with suppress(Exception):  # HDF5 meets damage with errors of many kinds
-        content, size = path.read_bytes(), len(_checksum(b""))
+        content = path.read_bytes()
+        size = len(_checksum(b""))
         has_checksum = content[-size:].startswith(_TRAILER)
         if not has_checksum or content[-size:] == _checksum(content[:-size]):
             # From memory, as HDF5's file locks fail on many cluster file systems.
-            found = xr.load_dataset(content, engine="h5netcdf")
-            if bool(found.attrs.pop(_MARK, False)) == has_checksum:
-                return found
+            dataset = xr.load_dataset(content, engine="h5netcdf")
+            if bool(dataset.attrs.pop(_MARK, False)) == has_checksum:
+                return dataset
     raise InputError(f"{path} is damaged or cannot be read. {remedy}")
 
 
@@ -216,15 +217,15 @@ def _differences(old: Any, new: Any, prefix: str = "") -> list[str]:
     pairs = ((key, old.get(key), new.get(key)) for key in old | new)
     return [
         name
-        for key, one, two in pairs
-        for name in _differences(one, two, f"{prefix}{key}." if key else prefix)
+        for key, before, after in pairs
+        for name in _differences(before, after, f"{prefix}{key}." if key else prefix)
     ]
 
 
-def summarise(store: Store, found: xr.Dataset | None) -> dict[str, Any]:
+def summarise(store: Store, result: xr.Dataset | None) -> dict[str, Any]:
     """How far the store is, and once it is whole, the range of each variable's finite values."""
     rows = {}
-    for name, variable in () if found is None else found.items():
+    for name, variable in () if result is None else result.items():
         values = variable.to_numpy().ravel()
         finite = values[np.isfinite(values)]
         figures = (
@@ -243,15 +244,15 @@ def summarise(store: Store, found: xr.Dataset | None) -> dict[str, Any]:
     }
 
 
-def sweep_sections(summary: dict[str, Any], found: xr.Dataset | None) -> list[Section]:
+def sweep_sections(summary: dict[str, Any], result: xr.Dataset | None) -> list[Section]:
     """The range of each variable and a small sweep in full, or else the parts still missing."""
     heading = f"{summary['scenarios']:,} scenarios in {summary['parts']:,} part(s)"
     missing = summary["missing_parts"]
     note = f"Still missing: {listing(missing)}. The last shard to finish joins the parts."
     sections = [Section(heading, summary["variables"].reset_index(), [note] if missing else [])]
-    if found is not None:
-        has_replicates = REPLICATE in found.dims
-        points = found.mean(REPLICATE, skipna=False) if has_replicates else found
+    if result is not None:
+        has_replicates = REPLICATE in result.dims
+        points = result.mean(REPLICATE, skipna=False) if has_replicates else result
         if 1 < math.prod(points.sizes.values()) <= _MOST_ROWS:
             heading = "Means over the replicates" if has_replicates else "Each scenario"
             sections.append(Section(heading, points.to_dataframe().reset_index()))
@@ -268,11 +269,11 @@ def identity_of(
     return {
         "options": dict(options),
         "draws": digest_of([*points.axes.values(), entropy]).hexdigest(),
-        "studies": {name: _one(one) for name, one in studies.items()},
+        "studies": {name: _identity_of_study(study) for name, study in studies.items()},
     }
 
 
-def _one(study: Study) -> dict[str, Any]:
+def _identity_of_study(study: Study) -> dict[str, Any]:
     settings = {key: value for key, value in study.settings.items() if key not in _IDLE_KEYS}
     precision = str(study.scenario.resistivity.dtype)
     return settings | {"data": data_digest(study), "precision": precision}

@@ -120,8 +120,7 @@ def make_job(
     graph_names, scenarios = _named_scenarios(scenario)
     setups = [make_setup(graph, policy, rule) for graph in scenarios]
     if runs is not None:
-        setups = [setup.drawing() for setup in setups]
-        if replicates is not None or not all(is_random(setup.rule) for setup in setups):
+        if replicates is not None or not all(is_random(setup.drawing().rule) for setup in setups):
             raise InputError("runs needs a random rule, and no replicates. Leave it out.")
         replicates = Replicates(whole_number("runs", runs, 2))
     if is_given(random_seed) and replicates is None:
@@ -130,9 +129,15 @@ def make_job(
             "Add one of them, or give the seed to the rule."
         )
 
-    designs, workloads, layouts = [], [], []
-    for setup in setups:
-        points = Points(setup, grid, replicates and replicates.with_seeds_of(random_seed, setup))
+    designs = []
+    workloads = []
+    layouts = []
+    for given in setups:
+        setup = given if runs is None else given.drawing()
+        # Without `runs`, a rule that is a mean over runs uses its seed itself.
+        seeded_rule = given.rule if is_random(setup.rule) else None
+        seeded = None if replicates is None else replicates.with_seeds_of(random_seed, seeded_rule)
+        points = Points(setup, grid, seeded)
         named = find_metrics(setup.scenario, metrics)
         workload = _workload(points, tuple(named.values()), steps, gradients, chunk_size)
         designs.append(points)

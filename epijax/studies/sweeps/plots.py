@@ -13,61 +13,81 @@ from epijax.studies.sweeps.designs import SAMPLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import Collection
 
 
-def _dataset(ax: "Axes", found: xr.Dataset) -> tuple[str, str]:
-    if len(found) != 1:
-        raise InputError(f"The sweep holds {listing(found)}. Plot one, as in result['adoption'].")
-    return _variable(ax, found[next(iter(found))])
+def _dataset(ax: "Axes", result: xr.Dataset) -> tuple[str, str]:
+    if len(result) != 1:
+        raise InputError(f"The sweep holds {listing(result)}. Plot one, as in result['adoption'].")
+    return _variable(ax, result[next(iter(result))])
 
 
-def _variable(ax: "Axes", found: xr.DataArray) -> tuple[str, str]:
-    name, title, spread = printable(str(found.name)), "", None
-    found = found.squeeze(drop=True)
-    found = found.where(np.isfinite(found))
-    if lost := int(found.isnull().sum()):
-        title = f"{lost:,} of {found.size:,} results are not finite, and not drawn. "
-    if found.dims == (REPLICATE,):
-        ax.hist(found.dropna(REPLICATE), bins="auto", color=BLUE)
+def _variable(ax: "Axes", variable: xr.DataArray) -> tuple[str, str]:
+    """Draw a histogram, a line or a map, and give its title and the label of its x axis."""
+    name = printable(str(variable.name))
+    variable = variable.squeeze(drop=True)
+    variable = variable.where(np.isfinite(variable))
+    title = ""
+    if lost := int(variable.isnull().sum()):
+        title = f"{lost:,} of {variable.size:,} results are not finite, and not drawn. "
+    if variable.dims == (REPLICATE,):
+        ax.hist(variable.dropna(REPLICATE), bins="auto", color=BLUE)
         ax.set_ylabel("replicates")
-        return title or f"{found.size:,} replicates", name
-    if REPLICATE in found.dims:
-        title += f"The mean of {found.sizes[REPLICATE]:,} replicates"
-        spread, found = found, found.mean(REPLICATE, skipna=False)
-    sampled = [one for one in found.coords if one != SAMPLE and found[one].dims == (SAMPLE,)]
-    axes = sampled if SAMPLE in found.dims else found.dims
-    if not 1 <= len(axes) <= 2 or (SAMPLE in found.dims and found.ndim > 1):
-        raise InputError(
-            f"{name} varies along {listing(axes)}. Keep one or two, with .sel, .mean or .drop_vars."
-        )
-    across, *up = (
-        _axis(axis, found[one]) for axis, one in zip((ax.xaxis, ax.yaxis), axes, strict=False)
-    )
-    if not up:
-        order = np.argsort(across)
-        is_line = SAMPLE not in found.dims and found[axes[0]].dtype.kind == "f"
-        ax.plot(across[order], found[order], "o-" if is_line else "o", color=BLUE, markersize=3)
-        if spread is not None:
-            low, high = spread.quantile([0.025, 0.975], REPLICATE, skipna=False)
-            ax.vlines(across, low, high, color=BLUE, alpha=0.3)
-            title += ", and the middle 95%"
-        ax.set_ylabel(name, parse_math=False)
-        return title, str(axes[0])
-    if SAMPLE in found.dims:
-        shades: Any = ax.scatter(across, up[0], c=found, cmap="viridis")
+        return title or f"{variable.size:,} replicates", name
+
+    has_replicates = REPLICATE in variable.dims
+    if has_replicates:
+        title += f"The mean of {variable.sizes[REPLICATE]:,} replicates"
+    mean = variable.mean(REPLICATE, skipna=False) if has_replicates else variable
+    paths = _varying_paths(mean, name)
+    across = _axis(ax.xaxis, mean[paths[0]])
+    if len(paths) == 2:
+        shades = _map(ax, mean, across, up=_axis(ax.yaxis, mean[paths[1]]))
+        ax.figure.colorbar(shades, ax=ax).set_label(name, parse_math=False)
+        ax.set_ylabel(printable(paths[1]), parse_math=False)
+        return title, paths[0]
+
+    order = np.argsort(across)
+    is_line = SAMPLE not in mean.dims and mean[paths[0]].dtype.kind == "f"
+    ax.plot(across[order], mean[order], "o-" if is_line else "o", color=BLUE, markersize=3)
+    if has_replicates:
+        low, high = variable.quantile([0.025, 0.975], REPLICATE, skipna=False)
+        ax.vlines(across, low, high, color=BLUE, alpha=0.3)
+        title += ", and the middle 95%"
+    ax.set_ylabel(name, parse_math=False)
+    return title, paths[0]
+
+
+def _varying_paths(variable: xr.DataArray, name: str) -> list[str]:
+    """The one or two coordinates to plot against."""
+    is_paired = SAMPLE in variable.dims
+    if is_paired:
+        others = [path for path in variable.coords if path != SAMPLE]
+        paths = [str(path) for path in others if variable[path].dims == (SAMPLE,)]
     else:
-        columns, rows = np.argsort(across), np.argsort(up[0])
-        edges = _edges(across[columns], ax.get_xscale()), _edges(up[0][rows], ax.get_yscale())
-        shades = ax.pcolormesh(*edges, found[columns, rows].T, cmap="viridis")
-    ax.figure.colorbar(shades, ax=ax).set_label(name, parse_math=False)
-    ax.set_ylabel(printable(str(axes[1])), parse_math=False)
-    return title, str(axes[0])
+        paths = [str(dimension) for dimension in variable.dims]
+    if not 1 <= len(paths) <= 2 or (is_paired and variable.ndim > 1):
+        raise InputError(
+            f"{name} varies along {listing(paths)}. Keep one or two, with .sel, .mean or "
+            ".drop_vars."
+        )
+    return paths
+
+
+def _map(ax: "Axes", variable: xr.DataArray, across: np.ndarray, up: np.ndarray) -> "Collection":
+    """Dots for a paired design, and cells for a grid."""
+    if SAMPLE in variable.dims:
+        return ax.scatter(across, up, c=variable, cmap="viridis")
+    columns = np.argsort(across)
+    rows = np.argsort(up)
+    edges = _edges(across[columns], ax.get_xscale()), _edges(up[rows], ax.get_yscale())
+    return ax.pcolormesh(*edges, variable[columns, rows].T, cmap="viridis")
 
 
 def _axis(axis: Any, values: xr.DataArray) -> np.ndarray:
     """Where the values stand: names side by side, and a geometric row on a log scale."""
     if values.dtype.kind not in "fiu":
-        names = [printable(str(one)) for one in values.to_numpy()]
+        names = [printable(str(value)) for value in values.to_numpy()]
         axis.set_ticks(range(len(names)), names, parse_math=False)
         return np.arange(len(names))
     row = np.sort(values.to_numpy())

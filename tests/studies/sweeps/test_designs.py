@@ -1,6 +1,8 @@
 import json
 
+import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
@@ -116,3 +118,37 @@ def test_a_sweep_too_large_for_memory_is_refused_with_its_size(cars):
 def test_bad_arguments_are_named(cars, build, message):
     with pytest.raises(ValueError, match=message):
         build(cars)
+
+
+WRITTEN = [0.1, 0.3, 0.7]
+NARROW_ROWS = {
+    "numpy": lambda: np.array(WRITTEN, np.float32),
+    "jax": lambda: jnp.array(WRITTEN),
+    "scalars": lambda: list(np.array(WRITTEN, np.float32)),
+    "pandas": lambda: pd.Series(WRITTEN, dtype="float32"),
+    "float16": lambda: np.array(WRITTEN, np.float16),
+    "jax float16": lambda: jnp.array(WRITTEN, jnp.float16),
+    "bfloat16": lambda: jnp.array(WRITTEN, jnp.bfloat16),
+}
+
+
+@pytest.mark.parametrize("kind", NARROW_ROWS)
+def test_a_value_in_low_precision_is_selected_as_it_was_written(cars, kind):
+    def adoption(design):
+        return ej.sweep(cars, design, steps=3)["adoption"]
+
+    expected = adoption({"resistivity": WRITTEN}).to_numpy()
+    assert len(set(expected)) == 3
+    grid = adoption({"resistivity": NARROW_ROWS[kind]()})
+    paired = adoption(ej.Paired({"resistivity": NARROW_ROWS[kind]()}))
+    stored = xr.load_dataarray(grid.to_netcdf(engine="h5netcdf"), engine="h5netcdf")
+    for result in grid, stored, paired.swap_dims(sample="resistivity"):
+        assert result.sel(resistivity=0.3) == expected[1]
+        np.testing.assert_array_equal(result.sel(resistivity=WRITTEN), expected)
+
+
+def test_a_float32_row_is_selected_by_its_own_values_too(cars):
+    row = jnp.linspace(0.1, 0.7, 3)
+    grid = ej.sweep(cars, {"resistivity": row}, steps=3)["adoption"]
+    for value, expected in zip(row, grid, strict=True):
+        assert grid.sel(resistivity=value) == grid.sel(resistivity=float(value)) == expected
