@@ -218,6 +218,7 @@ def read(release, name):
 
 
 def write(release, name, content):
+    (SAMPLES / release).mkdir(exist_ok=True)
     packed = gzip.compress(pickle.dumps(content), mtime=0)
     (SAMPLES / release / f"{name}.pickle.gz").write_bytes(packed)
 
