@@ -3,10 +3,12 @@
 
 from . import audits as audits
 from . import datasets as datasets
+from . import dynamics as dynamics
 from . import metrics as metrics
 from . import theory as theory
 from ._version import __version__ as __version__
 from .base.result import Result as Result
+from .dynamics import Dynamics as Dynamics
 from .engine.expected import Expected as Expected
 from .engine.replicates import Replicates as Replicates
 from .errors import GradientWarning as GradientWarning
@@ -28,8 +30,8 @@ from .model.rules import Exact as Exact
 from .model.rules import Rule as Rule
 from .model.rules import RuleView as RuleView
 from .model.rules import Sigmoid as Sigmoid
+from .model.run import Run as Run
 from .model.scenario import Scenario as Scenario
-from .model.simulate import Run as Run
 from .model.simulate import simulate as simulate
 from .planning.compare import Comparison as Comparison
 from .planning.compare import compare as compare

@@ -6,7 +6,7 @@ A field is a child unless its metadata is `STATIC` (part of the compiled program
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import jax
@@ -58,3 +58,20 @@ def in_current_precision(tree: T) -> T:
         return jnp.asarray(leaf, jnp.result_type(float)) if is_float else leaf
 
     return jax.tree.map(cast, tree)
+
+
+def parts_of(tree: Any, kind: type[T]) -> list[T]:
+    """The outermost subtrees of this class, which may be the tree itself."""
+    leaves = jax.tree.leaves(tree, is_leaf=lambda part: isinstance(part, kind))
+    return [part for part in leaves if isinstance(part, kind)]
+
+
+def map_parts(function: Callable[[T], Any], tree: Any, kind: type[T]) -> Any:
+    """The tree with each of its `parts_of` this class replaced, or the same tree if it has none."""
+    if not parts_of(tree, kind):
+        return tree
+    return jax.tree.map(
+        lambda part: function(part) if isinstance(part, kind) else part,
+        tree,
+        is_leaf=lambda part: isinstance(part, kind),
+    )

@@ -1,6 +1,7 @@
 """Limits on what a policy spends, which hold in every run."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -27,8 +28,19 @@ class Limited:
     person_cap: jax.Array | None
     step_cap: jax.Array | None
     spend_gap: jax.Array | None
+    # (people,) in a resumed run: how much more the earlier inputs cost than they would at `price`.
+    repricing: jax.Array | None = field(default=None, init=False, repr=False)
 
     _role = "policy"
+
+    def paid(self, spend: jax.Array) -> jax.Array:
+        """(people,) the money behind a run's inputs so far, each at the price that it had."""
+        at_price = spend * self.price
+        return at_price if self.repricing is None else at_price + self.repricing
+
+    def repriced(self, repricing: jax.Array) -> "Limited":
+        """A copy for a run whose earlier parts had other prices."""
+        return assign(copy.copy(self), repricing=repricing)
 
     def _limit(self, budget: Any, price: Any, *caps: Any) -> None:
         given = dict(zip(("person_cap", "step_cap", "spend_gap"), caps, strict=True))
@@ -42,13 +54,17 @@ class Limited:
             assign(self, **{name: found})
 
     def _check(self, scenario: Scenario) -> None:
+        self.check_amounts(scenario.people)
+
+    def check_amounts(self, people: int) -> None:
+        """Refuse prices and caps that are not for so many people."""
         for name in "price", "person_cap":
             if (value := getattr(self, name)) is not None:
-                check_per_person(f"policy.{name}", value, scenario.people)
+                check_per_person(f"policy.{name}", value, people)
 
     def _left(self, view: PolicyView) -> jax.Array:
         """What rounding leaves of the budget is not worth a row of payments."""
-        left = self.budget * (1 - RESERVE) - (view.spend * self.price).sum()
+        left = self.budget * (1 - RESERVE) - self.paid(view.spend).sum()
         return jnp.where(left > RESERVE * self.budget, left, 0)
 
     def _step_caps(self, steps: int) -> jax.Array:
@@ -63,7 +79,7 @@ class Limited:
 
     def _rationed(self, offer: jax.Array, view: PolicyView) -> jax.Array:
         """The offer, cut to each person's cap, and then in proportion to every other limit."""
-        cost, paid = (1 - view.adoption) * self.price, view.spend * self.price
+        cost, paid = (1 - view.adoption) * self.price, self.paid(view.spend)
         offer = jnp.where((offer <= 0) | (cost <= 0), 0, offer)  # NaN passes
         if self.person_cap is not None:
             room = self.person_cap * (1 - RESERVE) - paid

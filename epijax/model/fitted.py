@@ -1,24 +1,56 @@
-"""What a study needs of a fit, to carry its uncertainty on."""
+"""A fit is one value: a scenario, the rule that belongs to it, and draws of their numbers."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeGuard
 
+from epijax.base.pytree import assign, parts_of
+from epijax.errors import InputError
+from epijax.model.deciders import NoisyDecider
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
 
 
 class Fitted(Protocol):
-    """A model, and others that its data allow."""
+    """A model, and others that its data allow. Every study takes one in place of the scenario."""
 
     @property
-    def scenario(self) -> Scenario: ...
+    def scenario(self) -> Scenario:
+        """The people with the fitted numbers. It remembers `rule` as its default."""
 
     @property
-    def rule(self) -> Sampled: ...
+    def rule(self) -> Sampled:
+        """The fitted rule."""
 
-    def drawn_models(self) -> Iterator[tuple[Scenario, Sampled]]: ...
+    @property
+    def resamples(self) -> int:
+        """The number of `drawn_models`, which may be 0."""
+
+    def drawn_models(self) -> Iterator[tuple[Scenario, Sampled]]:
+        """The scenario and the rule of each draw of the numbers."""
 
 
 def is_fitted(given: Any) -> TypeGuard[Fitted]:
     """Whether this is a fit, such as a `Calibration`."""
     return hasattr(type(given), "drawn_models")
+
+
+def tied_together(scenario: Scenario, rule: Sampled, fit_id: str) -> tuple[Scenario, Sampled]:
+    """Copies that cannot be parted by accident: one remembers its rule, and the other its fit."""
+    rule = assign(copy.copy(rule), fit_id=fit_id)
+    return assign(copy.copy(scenario), rule=rule), rule
+
+
+def check_not_parted(scenario: Scenario, part: Any, name: str) -> None:
+    """Refuse a rule or policy that holds a fit's rule, unless the scenario comes from that fit.
+
+    A fitted threshold is split between the scenario's resistivity and the rule's shift, so either
+    means nothing without the other.
+    """
+    own_fits = {rule.fit_id for rule in parts_of(scenario.rule, NoisyDecider)}
+    for rule in parts_of(part, NoisyDecider):
+        if rule.fit_id is not None and rule.fit_id not in own_fits:
+            raise InputError(
+                f"{name} holds a fitted model, whose thresholds and bias this scenario lacks. Give "
+                "the fit, or fitted.scenario, in place of the scenario."
+            )

@@ -10,7 +10,8 @@ from epijax.base.pytree import is_traced, pytree
 from epijax.base.randomness import scramble
 from epijax.errors import InputError
 from epijax.model.credibility import tie_shares
-from epijax.model.rules import NoisyThresholds, RuleView, raised
+from epijax.model.deciders import NoisyDecider, is_threshold_model
+from epijax.model.rules import RuleView, raised
 from epijax.model.scenario import Scenario
 
 
@@ -33,7 +34,7 @@ class _Heard(NamedTuple):
 
 @pytree
 @dataclass(frozen=True, eq=False, init=False)
-class MessagePassing(NoisyThresholds):
+class MessagePassing(NoisyDecider):
     """A smooth rule that keeps a probability m for each directed tie.
 
     With shares w,
@@ -46,13 +47,25 @@ class MessagePassing(NoisyThresholds):
     It is closer to the mean of `Sampled` than that rule, and works per tie, so it is slower. It is
     less accurate where friends share friends.
 
+    Args:
+        temperature: The scale of the threshold noise: one number, or one per person.
+        spontaneous: The chance per step of adopting unprompted, as for `Sampled`.
+        shift: What is added to each threshold, as for `Sampled`.
+        dynamics: Only `Threshold()`. `Sigmoid` relaxes any other.
+
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
     >>> ej.simulate(pair, rule=ej.MessagePassing(0.02), steps=1).final_adoption.tolist()
     [1.0, 0.5]
     """
 
+    is_smooth = True
+
     def init(self, scenario: Scenario) -> Messages:
+        if not is_threshold_model(self):
+            raise InputError(
+                f"MessagePassing relaxes only Threshold, and not {self._name}. Use Sigmoid."
+            )
         self.check(scenario)
         ends = (one.astype(jnp.uint32) for one in (scenario.speakers, scenario.listeners))
         words = scramble(jnp.arange(scenario.ties, dtype=jnp.uint32), *ends)
@@ -64,7 +77,8 @@ class MessagePassing(NoisyThresholds):
         fresh = self.init(scenario)
         if not is_traced((fresh.digest, state.digest)) and fresh.digest != state.digest:
             raise InputError("MessagePassing cannot resume on other ties. Change their weights.")
-        return fresh._replace(message=state.message)
+        message = jnp.maximum(state.message, fresh.message)  # new seeds speak too
+        return fresh._replace(message=jnp.where(fresh.digest == state.digest, message, jnp.nan))
 
     def step(self, state: Messages, view: RuleView) -> tuple[jax.Array, Messages]:
         network, (share, message, _) = view.scenario.network, state

@@ -1,7 +1,6 @@
-"""Threshold noise, spontaneous adoption and the worlds of any random rule: all that JAX draws."""
+"""The rule with chance in it, and the probability of each of its histories."""
 
 import copy
-import itertools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,17 +8,35 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.base import randomness
 from epijax.base.pytree import STATIC, assign, is_traced, pytree
 from epijax.base.randomness import seed_words
+from epijax.dynamics import Chance, Dynamics, DynamicsView, Margin
+from epijax.dynamics.protocol import ADOPT
 from epijax.errors import InputError
 from epijax.model import laws
+from epijax.model.deciders import (
+    THRESHOLD,
+    NoisyDecider,
+    dynamics_view,
+    is_threshold_model,
+    noise_scale,
+    unless_invalid,
+)
 from epijax.model.messages import MessagePassing
-from epijax.model.rules import NoisyThresholds, RuleView
+from epijax.model.rules import RuleView, Sigmoid
 from epijax.model.scenario import Scenario
+from epijax.model.streams import first_success, named_uniforms, personal_uniforms
 
+DEFAULT_NOISE = 0.05
 # Stands for an open end. An infinite one would make the gradients NaN.
 FAR = 1e4
+
+
+class Drawn(NamedTuple):
+    """What each person draws once in a run. The arrays have shape (people,)."""
+
+    offsets: dict[str, jax.Array]  # of the threshold, for each decision that is a `Margin`
+    spontaneous_step: jax.Array  # the first at which they would adopt unprompted, or infinity
 
 
 class Bracket(NamedTuple):
@@ -28,88 +45,50 @@ class Bracket(NamedTuple):
     low: jax.Array
     high: jax.Array
 
-
-class Drawn(NamedTuple):
-    """One world of `Sampled`: adopt once an adopter is heard and the lead reaches the offset.
-
-    The lead is share - resistivity - shift. Resistivity 0 adopts for certain, and everyone has
-    adopted by their `spontaneous_step`, if there is one.
-    """
-
-    law: "Sampled"
-    offsets: jax.Array
-    spontaneous_step: jax.Array | None
-
-    def init(self, scenario: Scenario) -> Bracket:
-        return Bracket(jnp.full_like(scenario.seeds, -FAR), jnp.full_like(scenario.seeds, FAR))
-
-    def step(self, state: Bracket, view: RuleView) -> tuple[jax.Array, Bracket]:
-        lead, joins = view.share - view.resistivity - self.law.shift, view.resistivity <= 0
-        deciding = (view.adoption < 1) & (view.share > 0) & ~joins
-        adopts = deciding & (lead >= self.offsets)
-        low = jnp.where(deciding & ~adopts & (lead >= state.low), lead, state.low)
-        bracket = Bracket(low, jnp.where(adopts, lead, state.high))
-        if self.spontaneous_step is not None:
-            joins |= self.spontaneous_step <= view.step + 1
-        return jnp.where(adopts | joins, 1, view.adoption), bracket
+    def narrowed(self, lead: jax.Array, passes: jax.Array, fails: jax.Array) -> "Bracket":
+        """After some people's lead has reached their offset, and others' has fallen short."""
+        return Bracket(
+            low=jnp.where(fails & (lead >= self.low), lead, self.low),
+            high=jnp.where(passes & (lead <= self.high), lead, self.high),
+        )
 
 
-class Scored(Drawn):
-    """The same under a law that gives the probability of a history."""
+class SampledState(NamedTuple):
+    """The state of the dynamics, and what the run so far reveals about its draws."""
 
-    def log_prob(self, state: Bracket, run: Any) -> jax.Array:
-        """Of the bracket and not the draw, so whoever was never close to adopting adds no noise."""
-        thresholds = laws.log_between(*state, self.law.temperature, self.law.law)
-        if self.spontaneous_step is None:
-            return thresholds
-        took = self.spontaneous_step <= run.waiting
-        waited = run.waiting - took
-        last = jnp.log(jnp.where(took, self.law.chance_at(waited), 1))
-        return thresholds + self.law.log_wait(waited) + last
-
-
-def first_success(uniform: jax.Array, chance: jax.Array) -> jax.Array:
-    """The step, from 1 on, at which a chance per step first comes up; infinite if it is 0."""
-    if jnp.ndim(chance) < 2:
-        return _first_success(jnp.log(uniform), chance)
-    luck, waits = jnp.log(uniform), jnp.log1p(-chance[:-1])
-    rows = jnp.cumsum(waits, axis=0)
-    # Row by row, nothing of steps times people times draws is stored; but it compiles slowly.
-    failures = (
-        sum(1 * (row > luck) for row in rows) if len(rows) < 32 else (rows > luck[None]).sum(axis=0)
-    )
-    later = _first_success(luck - waits.sum(axis=0), chance[-1])
-    return failures + jnp.where(failures < len(waits), 1, jnp.maximum(later, 1))
-
-
-def _first_success(luck: jax.Array, chance: jax.Array) -> jax.Array:
-    steps = jnp.ceil(luck / jnp.log1p(-jnp.where(chance > 0, chance, 0.5)))
-    return jnp.where(chance > 0, steps, jnp.inf)
+    dynamics: Any
+    brackets: dict[str, Bracket]  # for each decision that is a `Margin`
+    log_chance: jax.Array  # (people,) of how every chance so far has come out
 
 
 @pytree
 @dataclass(frozen=True, eq=False, init=False)
-class Sampled(NoisyThresholds):
+class Sampled(NoisyDecider):
     """One exact run in which thresholds are drawn once, and people may also adopt by themselves.
 
+    Under the default dynamics that is
+
         a(x, t+1) = a(x, t), or with chance spontaneous(x, t), or
-                    share > 0 and share >= resistivity + shift(x) + temperature * z(x)
+                    share > 0 and share >= resistivity + shift(x) + noise * z(x)
 
     z follows `law`, by default the standard logistic. Resistivity 0 adopts for certain. The policy
-    sees neither z nor the shift. For means, give the rule to any study, or to a planner as
-    `robust`.
+    sees neither z nor the shift. For means over draws, give the rule to any study or planner.
 
     Args:
-        temperature: The scale of the noise. The logistic's standard deviation is 1.8 times that.
-        spontaneous: The chance per step, in [0, 1). As (steps, people) or (steps, 1), row t is that
-            of adopting at step t + 1, and the last row holds for all later steps.
+        noise: The scale of the noise on each threshold; by default 0.05. The logistic's standard
+            deviation is 1.8 times that. One number, or one per person.
+        spontaneous: The chance per step, in [0, 1): one number, or one per person. As (steps,
+            people) or (steps, 1), row t is that of adopting at step t + 1, and the last row holds
+            for all later steps.
         shift: The part of a mean threshold that a resistivity cannot hold, as it lies in [0, 1].
-        law: "logistic"; "normal", whose standard deviation is `temperature`; "uniform", within
-            that distance either way; or "beta", which keeps thresholds in (0, 1) around the first
-            resistivity r, with a standard deviation of 2 * temperature * sqrt(r (1 - r)).
+            One number, or one per person.
+        law: "logistic"; "normal", whose standard deviation is `noise`; "uniform", within that
+            distance either way; or "beta", which keeps thresholds in (0, 1) around the first
+            resistivity r, with a standard deviation of 2 * noise * sqrt(r (1 - r)).
+        dynamics: The mechanism of spreading. Each of its margins gets an offset of its own.
         random_seed: An integer or a JAX key, which may be traced.
-
-    The first three are numbers, or (people,) arrays.
+        temperature: Another name for `noise`. It is that of the attribute and of the parameter
+            path, which the smooth rules share.
 
     >>> import epijax as ej
     >>> apart = ej.Scenario.from_edges([], [], people=10_000, seeds=[], resistivity=0.5)
@@ -120,120 +99,158 @@ class Sampled(NoisyThresholds):
 
     random_seed: Any = None
     law: str = field(default=laws.LOGISTIC, metadata=STATIC)
+    # The loop fills this in before its first step, so that no step has to draw it again.
+    drawn: Drawn | None = field(default=None, init=False, repr=False)
 
     def __init__(
         self,
-        temperature: Any = 0.05,
+        noise: Any = None,
         *,
         spontaneous: Any = 0.0,
         shift: Any = 0.0,
         law: str = "logistic",
+        dynamics: Dynamics = THRESHOLD,
         random_seed: Any = 0,
+        temperature: Any = None,
     ) -> None:
-        super().__init__(temperature, spontaneous=spontaneous, shift=shift)
+        scale = noise_scale(noise, temperature)
+        scale = DEFAULT_NOISE if scale is None else scale
+        super().__init__(scale, spontaneous=spontaneous, shift=shift, dynamics=dynamics)
         assign(self, random_seed=seed_words(random_seed), law=laws.check_law(law))
-        if law == laws.BETA and not is_traced(temperature) and np.max(temperature) >= 0.5:
-            raise InputError("No Beta law is that wide. Give a temperature under 0.5.")
+        if law == laws.BETA and not is_traced(scale) and np.max(scale) >= 0.5:
+            raise InputError("No Beta law is that wide. Give a noise under 0.5.")
 
-    def smooth(self) -> MessagePassing:
-        """The relaxation of the same process; of another law, a logistic one as wide."""
-        scale = self.temperature * laws.WIDTHS[self.law]
-        return MessagePassing(scale, spontaneous=self.spontaneous, shift=self.shift)
+    def smooth(self) -> MessagePassing | Sigmoid:
+        """The relaxation of the same process; of another law, a logistic one as wide.
 
-    def draw(self, uniforms: jax.Array, scenario: Scenario) -> Drawn:
-        """The world of (2, people) uniforms. Without the second row, nobody adopts unprompted."""
+        It is `MessagePassing` for the threshold model, and `Sigmoid` for any other dynamics.
+        """
+        temperature = self.temperature * laws.WIDTHS[self.law]
+        if is_threshold_model(self):
+            return MessagePassing.like(self, temperature=temperature)
+        return Sigmoid.like(self, temperature=temperature)
+
+    def draw(self, uniforms: jax.Array, scenario: Scenario) -> "Sampled":
+        """This rule with its draws made.
+
+        Args:
+            uniforms: (2, people) for the thresholds of adopting, and for the spontaneous steps.
+                Whatever else the dynamics draws comes from `random_seed`.
+            scenario: The people.
+        """
         self.check(scenario)
-        timing = first_success(uniforms[1], self.spontaneous) if len(uniforms) > 1 else None
-        offsets = laws.offsets(uniforms[0], self.temperature, self.law, scenario.resistivity)
-        return (Drawn if self.law == laws.BETA else Scored)(self, offsets, timing)
+        offsets = {}
+        for name in self.decision_names(scenario, Margin):
+            is_given = name == ADOPT
+            uniform = uniforms[0] if is_given else self._uniforms(f"offset {name}", scenario)
+            offsets[name] = laws.offsets(uniform, self.temperature, self.law, scenario.resistivity)
+        drawn = Drawn(offsets, first_success(uniforms[1], self.spontaneous))
+        return assign(copy.copy(self), drawn=drawn)
 
-    def init(self, scenario: Scenario) -> tuple[Any, ...]:
-        return self.draw(_uniforms(self.random_seed, scenario.people), scenario)[1:]
+    def draws_for(self, scenario: Scenario) -> Drawn:
+        """The draws that it holds, or else those of its `random_seed`."""
+        if self.drawn is not None:
+            return self.drawn
+        uniforms = personal_uniforms(self.random_seed, scenario)
+        return self.draw(uniforms, scenario).draws_for(scenario)
 
-    def resume(self, state: tuple[Any, ...], scenario: Scenario) -> tuple[Any, ...]:
-        """The draws are made once, so other numbers could only be ignored."""
-        fresh = self.init(scenario)
-        if not is_traced((fresh, state)) and np.isclose(fresh, state, 1e-3, 1e-4).mean() < 0.999:
-            raise InputError(
-                "The run drew its thresholds under another noise, chance or random_seed. Resume it "
-                "with the same rule; a chance that changes takes a row for each step."
+    def init(self, scenario: Scenario) -> SampledState:
+        self.check(scenario)
+        zeros = jnp.zeros(scenario.people)
+        anywhere = Bracket(low=zeros - FAR, high=zeros + FAR)
+        return SampledState(
+            dynamics=self.dynamics.init(scenario),
+            brackets=dict.fromkeys(self.decision_names(scenario, Margin), anywhere),
+            log_chance=zeros,
+        )
+
+    def step(self, state: SampledState, view: RuleView) -> tuple[jax.Array, SampledState]:
+        seen = dynamics_view(view, hears_adopter=view.share > 0)
+        drawn = self.draws_for(view.scenario)
+        taken, brackets, log_chance = {}, {}, state.log_chance
+        for name, decision in self._decisions(state.dynamics, seen).items():
+            is_open = jnp.less(decision.done, 1)
+            decides = is_open & (decision.faces > 0)
+            if isinstance(decision, Chance):
+                passes = (
+                    self._uniforms(f"chance {name}", view.scenario, view.step) < decision.chance
+                )
+                log_chance += _log_outcome(decision.chance, passes, among=decides)
+            else:
+                lead = self._lead(name, decision)
+                passes = lead >= drawn.offsets[name]
+                brackets[name] = state.brackets[name].narrowed(
+                    lead, passes=decides & passes, fails=decides & ~passes
+                )
+            takes = decides & passes
+            if name == ADOPT:
+                unprompted = self._adopts_unprompted(drawn, view)
+                log_chance += _log_outcome(self.chance_at(view.step), unprompted, among=is_open)
+                takes |= unprompted
+            taken[name] = jnp.where(takes, 1 - decision.done, 0)
+            if isinstance(decision, Chance):
+                taken[name] = unless_invalid(taken[name], decision)
+        adoption, dynamics_state = self._update(state.dynamics, taken, seen)
+        return adoption, SampledState(dynamics_state, brackets, log_chance)
+
+    def log_prob(self, state: SampledState, run: Any) -> jax.Array:
+        """(people,) terms of the log probability of the run that ended in this state.
+
+        A threshold counts by its bracket and not by its draw, so whoever was never close to a
+        decision adds no noise to a gradient.
+        """
+        if self.law == laws.BETA:
+            raise InputError("The Beta law has no log_prob. Use law='normal'.")
+        terms = state.log_chance
+        for bracket in state.brackets.values():
+            terms += laws.log_between(bracket.low, bracket.high, self.temperature, self.law)
+        return terms
+
+    def _adopts_unprompted(self, drawn: Drawn, view: RuleView) -> jax.Array:
+        """A chance at every step. Its first success is drawn at once, which the kernels rely on."""
+        again = self._uniforms("spontaneous", view.scenario, view.step) < self.chance_at(view.step)
+        is_past_first = drawn.spontaneous_step <= view.step
+        return jnp.where(is_past_first, again, drawn.spontaneous_step == view.step + 1)
+
+    def _uniforms(self, purpose: str, scenario: Scenario, step: Any = 0) -> jax.Array:
+        return named_uniforms(self.random_seed, scenario, purpose, step)
+
+    def decision_names(self, scenario: Scenario, kind: type[Margin | Chance]) -> list[str]:
+        """The names of the dynamics' decisions of one kind, from a step that is only traced."""
+
+        def first_decisions() -> dict[str, Margin | Chance]:
+            zeros = jnp.zeros(scenario.people)
+            view = DynamicsView(
+                step=jnp.zeros((), int),
+                adoption=zeros,
+                resistivity=zeros,
+                share=zeros,
+                exposure=zeros,
+                hears_adopter=zeros,
+                scenario=scenario,
             )
-        return state
+            return self._decisions(self.dynamics.init(scenario), view)
 
-    def step(self, state: tuple[Any, ...], view: RuleView) -> tuple[jax.Array, tuple[Any, ...]]:
-        return Drawn(self, *state).step(Bracket(view.share, view.share), view)[0], state
-
-
-def is_random(rule: Any) -> bool:
-    """Whether a rule declares `draw`, or holds a key, and is not itself a mean over draws."""
-    if hasattr(type(rule), "sampled"):
-        return False
-    return hasattr(rule, "draw") or any(is_key(*leaf) for leaf in jax.tree.leaves_with_path(rule))
+        decisions = jax.eval_shape(first_decisions)
+        return [name for name, decision in decisions.items() if isinstance(decision, kind)]
 
 
-def takes_uniforms(rule: Any) -> bool:
-    """Whether `draw` fixes a world by itself. A user's rule may hold keys besides."""
-    return isinstance(rule, Sampled)
+def _log_outcome(chance: Any, came_up: jax.Array, *, among: jax.Array) -> jax.Array:
+    """log(chance) where it came up, log(1 - chance) where it did not, and 0 for everyone else."""
+    # An outcome of probability 0 never occurs, but its logarithm would spoil the gradient.
+    log_hit = jnp.log(jnp.where(chance > 0, jnp.where(chance < 1, chance, 1), 1))
+    log_miss = jnp.log1p(-jnp.where(chance < 1, jnp.where(chance < 0, 0, chance), 0))
+    return jnp.where(among, jnp.where(came_up, log_hit, log_miss), 0)
 
 
-def is_key(place: tuple[Any, ...], leaf: Any) -> bool:
-    """Whether the leaf at this place of a pytree seeds its draws."""
-    kind = getattr(leaf, "dtype", np.dtype(int))
-    is_raw = kind == np.uint32 and np.shape(leaf) == (2,)
-    is_named = jax.tree_util.keystr(place[-1:], simple=True) == "random_seed"
-    return is_raw or is_named or jnp.issubdtype(kind, jax.dtypes.prng_key)
+def __getattr__(name: str) -> Any:  # TODO-SHIM: until every caller imports from random_rules
+    from epijax.model import random_rules
 
+    def in_world(rule: Any, scenario: Scenario, key: Any) -> Any:
+        rule = random_rules.drawn_rule(rule, scenario, key)
+        return rule, rule.drawn.offsets[ADOPT], rule.drawn.spontaneous_step
 
-def in_world(rule: Any, scenario: Scenario, draws: jax.Array) -> Any:
-    """A random rule in the world of a (2,) key of uint32, or of (2, people) uniforms."""
-    if draws.ndim == 2:
-        # Rounding to float32 can reach either end.
-        return rule.draw(jnp.clip(draws.astype(float), 2.0**-25, 1 - 2.0**-24), scenario)
-    rule = rekeyed(rule, draws)
-    return rule.draw(_uniforms(draws, scenario.people), scenario) if hasattr(rule, "draw") else rule
-
-
-def rekeyed(rule: Any, draws: Any) -> Any:
-    """With each of its keys made from these (2,) words."""
-    counter = itertools.count()
-
-    def replaced(place: tuple[Any, ...], leaf: Any) -> Any:
-        if not is_key(place, leaf):
-            return leaf
-        words = draws + np.uint32(next(counter))
-        if jnp.issubdtype(getattr(leaf, "dtype", int), jax.dtypes.prng_key):
-            words = jnp.resize(words, jax.random.key_data(leaf).shape)
-            return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
-        return words if jnp.ndim(leaf) else (words[0] >> 1).astype(jnp.result_type(leaf))
-
-    return jax.tree.map_with_path(replaced, rule)
-
-
-def inner_noise(rule: Any) -> Sampled | None:
-    """The `Sampled` rule that a rule is or holds."""
-    parts = jax.tree.leaves(rule, is_leaf=lambda part: isinstance(part, Sampled))
-    return next((part for part in parts if isinstance(part, Sampled)), None)
-
-
-def with_temperature(rule: Any, temperature: float) -> Any:
-    """A rule with another scale in its `inner_noise`."""
-    law = inner_noise(rule)
-    changed = law and assign(copy.copy(law), temperature=jnp.asarray(temperature))
-    return jax.tree.map(
-        lambda part: changed if part is law else part, rule, is_leaf=lambda part: part is law
-    )
-
-
-def hash_keys(random_seed: Any) -> Any:
-    """(4, ...) keys for the thresholds and the timing, from (words, ...) seeds."""
-    # Neighbouring seeds would only swap the people's draws, unless they are scrambled first.
-    keys = np.arange(4, dtype=np.uint32).reshape(4, *[1] * (random_seed.ndim - 1))
-    for word in random_seed:
-        keys = randomness.scramble(keys, np.uint32(0x9E3779B9), word[None])
-    return keys
-
-
-def _uniforms(random_seed: jax.Array, people: int) -> jax.Array:
-    keys, everyone = hash_keys(random_seed), jnp.arange(people, dtype=jnp.uint32)
-    words = [randomness.scramble(everyone, keys[at], keys[at + 1]) for at in (0, 2)]
-    return randomness.uniform(jnp.stack(words)).astype(float)
+    shims = {"in_world": in_world, "takes_uniforms": lambda rule: isinstance(rule, Sampled)}
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return shims.get(name) or getattr(random_rules, name)

@@ -12,11 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import DOMAINS, NON_NEGATIVE, Domain, numbers, span, unlabelled
+from epijax.base.pytree import assign
 from epijax.errors import InputError, suggest
 from epijax.model.bias import Bias, check_bias, in_group_order
-from epijax.model.noise import is_key
+from epijax.model.deciders import NoisyDecider
 from epijax.model.people import People
 from epijax.model.policies import Policy
+from epijax.model.random_rules import is_key
 from epijax.model.rules import Rule
 from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario, names_of
 from epijax.model.setup import Setup, make_setup
@@ -35,8 +37,13 @@ class ParameterPath:
 
     @property
     def is_own(self) -> bool:
-        """Whether it names a leaf of the policy or the rule."""
-        return self.field.startswith(("policy.", "rule."))
+        """Whether it names a leaf of the policy, the rule or its dynamics."""
+        return self.field.startswith("policy.") or self.is_of_rule
+
+    @property
+    def is_of_rule(self) -> bool:
+        """Whether it names a leaf of the rule or its dynamics."""
+        return self.field.startswith(("rule.", "dynamics."))
 
     @property
     def kind(self) -> str:
@@ -87,8 +94,8 @@ def set_parameters(
     """Copies of (scenario, policy, rule) with new values, which may be tracers.
 
     A path names a number of the scenario (`resistivity`, `weight`, `bias.factor`), a field or a
-    nested leaf of the policy or rule (`policy.input_weight`, `policy.params.w`), or a subtree. With
-    a group it is that group's bias (`bias.factor[women]`), or else a multiplier for its members.
+    nested leaf of the policy, rule or dynamics (`policy.params.w`, `dynamics.slope`), or a subtree.
+    With a group it is that group's bias (`bias.factor[women]`), or a multiplier for its members.
 
     Paths with a group apply after those without, and overlapping groups multiply.
 
@@ -106,6 +113,8 @@ def set_parameters(
     for path, value in values.items():
         leaves |= _by_path(path, value) if _leaves_under(setup, path) else {path: value}
     changed = write(setup, {parse(setup, path): value for path, value in leaves.items()})
+    if rule is None and changed.scenario.rule is not None:
+        return changed.scenario.replace(rule=changed.rule), changed.policy, changed.rule
     return changed.scenario, changed.policy, changed.rule
 
 
@@ -144,7 +153,8 @@ def parse_all(setup: Setup, texts: str | Sequence[str]) -> tuple[ParameterPath, 
 
 
 def _name(root: str, place: tuple[Any, ...]) -> str:
-    return ".".join([root, *(jax.tree_util.keystr((key,), simple=True) for key in place)])
+    keys = (jax.tree_util.keystr((key,), simple=True) for key in place)
+    return ".".join([root, *filter(None, keys)])
 
 
 def _by_path(root: str, tree: Any) -> dict[str, Any]:
@@ -153,7 +163,8 @@ def _by_path(root: str, tree: Any) -> dict[str, Any]:
 
 
 def _own_leaves(setup: Setup) -> dict[str, Any]:
-    return _by_path("policy", setup.policy) | _by_path("rule", setup.rule)
+    leaves = _by_path("policy", setup.policy) | _by_path("rule", setup.rule)
+    return {re.sub(r"^rule\.(?=dynamics\.)", "", path): leaf for path, leaf in leaves.items()}
 
 
 def _leaves_under(setup: Setup, text: str) -> list[str]:
@@ -175,6 +186,8 @@ def _remedy(setup: Setup, path: ParameterPath, fields: list[str]) -> str:
         return "Give a policy, such as LQR."
     if name == "random_seed":
         return "For fresh draws, give runs or replicates."
+    if path.field == "rule.noise" and "rule.temperature" in fields:
+        return "The path of the noise is 'rule.temperature'."
     if leaves := _leaves_under(setup, path.field):
         return f"Name one of its leaves, such as {leaves[0]!r}."
     if owner in ("policy", "rule") and hasattr(getattr(setup, owner), name):
@@ -254,7 +267,10 @@ def write_fields(setup: Setup, fields: Mapping[str, jax.Array]) -> Setup:
     changes: dict[str, dict[str, Any]] = {"": {}, "bias": {}, "policy": {}, "rule": {}}
     for field, value in fields.items():
         owner, _, name = field.partition(".") if "." in field else ("", "", field)
-        changes[owner][name] = value
+        if owner == "dynamics":
+            changes["rule"][field] = value
+        else:
+            changes[owner][name] = value
     if changes["bias"]:
         changes[""]["bias"] = Bias(**vars(setup.scenario.bias) | changes["bias"])
     policy, rule = (_replaced(getattr(setup, role), changes[role]) for role in ("policy", "rule"))
@@ -265,7 +281,8 @@ def _replaced(part: Any, changes: dict[str, Any]) -> Any:
     if not changes:
         return part
     if dataclasses.is_dataclass(part) and "." not in "".join(changes):
-        return dataclasses.replace(cast(Any, part), **changes)  # which checks the values
+        changed = dataclasses.replace(cast(Any, part), **changes)  # which checks the values
+        return assign(changed, fit_id=part.fit_id) if isinstance(part, NoisyDecider) else changed
     return jax.tree.map_with_path(lambda place, leaf: changes.get(_name("", place)[1:], leaf), part)
 
 

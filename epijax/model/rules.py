@@ -1,4 +1,4 @@
-"""Rules that decide who adopts next."""
+"""Rules, which decide who adopts next: the protocol, the exact rule and the sigmoid."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -6,9 +6,18 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from epijax.base.checks import check_per_person, numbers, unlabelled
-from epijax.base.pytree import assign, pytree
+from epijax.base.pytree import pytree
+from epijax.dynamics import Chance, Dynamics, Margin
+from epijax.dynamics.protocol import ADOPT
 from epijax.errors import InputError
+from epijax.model.deciders import (
+    THRESHOLD,
+    Decider,
+    NoisyDecider,
+    check_dynamics,
+    dynamics_view,
+    unless_invalid,
+)
 from epijax.model.scenario import Scenario
 
 # Relative, because an absolute tolerance lets a decaying threshold adopt with no adopter in sight.
@@ -38,12 +47,14 @@ class RuleView(NamedTuple):
 class Rule(Protocol):
     """Decides adoption for one scenario. Its state is any pytree.
 
-    It may also declare:
+    For a new mechanism, write a `Dynamics`, which gets gradients and a smooth form for free. A rule
+    of your own is opaque: studies run it as it is, and know of it only what it declares.
 
-    - `draw(uniforms, scenario)`: the rule of one world, from (2, people) uniforms. That makes it
-      random, and so does holding a JAX key or a `Sampled` rule, which studies draw afresh.
-    - `log_prob(state, run)`, on that world: (people,) terms of the history's log probability.
+    - `is_smooth = True`: its adoption is differentiable, so studies may differentiate it.
     - `smooth()`: its relaxation, for gradients.
+    - `draw(uniforms, scenario)`: the rule of one draw, from (2, people) uniforms. That makes it
+      random, and so does holding a JAX key or a `Sampled` rule, which studies draw afresh.
+    - `log_prob(state, run)`, on that draw: (people,) terms of the history's log probability.
     - `is_local = True`: a person's adoption depends only on those whom they hear.
     - `settles = True`: without a policy, a step in which nobody adopts is the last.
     - `heard_share(state, adoption, scenario)`: the (people,) share, if it changes credibility.
@@ -58,17 +69,24 @@ class Rule(Protocol):
         """The (people,) adoption at the next step, and the next state."""
 
 
-def persuades(share: jax.Array, resistivity: jax.Array) -> jax.Array:
-    """share >= resistivity, where a tie that rounding has broken still counts."""
-    return share >= resistivity * (1 - TIE_TOLERANCE)
+def persuades(value: Any, threshold: Any) -> jax.Array:
+    """value >= threshold, where a tie that rounding has broken still counts."""
+    return value >= threshold * jnp.where(threshold < 0, 1 + TIE_TOLERANCE, 1 - TIE_TOLERANCE)
 
 
 @pytree
 @dataclass(frozen=True)
-class Exact:
-    """The threshold rule: a(x, t+1) = a(x, t) or share(x, t) >= resistivity(x, t).
+class Exact(Decider):
+    """The rule without noise: a decision is taken as soon as its value reaches its threshold.
+
+    Under the default dynamics that is
+
+        a(x, t+1) = a(x, t) or share(x, t) >= resistivity(x, t)
 
     Ties adopt. Report on this rule; its gradient sees no change in who adopts.
+
+    Args:
+        dynamics: The mechanism of spreading. It may leave nothing to chance.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
@@ -76,73 +94,44 @@ class Exact:
     [[1.0, 0.0], [1.0, 1.0]]
     """
 
-    _role, is_local, settles = "rule", True, True
+    dynamics: Dynamics = THRESHOLD
+
+    def __post_init__(self) -> None:
+        check_dynamics(self.dynamics)
+
+    @property
+    def settles(self) -> bool:
+        """Whether, without a policy, a step in which nobody adopts is the last."""
+        return getattr(self.dynamics, "settles", False)
 
     def smooth(self) -> "Sigmoid":
-        """The relaxation whose gradient stands in for this rule's."""
-        return Sigmoid()
+        """The relaxation of the same dynamics, whose gradient stands in for this rule's."""
+        return Sigmoid(dynamics=self.dynamics)
 
-    def init(self, scenario: Scenario) -> None:
-        return None
+    def init(self, scenario: Scenario) -> Any:
+        return self.dynamics.init(scenario)
 
-    def step(self, state: None, view: RuleView) -> tuple[jax.Array, None]:
-        return jnp.where(persuades(view.share, view.resistivity), 1, view.adoption), state
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class NoisyThresholds:
-    """The numbers of the model with threshold noise, which its relaxations share."""
-
-    temperature: jax.Array
-    spontaneous: Any = 0.0  # the first release pickled smooth rules without these
-    shift: Any = 0.0
-
-    _role, is_local = "rule", True
-
-    def __init__(
-        self, temperature: Any = 0.02, *, spontaneous: Any = 0.0, shift: Any = 0.0
-    ) -> None:
-        given = {"temperature": temperature, "spontaneous": spontaneous, "shift": shift}
-        for name, value in given.items():
-            assign(self, **{name: numbers(f"rule.{name}", unlabelled(f"rule.{name}", value))})
-
-    @classmethod
-    def like(cls, other: "NoisyThresholds") -> Any:
-        """A rule of this kind with another's numbers."""
-        return cls(other.temperature, spontaneous=other.spontaneous, shift=other.shift)
-
-    def check(self, scenario: Scenario) -> None:
-        """Refuse arrays that are for other people."""
-        for name in "temperature", "shift":
-            check_per_person(f"rule.{name}", jnp.asarray(getattr(self, name)), scenario.people)
-        shape, people = jnp.shape(self.spontaneous), scenario.people
-        if shape not in ((), (people,)) and (shape[1:] not in ((1,), (people,)) or not shape[0]):
-            raise InputError(
-                f"rule.spontaneous has shape {shape}. Give one number, one for each of the "
-                f"{people:,} people, or a row for each step: (steps, {people}) or (steps, 1)."
-            )
-
-    def chance_at(self, step: Any) -> Any:
-        """The spontaneous chance from this step to the next. The last row holds from then on."""
-        if jnp.ndim(self.spontaneous) < 2:
-            return self.spontaneous
-        return ((self._passed(step + 1) - self._passed(step)) * self.spontaneous).sum(axis=0)
-
-    def log_wait(self, steps: Any) -> jax.Array:
-        """The log chance of no spontaneous adoption in so many steps, shared or per person."""
-        if jnp.ndim(self.spontaneous) < 2:
-            return steps * jnp.log1p(-self.spontaneous)
-        return (self._passed(steps) * jnp.log1p(-self.spontaneous)).sum(axis=0)
-
-    def _passed(self, steps: Any) -> jax.Array:
-        """(rows, people or 1) how often each row of chances has applied."""
-        rows = jnp.arange(len(self.spontaneous))[:, None]
-        passed = jnp.maximum(jnp.reshape(steps, (1, -1)) - rows, 0)
-        return jnp.where(rows + 1 < len(rows), jnp.minimum(passed, 1), passed)
+    def step(self, state: Any, view: RuleView) -> tuple[jax.Array, Any]:
+        seen = dynamics_view(view, hears_adopter=view.share > 0)
+        taken = {}
+        for name, decision in self._decisions(state, seen).items():
+            if isinstance(decision, Chance):
+                raise InputError(
+                    f"{self._name} leaves {name!r} to chance, and Exact draws nothing. Give "
+                    "rule=Sampled(dynamics=...)."
+                )
+            takes = jnp.greater(decision.faces, 0) & persuades(decision.value, decision.threshold)
+            taken[name] = jnp.where(takes, 1 - decision.done, 0)
+        return self._update(state, taken, seen)
 
 
-def raised(before: jax.Array, persuaded: jax.Array, chance: Any, log_wait: Any) -> jax.Array:
-    """The chance of adoption after a step, by persuasion or spontaneously."""
+def raised(before: Any, persuaded: jax.Array, chance: Any, log_wait: Any) -> jax.Array:
+    """The chance of having taken a decision after a step, by persuasion or spontaneously.
+
+    A threshold is drawn once, so whoever took it before is among those who are persuaded now, and
+    the two chances combine by their maximum. `chance` is this step's spontaneous one, and
+    `log_wait` the log chance that none came up before.
+    """
     either = persuaded - jnp.expm1(log_wait) * (1 - persuaded)
     # `where`, as `minimum` and `maximum` halve the gradient at a tie.
     so_far = jnp.where(either > before, either, before)
@@ -151,14 +140,22 @@ def raised(before: jax.Array, persuaded: jax.Array, chance: Any, log_wait: Any) 
 
 @pytree
 @dataclass(frozen=True, eq=False, init=False)
-class Sigmoid(NoisyThresholds):
-    """A smooth rule, for gradients. It tends to `Exact` as the temperature falls.
+class Sigmoid(NoisyDecider):
+    """A smooth rule, for gradients: each state is the chance of being in it.
+
+    Under the default dynamics that is
 
         a(x, t+1) = max(a(x, t), min(h, 1) * sigmoid((share - resistivity - shift) / temperature))
 
-    where h is the number of adopters that x hears. Resistivity 0 adopts for certain, and anyone
-    with the chance `spontaneous` per step. It approximates the mean of `Sampled` with the same
-    numbers. Near a tipping point it can be far off, so check it against exact runs.
+    where h is the number of adopters that x hears. It tends to `Exact` as the temperature falls,
+    and approximates the mean of `Sampled` with the same numbers. Near a tipping point it can be far
+    off, so check it against exact runs.
+
+    Args:
+        temperature: The scale of the threshold noise: one number, or one per person.
+        spontaneous: The chance per step of adopting unprompted, as for `Sampled`.
+        shift: What is added to each threshold for adopting, as for `Sampled`.
+        dynamics: The mechanism of spreading.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
@@ -166,13 +163,28 @@ class Sigmoid(NoisyThresholds):
     [[1.0, 0.0], [1.0, 0.5]]
     """
 
-    def init(self, scenario: Scenario) -> None:
-        self.check(scenario)
+    is_smooth = True
 
-    def step(self, state: None, view: RuleView) -> tuple[jax.Array, None]:
-        chance = jax.nn.sigmoid((view.share - view.resistivity - self.shift) / self.temperature)
-        persuaded = jnp.where(view.exposure < 1, view.exposure, 1) * chance
-        adoption = raised(
-            view.adoption, persuaded, self.chance_at(view.step), self.log_wait(view.step)
-        )
-        return jnp.where(view.resistivity <= 0, 1, adoption), state
+    def init(self, scenario: Scenario) -> Any:
+        self.check(scenario)
+        return self.dynamics.init(scenario)
+
+    def step(self, state: Any, view: RuleView) -> tuple[jax.Array, Any]:
+        seen = dynamics_view(view, hears_adopter=jnp.where(view.exposure < 1, view.exposure, 1))
+        taken = {
+            name: self._part_that_takes(name, decision, view.step)
+            for name, decision in self._decisions(state, seen).items()
+        }
+        return self._update(state, taken, seen)
+
+    def _part_that_takes(self, name: str, decision: Margin | Chance, step: jax.Array) -> jax.Array:
+        spontaneous = self.chance_at(step) if name == ADOPT else 0.0
+        if isinstance(decision, Chance):
+            prompted = jnp.multiply(decision.faces, decision.chance)
+            either = prompted + spontaneous * (1 - prompted)
+            return unless_invalid((1 - decision.done) * either, decision)
+        persuaded = decision.faces * jax.nn.sigmoid(self._lead(name, decision) / self.temperature)
+        # Only if nobody gives up are all earlier spontaneous adopters still among those done.
+        keeps_adopters = name == ADOPT and getattr(self.dynamics, "is_permanent", False)
+        log_wait = self.log_wait(step) if keeps_adopters else 0.0
+        return raised(decision.done, persuaded, spontaneous, log_wait) - decision.done

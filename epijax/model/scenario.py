@@ -19,10 +19,11 @@ from epijax.model.bias import Bias, check_bias
 from epijax.model.credibility import attention, check_range, tie_credibility
 from epijax.model.network import Channels, Network, build_channels, build_network
 from epijax.model.people import REST, People
+from epijax.model.roster import Roster, roster_of
 
 PER_PERSON = ("resistivity", "reliability", "responsiveness")
 PER_TIE = ("weight", "credibility")
-_REPLACEABLE = ("seeds", *PER_PERSON, *PER_TIE, "bias", "groups", "unknown", "repaired")
+_REPLACEABLE = ("seeds", *PER_PERSON, *PER_TIE, "bias", "groups", "unknown", "repaired", "rule")
 
 
 @pytree
@@ -39,6 +40,8 @@ class Scenario:
         credibility: (ties,) credibility given per tie, or None if `bias` determines it.
         bias: The prejudice.
         repaired: (people,) who is believed as much as they are reliable, despite it; or None.
+        rule: The rule that runs unless another is given, or None for `Exact`. The scenario of a
+            fit remembers the fitted rule here.
         groups: The groups' names.
         labels: The people's labels in node order. JAX never sees them, so they cause no
             compilation, and are None in a scenario that has passed through a transformation.
@@ -63,11 +66,18 @@ class Scenario:
     unknown: jax.Array
     network: Network
     channels: Channels
+    roster: Roster
+    rule: Any
     groups: tuple[str, ...] = field(metadata=STATIC)
     labels: Sequence[Hashable] | None = field(metadata=HOST_ONLY)
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("Use Scenario.from_networkx, Scenario.from_edges or scenario.replace.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        assign(self, **state)
+        if "roster" not in state:  # pickled before scenarios had one
+            assign(self, roster=roster_of(names_of(self)), rule=None)
 
     @classmethod
     def from_networkx(
@@ -290,8 +300,8 @@ class Scenario:
         """A copy with other values, given as to `from_edges`.
 
         It takes `seeds`, `resistivity`, `reliability`, `responsiveness`, `bias`, `weight`,
-        `credibility`, `groups`, `unknown` and `repaired`, which is given like `unknown`. All but
-        the last three may be tracers.
+        `credibility`, `rule`, `groups`, `unknown` and `repaired`, which is given like `unknown`.
+        All but the last three may be tracers.
 
         Args:
             changes: The new values, by those names.
@@ -396,6 +406,8 @@ def _build(people: People, ties: graphs.Ties, values: tuple[Any, ...]) -> Scenar
         object.__new__(Scenario),
         network=network,
         labels=people.labels,
+        roster=roster_of(people.labels or range(people.count)),
+        rule=None,
         weight=ties.values["weight"],
         credibility=credibility,
         repaired=None,
@@ -418,7 +430,9 @@ def _update(scenario: Scenario, people: People, changes: dict[str, Any]) -> Scen
             fields[name] = jnp.asarray(people.members(name, given))
         elif name == "groups":
             fields |= _regrouped(scenario.network, people, given)
-        elif name == "bias" or (name in ("credibility", "repaired") and given is None):
+        elif name == "rule" and given is not None:
+            fields[name] = _remembered_rule(given)
+        elif name == "bias" or (name in ("credibility", "repaired", "rule") and given is None):
             fields[name] = given
         else:
             fields[name] = graphs.per_tie(name, given, scenario.ties, "tie {}".format)
@@ -432,6 +446,16 @@ def _update(scenario: Scenario, people: People, changes: dict[str, Any]) -> Scen
     if changes.keys() & {*PER_TIE, "bias", "reliability"} and not is_traced(scenario):
         check_range(scenario)
     return scenario
+
+
+def _remembered_rule(rule: Any) -> Any:
+    is_rule = hasattr(rule, "step") and getattr(rule, "_role", "rule") == "rule"
+    if not is_rule or jax.tree_util.all_leaves([rule]):
+        raise InputError(
+            f"rule is {rule!r}. A scenario remembers only a rule that is a pytree, such as "
+            "Sampled()."
+        )
+    return rule
 
 
 def _regrouped(network: Network, people: People, given: Any) -> dict[str, Any]:

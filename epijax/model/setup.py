@@ -1,32 +1,55 @@
-"""A scenario with the policy and rule that act on it."""
+"""A scenario with the policy and rule that act on it, and what kind of model they make.
+
+Studies ask a `Setup` about its model, and never look at the rule's class or attributes.
+"""
 
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
+from epijax.base.pytree import map_parts, parts_of
+from epijax.dynamics import Chance
 from epijax.errors import InputError
-from epijax.model.noise import is_random
+from epijax.model import laws
+from epijax.model.deciders import NoisyDecider, is_threshold_model
+from epijax.model.fitted import check_not_parted, is_fitted
+from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
-from epijax.model.rules import Exact, NoisyThresholds, Rule, Sigmoid
+from epijax.model.random_rules import UncertainThresholds, drawn_rule, is_mean, is_random
+from epijax.model.rules import Exact, Rule
 from epijax.model.scenario import Scenario
 
 
 class Setup(NamedTuple):
-    """Everything that a run depends on, but its length."""
+    """Everything that a run depends on, but its length.
+
+    Its rule is of exactly one of three kinds: it `is_random`, it `is_smooth`, or it `is_exact`.
+    """
 
     scenario: Scenario
     policy: Policy | None
     rule: Rule
 
     @property
-    def is_exact(self) -> bool:
-        """Whether the rule neither draws nor is smooth, and so moves in jumps."""
-        return hasattr(self.rule, "smooth") and not is_random(self.rule)
+    def is_random(self) -> bool:
+        """Whether each run is one draw."""
+        return is_random(self.rule)
 
     @property
     def is_smooth(self) -> bool:
-        """Whether the rule is a relaxation: it does not draw, and names no other as its own."""
-        return not hasattr(self.rule, "smooth") and not is_random(self.rule)
+        """Whether the rule draws nothing, and declares that JAX can differentiate it."""
+        return getattr(self.rule, "is_smooth", False) and not self.is_random
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the rule neither draws nor is smooth, and so is taken to move in jumps."""
+        return not (self.is_random or self.is_smooth)
+
+    @property
+    def is_threshold_model(self) -> bool:
+        """Whether the rule is one of ours on `Threshold`, which is what the kernels simulate."""
+        return is_threshold_model(self.rule)
 
     @property
     def is_local(self) -> bool:
@@ -39,34 +62,93 @@ class Setup(NamedTuple):
         """Whether a step in which nobody adopts is the last that changes anything."""
         return self.policy is None and getattr(self.rule, "settles", False)
 
+    @property
+    def has_log_prob(self) -> bool:
+        """Whether the rule is random, and gives the probability of each history."""
+        if isinstance(self.rule, Sampled):
+            return self.rule.law != laws.BETA
+        if not self.is_random:
+            return False
+        drawn = jax.eval_shape(drawn_rule, self.rule, self.scenario, np.zeros(2, np.uint32))
+        return hasattr(drawn, "log_prob")
+
+    @property
+    def has_smooth_form(self) -> bool:
+        """Whether `relaxed` works."""
+        return self.is_smooth or hasattr(self.rule, "smooth")
+
     def drawing(self) -> "Setup":
         """With the random rule in place of one that is its mean."""
-        return self._replace(rule=getattr(self.rule, "sampled", self.rule))
+        return self._replace(rule=self.rule.sampled) if is_mean(self.rule) else self  # type: ignore[attr-defined]
 
     def relaxed(self) -> "Setup":
-        """With the rule's smooth form; for a random rule that declares none, a sigmoid's."""
-        if hasattr(self.rule, "smooth") or not is_random(self.rule):
-            return self._replace(rule=getattr(self.rule, "smooth", lambda: self.rule)())
-        return self._replace(rule=Sigmoid(0.05))
+        """With the smooth form that the rule itself names."""
+        if self.is_smooth:
+            return self
+        if not hasattr(self.rule, "smooth"):
+            raise InputError(
+                f"{kind_of(self.rule).__name__} has no gradient here: declare `is_smooth = True` "
+                "if it is smooth, give it a `smooth()`, write it as a Dynamics, or use sensitivity."
+            )
+        return self._replace(rule=pluggable("rule.smooth()", self.rule.smooth(), "Sigmoid()"))
+
+    def unrelaxed(self) -> "Setup":
+        """With the model that a smooth rule of ours approximates. Any other rule is its own."""
+        rule = self.drawing().rule
+        if not (isinstance(rule, NoisyDecider) and self.drawing().is_smooth):
+            return self.drawing()
+        sampled = Sampled.like(rule)
+        has_chances = sampled.decision_names(self.scenario, Chance)
+        if has_chances or np.any(rule.spontaneous) or np.any(rule.shift):
+            return self._replace(rule=sampled)
+        return self._replace(rule=Exact(rule.dynamics))
+
+    def with_noise(self, noise: float) -> "Setup":
+        """An exact model, with a logistic error of this scale on each threshold."""
+        if isinstance(self.rule, Exact):
+            return self._replace(rule=Sampled(noise, dynamics=self.rule.dynamics))
+        if hasattr(self.rule, "run"):
+            raise InputError(
+                f"{kind_of(self.rule).__name__} makes whole runs, so its thresholds cannot be "
+                "given noise: sweep it, or declare `is_smooth = True` if it is smooth."
+            )
+        return self._replace(rule=UncertainThresholds.around(self.rule, noise))
+
+    def without_noise(self) -> "Setup | None":
+        """The exact form of this model; None for a fit, for chances or a user's random rule."""
+        if self.is_exact:
+            return self
+        if not isinstance(self.rule, NoisyDecider) or self.rule.fit_id is not None:
+            return None
+        if Sampled.like(self.rule).decision_names(self.scenario, Chance):
+            return None
+        return self._replace(rule=Exact(self.rule.dynamics))
 
 
 def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
-    """Check the three arguments, and default to no policy and the exact rule."""
-    if not isinstance(scenario, Scenario):
-        raise InputError(
-            f"scenario is a {type(scenario).__name__}. Build one with Scenario.from_networkx."
-        )
-    # Both have `init` and `step`, so a swap would run and give nonsense.
+    """Check the three arguments of a study.
+
+    Args:
+        scenario: A `Scenario`, or a fit.
+        policy: A policy, or None.
+        rule: A rule or a fit. By default the one that the scenario remembers, or else `Exact`.
+    """
+    scenario = scenario_of(scenario)
+    if is_fitted(rule):
+        rule = rule.rule
+    if rule is None:
+        rule = Exact() if scenario.rule is None else scenario.rule
     for name, part in ("policy", policy), ("rule", rule):
+        # Both have `init` and `step`, so a swap would run and give nonsense.
         if (role := getattr(part, "_role", name)) != name:
             raise InputError(f"{name} is a {role}. Pass it as {role}=.")
+        check_not_parted(scenario, part, name)
     setup = Setup(
-        scenario,
-        None if policy is None else pluggable("policy", policy, "LQR()"),
-        Exact() if rule is None else pluggable("rule", rule, "Exact()"),
+        scenario=scenario,
+        policy=None if policy is None else pluggable("policy", policy, "LQR()"),
+        rule=pluggable("rule", rule, "Exact()"),
     )
-    is_relaxed = isinstance(setup.rule, NoisyThresholds) and setup.drawing().is_smooth
-    if is_relaxed and getattr(setup.policy, "needs_whole_adoption", False):
+    if getattr(setup.policy, "needs_whole_adoption", False) and setup.drawing().is_smooth:
         raise InputError(
             f"{type(policy).__name__} plans from who has adopted, so it has no smooth run and no "
             "gradient. Run it under Exact or Sampled, or train a NeuralPolicy."
@@ -74,8 +156,25 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
     return setup
 
 
+def scenario_of(given: Any) -> Scenario:
+    """A scenario, or that of a fit, which remembers the fitted rule."""
+    if is_fitted(given):
+        return given.scenario
+    if not isinstance(given, Scenario):
+        raise InputError(
+            f"scenario is a {type(given).__name__}. Build one with Scenario.from_networkx, or give "
+            "a fit."
+        )
+    return given
+
+
 def pluggable(name: str, part: Any, example: str) -> Any:
     """A rule or policy as a pytree."""
+    if hasattr(part, "decisions") and not hasattr(part, "step"):
+        raise InputError(
+            f"{name} is a dynamics, which needs a rule to make its decisions. Give "
+            "rule=Exact(dynamics=...), or Sampled or Sigmoid likewise."
+        )
     if isinstance(part, type) or not (hasattr(part, "init") and hasattr(part, "step")):
         raise InputError(
             f"{name} is {part!r}. Give an object with `init` and `step` methods, such as "
@@ -89,12 +188,18 @@ def pluggable(name: str, part: Any, example: str) -> Any:
                 f"{name}{jax.tree_util.keystr(keys)} is {leaf!r}, but the leaves of a pytree must "
                 "be numbers. Mark it static with jax.tree_util.register_dataclass."
             )
-    return part
+    # A plain object inside it may have changed too.
+    return map_parts(lambda inner: _Opaque(inner._part), part, _Opaque)
 
 
 def kind_of(part: Any) -> type:
     """The type of a rule or policy as the user gave it."""
     return type(part._part if isinstance(part, _Opaque) else part)
+
+
+def hidden_in(part: Any) -> list[Any]:
+    """The attributes of the plain objects in a rule or policy, which JAX does not see."""
+    return [getattr(opaque._part, "__dict__", {}) for opaque in parts_of(part, _Opaque)]
 
 
 @jax.tree_util.register_static

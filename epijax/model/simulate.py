@@ -1,7 +1,7 @@
 """The one simulation loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,50 +10,18 @@ import jax
 import jax.numpy as jnp
 
 from epijax.base.checks import check_steps, whole_number
-from epijax.base.pytree import STATIC, in_current_precision, is_traced, pytree
+from epijax.base.pytree import in_current_precision, is_traced, parts_of
 from epijax.errors import GradientWarning, InputError, warn
 from epijax.model.credibility import Attention, attention
-from epijax.model.noise import inner_noise
+from epijax.model.deciders import NoisyDecider
+from epijax.model.fitted import Fitted
 from epijax.model.policies import Policy, PolicyView, paid_down
-from epijax.model.resume import Averaged, carried_states, joined
+from epijax.model.random_rules import is_mean, with_draws_made
+from epijax.model.resume import continuation, joined
 from epijax.model.rules import Rule, RuleView
+from epijax.model.run import Run, handover_of
 from epijax.model.scenario import Scenario
-from epijax.model.setup import Setup, make_setup
-
-
-@pytree
-@dataclass(frozen=True, eq=False)
-class Run:
-    """What happened in a simulation, with people in node order.
-
-    Attributes:
-        adoption: (steps + 1, people), 0 or 1 under the exact rule.
-        resistivity: (steps + 1, people).
-        inputs: (steps, people), what was paid.
-        final_adoption: (people,) the last row of `adoption`.
-        spend: (people,) the sum of `inputs` over the steps.
-        waiting: (people,) the sum of 1 - adoption over all steps but the last. For an adopter
-            under the exact rule, that is the step at which they adopted.
-        policy: The policy that ran, or None.
-        spontaneous: The rule's chance of that per step, or None. Whoever has one is reachable.
-        rule_state: The rule's state after the last step. A mean over runs has a placeholder.
-        policy_state: The policy's; None for a mean over runs.
-        until: The step at which a policy that plans ahead took the run to end, or else None.
-
-    A metric that reads no history lets the compiler drop them.
-    """
-
-    adoption: jax.Array
-    resistivity: jax.Array
-    inputs: jax.Array
-    final_adoption: jax.Array
-    spend: jax.Array
-    waiting: jax.Array
-    policy: Policy | None
-    spontaneous: Any = None
-    rule_state: Any = None
-    policy_state: Any = None
-    until: int | None = field(default=None, metadata=STATIC)
+from epijax.model.setup import Setup, kind_of, make_setup, scenario_of
 
 
 class State(NamedTuple):
@@ -77,7 +45,7 @@ class Record(NamedTuple):
 
 
 def simulate(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     *,
     policy: Policy | None = None,
     rule: Rule | None = None,
@@ -94,13 +62,14 @@ def simulate(
     Adopters get no input. Under a smooth rule, the spend counted is (1 - adoption) * u.
 
     Args:
-        scenario: The people.
+        scenario: The people, or a fit.
         policy: `LQR`, `Schedule` or your own; by default none.
-        rule: `Exact` (the default), `Sampled`, its mean `Expected`, a smooth one or your own.
+        rule: `Exact`, `Sampled`, its mean `Expected`, a smooth one or your own. By default that of
+            a fit, or else `Exact`.
         steps: The number of steps after step 0, or after the end of `resume`.
-        resume: A run of the same people to go on from, with its rule's and its policy's state. The
-            ties, groups, bias and policy may have changed, but not the price of what was paid. The
-            result covers all steps from 0.
+        resume: A run to go on from, of people with the same labels in any order. It keeps its
+            adoption, its payments and the money that they cost. Every other value is the one given
+            now, and new seeds adopt at once. The result covers all steps from 0.
         until: The step at which the policy expects the run to end, if that is later than this part.
 
     Returns:
@@ -112,21 +81,17 @@ def simulate(
     [1.0, 2.0, 3.0, 4.0]
     """
     setup = make_setup(scenario, policy, rule)
-    if hasattr(setup.rule, "smooth") and is_traced(setup):
-        leaves, structure = jax.tree.flatten(setup)
-        watched = [_watched(leaf) if _may_vary(leaf) else leaf for leaf in leaves]
-        setup = jax.tree.unflatten(structure, watched)
-    steps, done = check_steps(steps, 0), 0
-    if resume is not None:
-        done = len(check_run(scenario, resume, "resume").inputs)
+    if not setup.is_smooth and is_traced(setup):
+        setup = jax.tree.map(lambda leaf: _watched(leaf) if _may_vary(leaf) else leaf, setup)
+    steps = check_steps(steps, 0)
+    done = 0 if resume is None else len(check_run(scenario, resume, "resume").inputs)
     until = done + steps if until is None else whole_number("until", until, done + steps)
-    until = until if policy is not None else 0  # so that later parts compile no more
+    if policy is None:
+        until = 0  # nothing reads it, and later parts then compile no more
     if resume is None:
         run = _simulate(setup, steps, until)
     else:
-        ends = resume.final_adoption, resume.resistivity[-1], resume.spend, resume.waiting
-        states = carried_states(setup, resume)
-        run = joined(resume, _resume(setup, steps, until, done, ends, states))
+        run = _resumed(setup, steps, until, resume)
     if not getattr(setup.policy, "plans_ahead", False):
         return run
     if resume is not None and resume.until not in (None, until):
@@ -149,16 +114,17 @@ def _watched(value: jax.Array) -> jax.Array:
 @_watched.defjvp
 def _warn_of_jumps(primals: Any, tangents: Any) -> Any:
     warn(
-        "A derivative through Exact or Sampled sees no change in who adopts. Use rule=Expected() "
-        "for the mean's unbiased gradient, or a smooth rule such as rule.smooth().",
+        "A derivative through a rule that is not smooth sees no change in who adopts. Use "
+        "rule=Expected() for the mean's unbiased gradient, or a smooth rule such as rule.smooth(). "
+        "If your own rule is smooth, let it declare `is_smooth = True`.",
         GradientWarning,
     )
     return primals[0], tangents[0]
 
 
-def check_run(scenario: Scenario, run: Any, name: str = "run") -> Run:
+def check_run(scenario: Scenario | Fitted, run: Any, name: str = "run") -> Run:
     """Refuse what is not one run of these people."""
-    people = make_setup(scenario).scenario.people
+    people = scenario_of(scenario).people
     if not isinstance(run, Run) or run.final_adoption.shape != (people,):
         raise InputError(f"{name} must be one result of simulate, for these {people:,} people.")
     return run
@@ -168,24 +134,53 @@ def check_run(scenario: Scenario, run: Any, name: str = "run") -> Run:
 def _simulate(setup: Setup, steps: int, until: int) -> Run:
     setup = in_current_precision(setup)
     if hasattr(setup.rule, "run"):
-        run = setup.rule.run(setup, steps)
-        return replace(run, rule_state=Averaged()) if hasattr(type(setup.rule), "sampled") else run
+        return whole_run(setup, steps, until)
+    setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
     network = attention(setup.scenario)
-    state, records = loop(partial(advance, until, setup, network), start(setup, network), steps)
-    return finish(setup, state, records)
+    last, records = loop(partial(advance, until, setup, network), start(setup, network), steps)
+    return replace(finish(setup, last, records), handover=handover_of(setup.scenario, setup.policy))
+
+
+def whole_run(setup: Setup, steps: int, until: int) -> Run:
+    """The run of a rule that declares `run`, and so has a loop of its own."""
+    rule: Any = setup.rule
+    if is_mean(rule):
+        return rule.run(setup, steps, until)
+    if until > steps:
+        raise InputError(
+            f"{kind_of(rule).__name__} makes whole runs, and would ignore until. Leave it out."
+        )
+    return rule.run(setup, steps)
+
+
+def _resumed(setup: Setup, steps: int, until: int, earlier: Run) -> Run:
+    begun = continuation(setup, earlier)
+    past = begun.past
+    first = State(
+        adoption=past.final_adoption,
+        resistivity=past.resistivity[-1],
+        share=past.final_adoption,  # a placeholder, until the new ties have been read
+        spend=past.spend,
+        waiting=past.waiting,
+        rule=past.rule_state,
+        policy=past.policy_state,
+    )
+    later = _go_on(begun.setup, steps, until, len(past.inputs), first)
+    return joined(begun, later, setup.policy)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _resume(setup: Setup, steps: int, until: int, done: int, ends: Any, states: Any) -> Run:
-    setup, (adoption, resistivity, *totals), states = in_current_precision((setup, ends, states))
+def _go_on(setup: Setup, steps: int, until: int, done: int, first: State) -> Run:
+    setup, first = in_current_precision((setup, first))
+    setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
     network = attention(setup.scenario)
-    first = State(
-        adoption, resistivity, _share(setup, network, states[0], adoption), *totals, *states
-    )
-    state, records = loop(
-        lambda now, at: advance(until, setup, network, now, done + at), first, steps
-    )
-    return finish(setup, state, records)
+    first = first._replace(share=_share(setup, network, first.rule, first.adoption))
+
+    def step(now: State, index: jax.Array) -> tuple[State, Record]:
+        return advance(until, setup, network, now, done + index)
+
+    last, records = loop(step, first, steps)
+    return replace(finish(setup, last, records), handover=handover_of(setup.scenario, setup.policy))
 
 
 def start(setup: Setup, network: Attention) -> State:
@@ -211,26 +206,51 @@ def _share(setup: Setup, network: Attention, state: Any, adoption: jax.Array) ->
 
 
 def advance(
-    steps: int, setup: Setup, network: Attention, now: State, step: jax.Array
+    until: int, setup: Setup, network: Attention, now: State, step: jax.Array
 ) -> tuple[State, Record]:
-    """One step of one scenario."""
-    seen = step, now.adoption, now.resistivity, now.share
-    view = RuleView(*seen, network.exposure(now.adoption), setup.scenario)
-    adoption, rule_state = _ask("rule", setup.rule, now.rule, view)
+    """One step of one scenario: the rule decides who adopts next, and then the policy pays."""
+    rule_view = RuleView(
+        step=step,
+        adoption=now.adoption,
+        resistivity=now.resistivity,
+        share=now.share,
+        exposure=network.exposure(now.adoption),
+        scenario=setup.scenario,
+    )
+    adoption, rule_state = _ask("rule", setup.rule, now.rule, rule_view)
     share = _share(setup, network, rule_state, adoption)
 
-    resistivity, paid, policy_state = now.resistivity, jnp.zeros_like(share), None
+    resistivity = now.resistivity
+    paid = jnp.zeros_like(share)
+    policy_state = None
     if setup.policy is not None:
-        outlook = PolicyView(*seen, adoption, share, now.spend, steps, setup.scenario)
-        offer, policy_state = _ask("policy", setup.policy, now.policy, outlook)
+        policy_view = PolicyView(
+            step=step,
+            adoption=now.adoption,
+            resistivity=now.resistivity,
+            share=now.share,
+            next_adoption=adoption,
+            next_share=share,
+            spend=now.spend,
+            steps=until,
+            scenario=setup.scenario,
+        )
+        offer, policy_state = _ask("policy", setup.policy, now.policy, policy_view)
         paid = (1 - now.adoption) * offer
         change = setup.scenario.responsiveness * jnp.where(now.adoption < 1, offer, 0)
         resistivity = paid_down(resistivity, change)
 
-    spend, waiting = now.spend + paid, now.waiting + (1 - now.adoption)
-    later = State(adoption, resistivity, share, spend, waiting, rule_state, policy_state)
+    later = State(
+        adoption=adoption,
+        resistivity=resistivity,
+        share=share,
+        spend=now.spend + paid,
+        waiting=now.waiting + (1 - now.adoption),
+        rule=rule_state,
+        policy=policy_state,
+    )
     chex.assert_trees_all_equal_shapes_and_dtypes(now[:5], later[:5])
-    return later, Record(now.adoption, now.resistivity, paid)
+    return later, Record(adoption=now.adoption, resistivity=now.resistivity, inputs=paid)
 
 
 def _ask(name: str, part: Any, state: Any, view: RuleView | PolicyView) -> tuple[jax.Array, Any]:
@@ -263,7 +283,12 @@ def finish(setup: Setup, last: State, records: Record) -> Run:
         spend=last.spend,
         waiting=last.waiting,
         policy=setup.policy,
-        spontaneous=getattr(inner_noise(setup.rule) or setup.rule, "spontaneous", None),
+        spontaneous=_spontaneous(setup.rule),
         rule_state=last.rule,
         policy_state=last.policy,
     )
+
+
+def _spontaneous(rule: Any) -> Any:
+    """The chance of the first rule of ours that a rule is or holds, or else its own, or None."""
+    return getattr(next(iter(parts_of(rule, NoisyDecider)), rule), "spontaneous", None)

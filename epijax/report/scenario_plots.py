@@ -11,7 +11,7 @@ from epijax.errors import InputError
 from epijax.model.network import components
 from epijax.model.people import People
 from epijax.model.scenario import Scenario, names_of, occupied_groups
-from epijax.model.setup import make_setup
+from epijax.model.setup import scenario_of
 from epijax.model.simulate import Run, check_run
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def plot_adoption(
     >>> len(ej.plot_adoption(cars, ej.simulate(cars), fair=ej.simulate(cars.fair())).lines)
     8
     """
+    scenario = scenario_of(scenario)
     runs = [check_run(scenario, one) for one in (run, fair) if one is not None]
     ax, handles = new_axes(ax), {}
     for (name, members), (colour, marker) in zip(_groups(scenario).items(), looks(), strict=False):
@@ -56,7 +57,8 @@ def plot_deficits(scenario: Scenario, *, ax: "Axes | None" = None) -> "Axes":
     >>> ej.plot_deficits(ej.datasets.electric_cars()).get_title()
     'Credibility deficits of the speakers'
     """
-    speakers, people = np.asarray(make_setup(scenario).scenario.speakers), scenario.people
+    scenario = scenario_of(scenario)
+    speakers, people = np.asarray(scenario.speakers), scenario.people
     audience = np.bincount(speakers, minlength=people)
     believed = np.bincount(speakers, scenario.tie_credibility(), people) / np.maximum(audience, 1)
     deficits = np.asarray(scenario.reliability) - believed
@@ -89,6 +91,7 @@ def plot_network(
     """
     from matplotlib.collections import LineCollection  # slow to import
 
+    scenario = scenario_of(scenario)
     adoption = np.asarray(check_run(scenario, run).adoption) >= 0.5
     places = _layout(scenario) if positions is None else _given(scenario, positions)
     is_drawn, step, ax = np.isfinite(places[:, 0]), adoption.argmax(axis=0), new_axes(ax)

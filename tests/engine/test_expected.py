@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epijax as ej
-from epijax.engine import expected
 from epijax.engine.backends import counterfactual
+from epijax.engine.cascade_means import mean_metrics
 from epijax.engine.named_metrics import find_metrics
 from epijax.model.setup import Setup
 from tests import histories
@@ -121,7 +121,9 @@ def test_the_mean_of_a_gap_is_not_the_gap_of_the_means(metric):
     def estimated(values, key):
         setup = Setup(*ej.set_parameters(tiny(), values, rule=ej.Sampled()))
         functions = tuple(find_metrics(setup.scenario, metric).values())
-        return expected.mean_metrics(setup, functions, STEPS, 4096, key)[0]
+        return mean_metrics(
+            setup, functions, STEPS, ej.Expected(runs=4096, random_seed=key)._keys()
+        )[0]
 
     values = {path: one for path, one in histories.VALUES.items() if path != "seeds"}
     with jax.enable_x64(True):

@@ -11,38 +11,49 @@ import jax.numpy as jnp
 from epijax.base.pytree import in_current_precision
 from epijax.engine.backends.vmap_last import Batched, arrays, batch_all, is_batched, vmap_last
 from epijax.model.credibility import WholeAttention, attention
-from epijax.model.noise import in_world
 from epijax.model.parameters import ParameterPath, write
+from epijax.model.random_rules import drawn_rule, with_draws_made
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
-from epijax.model.simulate import Record, Run, State, advance, finish, loop, start
+from epijax.model.simulate import Record, Run, State, advance, finish, loop, start, whole_run
 
 T = TypeVar("T")
 
 
 class Batch:
-    """A setup with other values, and another world, at each place on a last axis."""
+    """A setup with other values, and another draw of its rule, at each place on a last axis."""
 
     def __init__(
-        self, setup: Setup, values: dict[ParameterPath, jax.Array], draws: jax.Array | None
+        self, setup: Setup, values: dict[ParameterPath, jax.Array], keys: jax.Array | None
     ) -> None:
-        inputs = [*values.values(), *([] if draws is None else [draws])]
+        inputs = [*values.values(), *([] if keys is None else [keys])]
         chex.assert_equal_shape_suffix(inputs, 1)
-        self._setup, self._values = in_current_precision(setup), values
-        self.size, self.world = inputs[0].shape[-1], None
-        if draws is not None:
-            self.world = self.each(
-                lambda one, own: in_world(one.rule, one.scenario, own), Batched(draws)
-            )
+        self.size = inputs[0].shape[-1]
+        self._setup = in_current_precision(setup)
+        self._values = values
+        self._drawn_rule = None
+        if keys is not None:
+            self._drawn_rule = self.each(_drawn, Batched(keys))
+        elif setup.is_random:  # every place then has the draw of the rule's own seed
+            self._drawn_rule = self.each(lambda own: with_draws_made(own.rule, own.scenario))
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(setup, *arguments)` at each place. Only what varies comes back `Batched`."""
 
-        def on_one(column: list[jax.Array], world: Any, *others: Any) -> Any:
-            one = write(self._setup, dict(zip(self._values, column, strict=True)))
-            return function(one if world is None else one._replace(rule=world), *others)
+        def at_one_place(column: list[jax.Array], rule: Any, *others: Any) -> Any:
+            own = write(self._setup, dict(zip(self._values, column, strict=True)))
+            return function(own if rule is None else own._replace(rule=rule), *others)
 
-        return vmap_last(on_one, [*map(Batched, self._values.values())], self.world, *arguments)
+        columns = [Batched(value) for value in self._values.values()]
+        return vmap_last(at_one_place, columns, self._drawn_rule, *arguments)
+
+    @property
+    def makes_whole_runs(self) -> bool:
+        return hasattr(self._setup.rule if self._drawn_rule is None else self._drawn_rule, "run")
+
+
+def _drawn(setup: Setup, key: jax.Array) -> Any:
+    return drawn_rule(setup.rule, setup.scenario, key)
 
 
 def measure_batch(
@@ -52,36 +63,47 @@ def measure_batch(
     measure: Callable[[Scenario, Run], T],
     *,
     draws: jax.Array | None = None,
+    until: int | None = None,
     until_still: bool = False,
     in_bits: bool = False,
     of_rule: Callable[[Any, Any, Run], Any] = lambda rule, state, run: state,
 ) -> tuple[T, Any]:
-    """`measure` of a run, and the rule's last state, at each place on the last axis of `values`.
+    """Run a batch of variations of one setup. The batch stays on the last axis of every result.
 
-    That axis stays last in the results. `draws` holds a world of a random rule for each place, as
-    `in_world` takes them. `until_still` keeps no histories, and needs a setup that `settles`.
-    `in_bits` needs adoption of 0 or 1, and takes no derivative.
+    Args:
+        setup: The model.
+        values: The parameters that vary, with the batch last.
+        steps: The length of a run.
+        measure: What to keep of each run.
+        draws: (2, batch) the key of each run, for a random rule.
+        until: The step at which the policy expects the run to end, if that is later.
+        until_still: Stop once nobody adopts, and keep no histories. The setup must settle.
+        in_bits: Pack adoption in bits. It must be 0 or 1, and has no derivative.
+        of_rule: What to keep of the rule, given the drawn rule, its last state and the run.
+
+    Returns:
+        What `measure` gave, and what `of_rule` gave.
     """
     batch = Batch(setup, values, draws)
-    each, size, world = batch.each, batch.size, batch.world
-    if hasattr(setup.rule if world is None else world, "run"):
-        whole = each(lambda one: measure(one.scenario, one.rule.run(one, steps)))
-        return arrays(batch_all(whole, size)), None
+    until = until or steps
+    if batch.makes_whole_runs:
+        whole = batch.each(lambda own: measure(own.scenario, whole_run(own, steps, until)))
+        return arrays(batch_all(whole, batch.size)), None
     # Only the parts that some scenario changes are batched, so the matrix is rarely copied.
-    network = each(lambda one: attention(one.scenario))
+    network = batch.each(lambda own: attention(own.scenario))
     if in_bits and not any(map(is_batched, jax.tree.leaves(network, is_leaf=is_batched))):
         network = WholeAttention.of(network)
 
     def step(state: State, index: jax.Array) -> tuple[State, Record]:
-        return batch_all(each(partial(advance, steps), network, state, index), size)
+        return batch_all(batch.each(partial(advance, until), network, state, index), batch.size)
 
-    def measured(one: Setup, last: State, records: Record) -> tuple[T, Any]:
-        run = finish(one, last, records)
-        return measure(one.scenario, run), of_rule(one.rule, last.rule, run)
+    def measured(own: Setup, last: State, records: Record) -> tuple[T, Any]:
+        run = finish(own, last, records)
+        return measure(own.scenario, run), of_rule(own.rule, last.rule, run)
 
-    first = batch_all(each(start, network), size)
-    state, records = (_loop_until_still if until_still else loop)(step, first, steps)
-    return arrays(batch_all(each(measured, state, records), size))
+    first = batch_all(batch.each(start, network), batch.size)
+    last, records = (_loop_until_still if until_still else loop)(step, first, steps)
+    return arrays(batch_all(batch.each(measured, last, records), batch.size))
 
 
 def _loop_until_still(step: Callable[..., Any], first: Any, steps: int) -> tuple[Any, Any]:

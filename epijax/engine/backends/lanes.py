@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax.dynamics.protocol import ADOPT
 from epijax.engine.backends.dense import Batch
 from epijax.engine.backends.vmap_last import Batched, arrays, batch_all, is_batched
 from epijax.engine.chunks import first_cases
 from epijax.model.credibility import attention
-from epijax.model.noise import Drawn, Sampled
+from epijax.model.noise import Sampled
 from epijax.model.policies import LQR, Schedule
 from epijax.model.rules import Exact
 from epijax.model.scenario import Scenario
@@ -43,7 +44,7 @@ class Operands(NamedTuple):
 
 def has_whole_adoption(setup: Setup) -> bool:
     """Whether the rule turns seeds of 0 or 1 into adoption of 0 or 1."""
-    return type(setup.rule) in (Exact, Sampled)
+    return type(setup.rule) in (Exact, Sampled) and setup.is_threshold_model
 
 
 def can_run(setup: Setup) -> bool:
@@ -105,31 +106,34 @@ def _read_only(array: Any) -> np.ndarray:
 
 @jax.jit
 def _start(setup: Setup, values: Any, draws: Any) -> Operands:
-    def operands(one: Setup) -> Operands:
-        (scenario, policy, rule), network, none = one, attention(one.scenario), jnp.zeros(0)
-        if isinstance(rule, Sampled):  # without draws, that of its own seed
-            rule = Drawn(rule, *rule.init(scenario))
-        noise = (
-            (jnp.broadcast_to(rule.law.shift, scenario.people), *rule[1:])
-            if isinstance(rule, Drawn)
-            else (none,) * 3
-        )
-        state: Any = None if policy is None else policy.init(scenario)
-        feedback = none, none
+    def operands(own: Setup) -> Operands:
+        scenario, policy, rule = own
+        network = attention(scenario)
+        unused = jnp.zeros(0)
+        shift = offsets = spontaneous_step = gain = margin = inputs = unused
+        if isinstance(rule, Sampled):
+            drawn = rule.draws_for(scenario)
+            shift = jnp.broadcast_to(rule.shift, scenario.people)
+            offsets, spontaneous_step = drawn.offsets[ADOPT], drawn.spontaneous_step
         if isinstance(policy, LQR):
-            feedback = state.gain, jnp.broadcast_to(policy.margin, scenario.people)
-        return Operands._make(
-            [
-                network.ties[0].backward.values,
-                network.belief,
-                jnp.where(network.total > 0, network.total, jnp.inf),
-                scenario.seeds,
-                scenario.resistivity,
-                scenario.responsiveness,
-                *(none if part is None else part for part in noise),
-                *feedback,
-                policy.inputs.ravel() if isinstance(policy, Schedule) else none,
-            ]
+            gain = policy.init(scenario).gain
+            margin = jnp.broadcast_to(policy.margin, scenario.people)
+        if isinstance(policy, Schedule):
+            policy.init(scenario)  # which checks its shape
+            inputs = policy.inputs.ravel()
+        return Operands(
+            weight=network.ties[0].backward.values,
+            belief=network.belief,
+            total=jnp.where(network.total > 0, network.total, jnp.inf),
+            seeds=scenario.seeds,
+            resistivity=scenario.resistivity,
+            responsiveness=scenario.responsiveness,
+            shift=shift,
+            offsets=offsets,
+            alone=spontaneous_step,
+            gain=gain,
+            margin=margin,
+            inputs=inputs,
         )
 
     def in_blocks(operand: Any) -> jax.Array:

@@ -8,7 +8,7 @@ import pandas as pd
 from epijax.io.output import as_csv, as_json
 from epijax.io.study import Study
 from epijax.model.scenario import PER_PERSON, Scenario, names_of
-from epijax.model.setup import make_setup
+from epijax.model.setup import scenario_of
 from epijax.model.simulate import Run, check_run
 from epijax.studies.effect.overview import WITH_POLICY, Overview
 
@@ -25,7 +25,7 @@ def people_table(scenario: Scenario, run: Run | None = None) -> pd.DataFrame:
     >>> people_table(path, ej.simulate(path))["adoption_step"].tolist()
     [0, 1, <NA>]
     """
-    make_setup(scenario)
+    scenario = scenario_of(scenario)
     columns = {
         "seed": scenario.seeds > 0,
         **{f"group:{name}": scenario.members(name) for name in scenario.groups},

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from epijax import theory
+from epijax.engine.draws import run_keys
 from epijax.engine.expected import Expected
-from epijax.engine.measure import common_draws
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario, has_prejudice_model, occupied_groups
@@ -71,7 +71,7 @@ def overview(
     }
     # A fit's levels go with its own groups, and its interval is the yardstick.
     varies = has_prejudice_model(scenario) and rule is None
-    keys = common_draws(setups[0], _DRAWS, random_seed)
+    keys = run_keys(setups[0], _DRAWS, random_seed)
     tables = compare_twins(setups, metrics, steps, keys, shuffles * varies, random_seed, progress)
     headline = "adoption" if policy is None else "cost"
     has_slope = varies and not getattr(policy, "needs_whole_adoption", False)

@@ -8,7 +8,9 @@ import pandas as pd
 from epijax.base.result import Result, Section
 from epijax.errors import InputError
 from epijax.model.credibility import tie_shares
+from epijax.model.fitted import Fitted
 from epijax.model.scenario import Scenario, names_of, occupied_groups
+from epijax.model.setup import scenario_of
 from epijax.model.simulate import Run, check_run
 
 
@@ -42,7 +44,7 @@ class Persuasion(Result):
         ]
 
 
-def persuaders(scenario: Scenario, run: Run) -> Persuasion:
+def persuaders(scenario: Scenario | Fitted, run: Run) -> Persuasion:
     """For each adopter, the speakers who made up their share, and each group's part of that.
 
         part(y -> x) = attention(y -> x) * a(y, t - 1) / share(x, t - 1),  if x adopts at step t
@@ -50,7 +52,7 @@ def persuaders(scenario: Scenario, run: Run) -> Persuasion:
     It is an account of attention, and no counterfactual: `attribute` has those.
 
     Args:
-        scenario: The people. Their ties and credibility are taken to hold throughout the run.
+        scenario: The people, or a fit. Ties and credibility are taken to hold throughout the run.
         run: One run of `simulate` under `Exact` or `Sampled`.
 
     Returns:
@@ -61,6 +63,7 @@ def persuaders(scenario: Scenario, run: Run) -> Persuasion:
     >>> ej.persuaders(trio, ej.simulate(trio, steps=1)).table["part"].tolist()
     [0.5, 0.5]
     """
+    scenario = scenario_of(scenario)
     history = np.asarray(check_run(scenario, run).adoption)
     if (history % 1).any():
         raise InputError("run holds chances of adoption. Give one run under Exact or Sampled.")

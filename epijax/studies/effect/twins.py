@@ -12,15 +12,12 @@ import pandas as pd
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
-from epijax.engine.measure import common_draws, mean_and_error, measure_all
-from epijax.engine.named_metrics import (
-    Metric,
-    Metrics,
-    find_metric,
-    find_metrics,
-    measure,
-)
+from epijax.engine.draws import run_keys
+from epijax.engine.estimate import Estimate
+from epijax.engine.evaluate import evaluate
+from epijax.engine.named_metrics import Metric, Metrics, find_metric, find_metrics, measure
 from epijax.model.bias import moving_factors
+from epijax.model.fitted import Fitted, is_fitted
 from epijax.model.network import components
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.policies import Policy
@@ -30,7 +27,7 @@ from epijax.model.setup import Setup, make_setup
 
 
 def effect_of_bias(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     metrics: Metrics = ("adoption", "cost"),
     *,
     policy: Policy | None = None,
@@ -48,13 +45,22 @@ def effect_of_bias(
     that range says that it matters who is doubted in this model. It is no test for prejudice.
 
     Args:
+        scenario: The people, or a fit.
+        metrics: One or several, by name or as functions of (scenario, run).
+        policy: The policy that pays; by default none.
+        rule: The model; by default that of a fit, or else `Exact`.
+        steps: The number of steps.
         shuffles: The number of shuffles behind the yardstick.
+        runs: The common draws of a random rule.
+        random_seed: Seeds the draws and the shuffles.
+        progress: Whether long work shows a bar.
 
     Returns:
         A row per metric, with the columns `biased`, `fair`, `effect` (their difference),
         `shuffled_low` and `shuffled_high`. The last two are NaN without shuffles, without groups,
         or if credibility is given per tie. Under a random rule all are means over `runs` common
-        draws, and the effect has a `standard_error`.
+        draws, and the effect has a `standard_error`. For a fit with `draws`, `low` and `high` bound
+        the middle 95% of the effects under those.
 
     >>> import epijax as ej
     >>> table = ej.effect_of_bias(ej.datasets.electric_cars(), "cost", policy=ej.LQR(), shuffles=0)
@@ -62,8 +68,33 @@ def effect_of_bias(
     True
     """
     setup = make_setup(scenario, policy, rule)
-    keys = common_draws(setup, runs, random_seed)
-    return compare_twins([setup], metrics, steps, keys, shuffles, random_seed, progress)[0]
+    keys = run_keys(setup, runs, random_seed)
+    (table,) = compare_twins([setup], metrics, steps, keys, shuffles, random_seed, progress)
+    if not (is_fitted(scenario) and scenario.resamples and rule is None):
+        return table
+    functions = tuple(find_metrics(setup.scenario, metrics).values())
+    effects = []
+    with progress_bar(scenario.resamples, "draws", progress) as bar:
+        for people, drawn_rule in scenario.drawn_models():
+            model = Setup(people, setup.policy, drawn_rule)
+            biased, fair = _twins(model, functions, steps, keys, 1 + scenario.resamples)
+            with np.errstate(invalid="ignore"):
+                effects.append((biased - fair).mean(axis=-1))
+            bar.update()
+    low, high = np.quantile(effects, [0.025, 0.975], axis=0)
+    return table.assign(low=low, high=high)
+
+
+def _twins(
+    setup: Setup, functions: tuple[Metric, ...], steps: int, keys: np.ndarray | None, pairs: int
+) -> np.ndarray:
+    """(2, metrics, runs) biased and fair. `pairs` is how many such calls the study makes."""
+    planned = None if keys is None else 2 * pairs * keys.shape[1]
+    twins = setup, setup._replace(scenario=setup.scenario.fair())
+    samples = [
+        evaluate(twin, functions, steps, keys=keys, planned=planned).samples for twin in twins
+    ]
+    return np.reshape(np.array(samples), (2, len(functions), -1))
 
 
 def compare_twins(
@@ -83,26 +114,25 @@ def compare_twins(
 
     def twins(people: Scenario) -> np.ndarray:
         """(arms, 2, metrics, runs) biased and fair."""
-        setups = [arm._replace(scenario=one) for arm in arms for one in (people, people.fair())]
-        found = [measure_all(setup, functions, steps, keys) for setup in setups]
-        return np.reshape(found, (len(arms), 2, len(functions), -1))
+        setups = [arm._replace(scenario=people) for arm in arms]
+        return np.array([_twins(setup, functions, steps, keys, 1 + shuffles) for setup in setups])
 
     true, shuffled = twins(scenario), np.empty((shuffles, len(arms), 2, len(functions)))
     with progress_bar(shuffles, "shuffles", progress) as bar:
         for row, people in zip(shuffled, shuffled_groups(scenario, generator), strict=False):
             row[:] = twins(people).mean(axis=-1)
             bar.update()
-    return [_table(named, one, shuffled[:, arm]) for arm, one in enumerate(true)]
+    return [_table(named, values, shuffled[:, arm]) for arm, values in enumerate(true)]
 
 
 def _table(names: Iterable[str], true: np.ndarray, shuffled: np.ndarray) -> pd.DataFrame:
     """From (2, metrics, runs) values, and (shuffles, 2, metrics) means."""
     with np.errstate(invalid="ignore"):  # neither run completes: infinity minus infinity
-        effect, error = mean_and_error(true[0] - true[1])
+        effect = Estimate.of(true[0] - true[1])
         low, high = np.transpose([_middle(row) for row in (shuffled[:, 0] - shuffled[:, 1]).T])
-    columns = {"biased": true[0].mean(axis=1), "fair": true[1].mean(axis=1), "effect": effect}
+    columns = {"biased": true[0].mean(axis=1), "fair": true[1].mean(axis=1), "effect": effect.mean}
     if true.shape[-1] > 1:
-        columns["standard_error"] = error
+        columns["standard_error"] = effect.standard_error
     return pd.DataFrame(
         columns | {"shuffled_low": low, "shuffled_high": high}, pd.Index(names, name="metric")
     )
@@ -150,7 +180,7 @@ def factor_slope(scenario: Scenario, metric: str, policy: Policy | None, steps: 
     moving = moving_factors(factor)
     width = round(min(0.1, factor.min() / 2), 7) or factor.min() / 2
     low, high = (
-        float(measure(write(setup, {FACTOR: factor + shift * moving}), functions, steps)[0])
+        evaluate(write(setup, {FACTOR: factor + shift * moving}), functions, steps).mean.item()
         for shift in (-width, width)
     )
     smooth = _derivative(setup.relaxed(), functions, steps, jnp.asarray(moving))

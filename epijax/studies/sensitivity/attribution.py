@@ -1,11 +1,7 @@
 """Whose credibility matters: the effect of bias, split into parts that add up to it."""
 
-import heapq
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,28 +9,29 @@ import numpy as np
 import pandas as pd
 
 from epijax.base.checks import check_steps, one_number, whole_number
-from epijax.base.progress import progress_bar
 from epijax.base.pytree import in_current_precision
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
-from epijax.engine.expected import has_cascades, is_estimable, mean_metrics
-from epijax.engine.measure import common_draws, mean_and_error, measure_all
-from epijax.engine.named_metrics import Metric, find_one_metric, measure
+from epijax.engine.draws import Draws, run_keys
+from epijax.engine.estimate import Estimate
+from epijax.engine.estimators import Counterfactual, Estimator, Relaxed
+from epijax.engine.evaluate import evaluate
+from epijax.engine.named_metrics import Metric, find_one_metric
 from epijax.errors import InputError, suggest, warn
+from epijax.model.deciders import NoisyDecider
+from epijax.model.fitted import Fitted
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.policies import Policy
-from epijax.model.rules import Rule, Sigmoid
+from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, make_setup
+from epijax.studies.sensitivity.splitting import integrated_gradients, sampled_integral, shapley
 
 _TEMPERATURES = [0.02 / 2**halvings for halvings in range(10)]
 _NEGLIGIBLE = 1e-9
-_STRATA = 8
-_DEFAULT_METHODS = {"group": "shapley", "intersection": "shapley", "speaker": "gradients"}
-_MOST_ENUMERATED = 10
-_MOST_INTERVALS = 2000
-_TOLERANCE = 0.002
-_CLIFF = 1e-10  # the narrowest interval
+_RUNS_PER_GRADIENT = 8
+_KINDS_OF_PART = ("group", "intersection", "speaker")
+_METHODS = ("shapley", "gradients")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +82,7 @@ class Attribution(Result):
 
 
 def attribute(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     metric: str | Metric,
     *,
     by: str = "group",
@@ -102,86 +99,160 @@ def attribute(
     """Split the biased-minus-fair effect on a metric over those who are doubted.
 
     Args:
+        scenario: The people, or a fit, which is taken at its estimate.
+        metric: A name such as "cost", or a function of (scenario, run).
         by: "group" switches each group's factor on. "intersection" does so for the speakers who
             are in exactly one combination of groups, and "speaker" for each person.
         method: "shapley" takes Shapley values; over ten parts, it samples `permutations` orders
             at a run per part. "gradients" integrates along factor ** t, from t = 0 to 1: those
             of `Expected` under `Sampled`, and else those of the rule's smooth form. The latter
-            method is the default for speakers only.
+            method is the default for speakers only, and only if the rule has a smooth form.
+        policy: The policy that pays; by default none.
         rule: The model. A random one is averaged over `runs` common draws.
+        steps: The number of steps.
         temperature: Of the `Sigmoid` that stands for the exact rule. By default, it is halved
             from 0.02 until the smooth effect is the exact one.
+        permutations: The orders from which Shapley values are sampled.
+        runs: The draws of a random rule.
+        random_seed: Seeds the draws and the orders.
+        progress: Whether long work shows a bar.
 
     >>> import epijax as ej
     >>> found = ej.attribute(ej.datasets.electric_cars(), "cost", policy=ej.LQR())
     >>> list(found.table.index), bool(np.isclose(found.table["part"].sum(), found.effect))
     (['women', 'low_income', 'older'], True)
     """
-    setup, steps = make_setup(scenario, policy, rule).drawing(), check_steps(steps, 1)
-    name, function = find_one_metric(scenario, metric)
-    if by not in _DEFAULT_METHODS:
-        raise InputError(f"Cannot attribute by {by!r}. {suggest(by, _DEFAULT_METHODS)}")
-    method = method or _DEFAULT_METHODS[by]
-    if method not in (methods := dict.fromkeys(_DEFAULT_METHODS.values())):
-        raise InputError(f"There is no method {method!r}. {suggest(method, methods)}")
+    setup = make_setup(scenario, policy, rule).drawing()
+    name, function = find_one_metric(setup.scenario, metric)
+    method = _method(setup, by, method)
     if temperature is not None:
         temperature = one_number("temperature", temperature)
-    orders, generator = whole_number("permutations", permutations, 2), numpy_generator(random_seed)
-    names, part_of = _parts(scenario, by)
-    count, keys = len(names), common_draws(setup, runs, random_seed)
-
-    def value(model: Setup, shares: np.ndarray) -> np.ndarray:
-        varied = _partly_biased(model, part_of, shares.astype(float))
-        return measure_all(varied, (function,), steps, keys)[0, 0]
-
-    def effect_in(model: Setup) -> tuple[float, float]:
-        return mean_and_error(value(model, np.ones(count)) - value(model, np.zeros(count)))
-
-    def at(temperature: float) -> Setup:
-        return setup._replace(rule=Sigmoid(temperature))
-
-    def value_and_gradient(smooth: Setup, shares: np.ndarray) -> tuple[float, np.ndarray]:
-        found, gradient = _value_and_gradient(shares, smooth, function, steps, part_of)
-        return float(found), np.asarray(gradient)
+    orders = whole_number("permutations", permutations, 2)
+    generator = numpy_generator(random_seed)
+    names, part_of = _parts(setup.scenario, by)
+    game = _Game(
+        setup=setup,
+        metric=function,
+        steps=check_steps(steps, 1),
+        part_of=part_of,
+        players=len(names),
+        keys=run_keys(setup, runs, random_seed),
+    )
 
     # An effect can be a thousandth of the metric, which float32 would blur.
     with jax.enable_x64(True):
-        (effect, error), errors = effect_in(setup), np.zeros(count)
-        allowed = error
+        effect = game.effect()
+        error_of_sum, used_temperature = 0.0, None
         if method == "shapley":
-            parts, errors = shapley(partial(value, setup), count, orders, generator, progress)
-        elif has_cascades(setup) and is_estimable(function):
-            slope = partial(_sampled_slope, setup, function, steps, part_of)
-            parts, errors, own = sampled_integral(slope, count, runs, generator, progress)
-            allowed = np.hypot(error, own)
+            parts = shapley(game.value, game.players, orders, generator, progress)
+        elif Counterfactual.suits(setup, (function,)):
+            fresh = Draws(random_seed, setup.rule)
+            fresh.take(runs)  # those of the effect
+            parts = sampled_integral(
+                lambda shares: game.noisy_gradient(shares, fresh),
+                game.players,
+                runs,
+                generator,
+                progress,
+            )
+            error_of_sum = float(Estimate.of(np.sum(parts.samples, axis=0)).standard_error)
         else:
-            smooth = setup.relaxed()
-            if setup.is_exact:
-                temperature = temperature or _temperature(lambda t: effect_in(at(t))[0], effect)
-                smooth = at(temperature)
-            parts = integrated_gradients(partial(value_and_gradient, smooth), count, progress)
-    if not np.isfinite([effect, *parts]).all():
+            smooth, used_temperature = _relaxed(game, float(effect.mean), temperature)
+            integral = integrated_gradients(smooth.value_and_gradient, game.players, progress)
+            parts = Estimate.of(integral[:, None])
+    if not np.isfinite([effect.mean, *parts.mean]).all():
         raise InputError(
             f"{name} is not finite in every run. Raise steps, or choose another metric."
         )
 
-    remedy = _remedy(float(parts.sum()), effect, allowed)
+    error = float(np.hypot(effect.standard_error, error_of_sum))
+    remedy = _remedy(float(parts.mean.sum()), float(effect.mean), error)
     if remedy:
         warn(remedy)
     index = pd.Index(names, name=by, tupleize_cols=False)
-    table = pd.DataFrame({"part": parts, "standard_error": errors}, index)
-    temperature = temperature if method == "gradients" and setup.is_exact else None
-    return Attribution(name, by, method, table, float(effect), temperature, remedy, float(error))
+    return Attribution(
+        metric=name,
+        by=by,
+        method=method,
+        table=pd.DataFrame({"part": parts.mean, "standard_error": parts.standard_error}, index),
+        effect=float(effect.mean),
+        temperature=used_temperature,
+        remedy=remedy,
+        standard_error=float(effect.standard_error),
+    )
 
 
-def _temperature(smooth_effect: Callable[[float], float], exact: float) -> float:
-    """The warmest at which the smooth effect is the exact one; colder costs more to integrate."""
+def _method(setup: Setup, by: str, given: str | None) -> str:
+    if by not in _KINDS_OF_PART:
+        raise InputError(f"Cannot attribute by {by!r}. {suggest(by, _KINDS_OF_PART)}")
+    if given is None:
+        return "gradients" if by == "speaker" and setup.has_smooth_form else "shapley"
+    if given not in _METHODS:
+        raise InputError(f"There is no method {given!r}. {suggest(given, _METHODS)}")
+    if given == "gradients" and not setup.has_smooth_form:
+        raise InputError('This rule has no smooth form to take gradients of: use method="shapley".')
+    return given
+
+
+@dataclass(frozen=True)
+class _Game:
+    """The metric as a function of (players,) shares, from none of a part's bias to all of it."""
+
+    setup: Setup
+    metric: Metric
+    steps: int
+    part_of: np.ndarray | None  # as from `_parts`
+    players: int
+    keys: np.ndarray | None
+
+    def value(self, shares: np.ndarray) -> np.ndarray:
+        """(runs,)"""
+        model = _partly_biased(self.setup, self.part_of, shares.astype(float))
+        samples: Any = evaluate(model, [self.metric], self.steps, keys=self.keys).samples
+        return samples[0, 0]
+
+    def effect(self) -> Estimate:
+        return Estimate.of(self.value(np.ones(self.players)) - self.value(np.zeros(self.players)))
+
+    def value_and_gradient(self, shares: np.ndarray) -> tuple[float, np.ndarray]:
+        """Of a smooth model."""
+        return self._differentiated(shares, Relaxed(), None)
+
+    def noisy_gradient(self, shares: np.ndarray, draws: Draws) -> np.ndarray:
+        """An unbiased one, on fresh draws."""
+        return self._differentiated(shares, Counterfactual(), draws.take(_RUNS_PER_GRADIENT))[1]
+
+    def _differentiated(
+        self, shares: np.ndarray, estimator: Estimator, keys: np.ndarray | None
+    ) -> tuple[float, np.ndarray]:
+        value, gradient = _value_and_gradient(
+            shares, self.setup, self.metric, self.steps, self.part_of, estimator, keys
+        )
+        return float(value), np.asarray(gradient)
+
+
+def _relaxed(game: _Game, effect: float, temperature: float | None) -> tuple[_Game, float | None]:
+    """The game under the rule's smooth form, and the temperature to which that was cooled.
+
+    That is the warmest at which the smooth effect is exact, as colder costs more to integrate.
+    """
+    smooth = game.setup.relaxed()
+    rule = smooth.rule
+    if not (game.setup.is_exact and isinstance(rule, NoisyDecider)):
+        return replace(game, setup=smooth, keys=None), None
+
+    def at(temperature: float) -> _Game:
+        return replace(game, setup=smooth._replace(rule=rule.like(rule, temperature=temperature)))
+
+    if temperature is not None:
+        return at(temperature), temperature
     misses = {}
-    for temperature in _TEMPERATURES:
-        misses[temperature] = abs(smooth_effect(temperature) - exact)
-        if misses[temperature] <= 0.007 * abs(exact) + _NEGLIGIBLE:
-            return temperature
-    return min(misses, key=misses.__getitem__)
+    for tried in _TEMPERATURES:
+        misses[tried] = abs(float(at(tried).effect().mean) - effect)
+        if misses[tried] <= 0.007 * abs(effect) + _NEGLIGIBLE:
+            break
+    best = min(misses, key=misses.__getitem__)
+    return at(best), best
 
 
 def _remedy(total: float, exact: float, error: float) -> str:
@@ -234,121 +305,15 @@ def _partly_biased(setup: Setup, part_of: jax.Array | None, shares: jax.Array) -
     return setup._replace(scenario=scenario.replace(credibility=between))
 
 
-@partial(jax.jit, static_argnums=(2, 3))
+@jax.jit(static_argnums=(2, 3))
 @jax.value_and_grad
 def _value_and_gradient(
-    shares: jax.Array, setup: Setup, metric: Metric, steps: int, part_of: jax.Array | None
+    shares: jax.Array,
+    setup: Setup,
+    metric: Metric,
+    steps: int,
+    part_of: jax.Array | None,
+    estimator: Estimator,
+    keys: Any,
 ) -> jax.Array:
-    return measure(_partly_biased(setup, part_of, shares), (metric,), steps)[0]
-
-
-@partial(jax.jit, static_argnums=(1, 2))
-@partial(jax.grad, argnums=4)
-def _sampled_slope(
-    setup: Setup, metric: Metric, steps: int, part_of: Any, shares: jax.Array, key: jax.Array
-) -> jax.Array:
-    return mean_metrics(_partly_biased(setup, part_of, shares), (metric,), steps, 8, key)[0]
-
-
-def sampled_integral(
-    slope: Callable[..., Any],
-    players: int,
-    runs: int,
-    generator: np.random.Generator,
-    progress: bool,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The integral of a noisy gradient along the diagonal, with the errors of its parts and sum.
-
-    Each round takes one random place in each of `_STRATA` equal intervals, on draws of its own.
-    """
-    rounds = np.zeros((max(runs // _STRATA, 8), players))
-    for row in progress_bar(rounds, "rounds", progress):
-        for place in (np.arange(_STRATA) + generator.random(_STRATA)) / _STRATA:
-            key = generator.integers(2**32, size=2, dtype=np.uint32)
-            row += np.asarray(slope(np.full(players, place), key)) / _STRATA
-    return *mean_and_error(rounds.T), float(mean_and_error(rounds.sum(axis=1))[1])
-
-
-def shapley(
-    function: Callable[[np.ndarray], np.ndarray],
-    players: int,
-    permutations: int,
-    generator: np.random.Generator,
-    progress: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Shapley values of a function that gives (runs,), and their standard errors.
-
-    They are enumerated for few players, and otherwise sampled. The contributions along any order
-    add up to the whole, so the sampled values do too.
-    """
-    if players <= _MOST_ENUMERATED:
-        return mean_and_error(_enumerated(function, players, progress))
-    by_order, by_run = np.empty((players, permutations)), 0.0
-    with progress_bar(permutations, "orders", progress) as bar:
-        for column in by_order.T:
-            rank = generator.permutation(players)
-            gains = np.diff([function(rank < size) for size in range(players + 1)], axis=0)[rank]
-            column[:], by_run = gains.mean(axis=1), by_run + gains / permutations
-            bar.update()
-    parts, error = mean_and_error(by_order)
-    return parts, np.hypot(error, mean_and_error(np.asarray(by_run))[1])
-
-
-def _enumerated(
-    function: Callable[[np.ndarray], np.ndarray], players: int, progress: bool
-) -> np.ndarray:
-    coalitions = np.arange(2**players)
-    inside = coalitions[:, None] >> np.arange(players) & 1 == 1
-    values = np.array([function(some) for some in progress_bar(inside, "coalitions", progress)])
-    weights = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])
-    parts = np.empty((players, values.shape[1]))
-    for player in range(players):
-        others = coalitions[~inside[:, player]]
-        gains = values[others | 1 << player] - values[others]
-        parts[player] = weights[inside[others].sum(axis=1)] @ gains
-    return parts
-
-
-class _Point(NamedTuple):
-    place: float
-    value: float
-    gradient: np.ndarray
-
-
-def integrated_gradients(
-    value_and_gradient: Callable[[np.ndarray], tuple[float, np.ndarray]],
-    players: int,
-    progress: bool,
-) -> np.ndarray:
-    """The gradient's integral along the diagonal, by Simpson's rule.
-
-    Each interval's parts must add up to the change in value over it. The interval that misses most
-    is halved until the misses are negligible, which finds the narrow peaks of tipping points.
-    """
-
-    def at(place: float) -> _Point:
-        return _Point(place, *value_and_gradient(np.full(players, place)))
-
-    def interval(left: _Point, right: _Point) -> tuple[float, _Point, _Point, _Point]:
-        middle = at((left.place + right.place) / 2)
-        miss = abs(_integral(left, middle, right).sum() - (right.value - left.value))
-        return -miss * (right.place - left.place > _CLIFF), left, middle, right
-
-    ends = [at(place) for place in np.linspace(0, 1, 9)]
-    allowed = _TOLERANCE * abs(ends[-1].value - ends[0].value) + 1e-12 * abs(ends[0].value)
-    worst_first = sorted(map(interval, ends, ends[1:]))
-    with progress_bar(None, "halvings", progress) as bar:
-        while -sum(one[0] for one in worst_first) > allowed and len(worst_first) < _MOST_INTERVALS:
-            _, left, middle, right = heapq.heappop(worst_first)
-            heapq.heappush(worst_first, interval(left, middle))
-            heapq.heappush(worst_first, interval(middle, right))
-            bar.update()
-    return np.sum([_integral(*points) for _, *points in worst_first], axis=0)
-
-
-def _integral(left: _Point, middle: _Point, right: _Point) -> np.ndarray:
-    gradient, width = left.gradient + 4 * middle.gradient + right.gradient, right.place - left.place
-    if width <= _CLIFF and gradient.sum():
-        # Too steep to resolve, but the gradient at its foot says who sets it off.
-        return gradient / gradient.sum() * (right.value - left.value)
-    return gradient * width / 6
+    return estimator.metrics(_partly_biased(setup, part_of, shares), (metric,), steps, keys)[0]

@@ -1,30 +1,37 @@
 """A derivative by one method, with how well exact runs support it."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
+from epijax.engine.differences import Differences, around, step_size, weighted_sums
+from epijax.engine.estimate import Estimate
+from epijax.engine.estimators import Counterfactual, Estimator, Relaxed, Score
+from epijax.engine.gradient import (
+    COUNTERFACTUAL_BATCH,
+    RUNS_FOR_ZERO,
+    Gradient,
+    gradient,
+    value_and_gradient,
+)
+from epijax.engine.named_metrics import Metric
+from epijax.engine.sampling import Sampling
 from epijax.model.parameters import ParameterPath, read
+from epijax.model.random_rules import UncertainThresholds
 from epijax.model.setup import Setup
-from epijax.studies.sensitivity.monte_carlo import RUNS_FOR_ZERO, Estimate, Sampler
 
 EXPECTED, SAMPLED = "expected", "sampled"
 LEAST_AGREEMENT = 0.9
-SCORE_TARGET = 0.14  # a relative error that leaves a cosine of 0.99
-_DIFFERENCE_TARGET = 0.02
-_ATTEMPTS = 4
+# The relative errors at which sampling stops. That of an array leaves a cosine of 0.99.
+_ARRAY_PRECISION, _NUMBER_PRECISION = 0.14, 0.02
+
 _IMPRECISE = "The standard error is over a tenth of the derivative. Raise `runs`, or report both."
 _KINK = "The metric has a kink or a jump here. Sweep this parameter instead."
 _NOISY = "The gradient is noisy. Raise `runs` or `noise`, or ask for a group's multiplier."
 _ONE_SIDED_EFFECT = "Exact runs miss the one-sided effect of values that are 0. Start them above 0."
-_ADDED = ("resistivity", "rule.shift", "policy.margin", "policy.inputs")
-# Places in steps, and their weights: the slope, then checks that vanish for a smooth metric. Those
-# are the change in slope under a doubled step, and half the size of a kink.
-_CENTRAL = (
-    np.arange(-2, 3),
-    np.array([[0, -2, 0, 2, 0], [-1, 2, 0, -2, 1], [-1, 4, -6, 4, -1]]) / 4,
-)
-_ONE_SIDED = np.array([0, 1, 2, 4]), np.array([[-6, 8, -2, 0], [3, -8, 6, -1]]) / 4
+_WHOLE_SEEDS = "Exact runs have whole seeds, and no derivative in them. Compare sets of seeds."
 
 
 class Finding(NamedTuple):
@@ -37,175 +44,217 @@ class Finding(NamedTuple):
     remedy: str
 
 
-def is_shared(path: ParameterPath, value: np.ndarray) -> bool:
-    """Whether a path holds few enough numbers to take a difference in each."""
-    return value.ndim == 0 or path.field.startswith("bias.")
+Findings = dict[ParameterPath, Finding]
 
 
-def step_size(path: ParameterPath, value: np.ndarray, noise: float) -> np.ndarray:
-    """A change that moves share - resistivity by a small part of the noise."""
-    if path.kind in _ADDED and not path.is_multiplier:
-        return np.full(value.shape, min(noise / 4, 0.05))
-    if path.kind == "rule.spontaneous" and not path.is_multiplier:
-        return np.maximum(np.minimum(value, 1 - value) / 10, 1e-3)
-    if path.field == "resistivity":
-        return np.full(value.shape, min(noise / 2, 0.1))
-    scale = np.abs(value) if path.field != "bias.solidarity" else np.ones(value.shape)
-    return min(2 * noise, 0.1) * np.where(scale > 0, scale, 1)
+@dataclass(frozen=True)
+class Inquiry:
+    """One metric of one model, and the runs with which its derivatives are estimated."""
 
+    setup: Setup
+    metric: Metric
+    steps: int
+    noise: float  # the scale of the threshold noise, which sets the size of a small step
+    sampling: Sampling
 
-def limits(setup: Setup, path: ParameterPath, value: np.ndarray) -> tuple[Any, Any]:
-    """How far a value may move. Resistivity 0 adopts for certain, so none joins or leaves 0."""
-    if path.is_multiplier:
-        whole = ParameterPath(path.field, None)
-        members = np.abs(np.where(setup.scenario.members(str(path.group)), read(setup, whole), 0))
-        reach = max(abs(whole.domain.low), abs(whole.domain.high))
-        return 0, reach / max(float(members.max()), 1e-30)
-    if path.field == "resistivity":
-        return np.minimum(value, 1e-6), np.where(value == 0, 0, 1)
-    return path.domain.low, path.domain.high
+    def value_at(self, path: ParameterPath) -> np.ndarray:
+        return np.asarray(read(self.setup, path), float)
 
+    def is_shared(self, path: ParameterPath) -> bool:
+        """Whether a path holds few enough numbers to take a difference in each."""
+        return self.value_at(path).ndim == 0 or path.field.startswith("bias.")
 
-def around(
-    setup: Setup, path: ParameterPath, value: np.ndarray, step: np.ndarray
-) -> list[np.ndarray]:
-    """value - step and value + step, within their limits."""
-    return [np.clip(value + side * step, *limits(setup, path, value)) for side in (-1, 1)]
-
-
-def by_autodiff(derivative: np.ndarray) -> Finding:
-    """The derivative of a model that is itself smooth."""
-    remedy = "" if np.isfinite(derivative).all() else "It is not finite. Choose another metric."
-    return Finding("autodiff", derivative, Estimate(derivative, 0 * derivative), 1.0, remedy)
-
-
-def by_cascades(
-    sampler: Sampler, values: dict[ParameterPath, np.ndarray]
-) -> tuple[Estimate, dict[ParameterPath, Finding]]:
-    """The mean, and each path's gradient. It is unbiased, so its noise alone judges it."""
-    shared = [is_shared(path, value) for path, value in values.items()]
-    targets = [_DIFFERENCE_TARGET if is_few else SCORE_TARGET for is_few in shared]
-    (mean, estimates), found = sampler.cascades(list(values), targets), {}
-    # At a kink it is that of one side, which a change too small for most runs to notice reveals.
-    nudges = {}
-    for (path, value), is_few in zip(values.items(), shared, strict=True):
-        nudge = 1e-3 * is_few * step_size(path, value, sampler.noise)
-        nudges[path] = np.array(around(sampler.setup, path, value, nudge)) - value
-    kinks = sampler.kinks(nudges, estimates) if any(shared) else shared
-    for (path, value), is_few, one, has_kink in zip(
-        values.items(), shared, estimates, kinks, strict=True
-    ):
-        error = min(one.relative_error, 1)
-        agreement, remedy = (
-            1 - error if is_few else (1 - error**2) ** 0.5,
-            _unanswered(sampler, one.mean),
+    def gradient(
+        self,
+        method: Estimator | Differences,
+        paths: list[ParameterPath],
+        setup: Setup | None = None,
+    ) -> Gradient:
+        """In the model itself, or in a `setup` that relaxes it."""
+        precisions = {
+            path: _NUMBER_PRECISION
+            if self.is_shared(path) or isinstance(method, Differences)
+            else _ARRAY_PRECISION
+            for path in paths
+        }
+        model = setup or self.setup
+        return gradient(
+            model, self.metric, self.steps, precisions, method=method, sampling=self.sampling
         )
-        if _has_zeros(path, value) and path.kind not in ("seeds", "rule.spontaneous"):
+
+
+def by_autodiff(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Estimate, Findings]:
+    """The value and the derivatives of a model that is itself smooth."""
+    value, derivatives, _ = inquiry.gradient(Relaxed(), paths)
+    findings = {}
+    for path, exact in derivatives.items():
+        remedy = "" if np.isfinite(exact.mean).all() else "It is not finite. Choose another metric."
+        findings[path] = Finding("autodiff", exact.mean, exact, agreement=1.0, remedy=remedy)
+    return value, findings
+
+
+def by_counterfactuals(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Estimate, Findings]:
+    """The mean, and each path's gradient. It is unbiased, so its noise alone judges it."""
+    value, derivatives, _ = inquiry.gradient(Counterfactual(), paths)
+    kinked = _paths_at_a_kink(inquiry, derivatives)
+    findings = {}
+    for path, sampled in derivatives.items():
+        is_shared = inquiry.is_shared(path)
+        agreement = max(1 - sampled.relative_error, 0) if is_shared else _implied_cosine(sampled)
+        if _has_zeros(inquiry, path) and path.kind not in ("seeds", "rule.spontaneous"):
             remedy = _ONE_SIDED_EFFECT
         elif agreement < LEAST_AGREEMENT:
-            remedy = _IMPRECISE if is_few else _NOISY
-        elif is_few and has_kink:
+            remedy = _IMPRECISE if is_shared else _NOISY
+        elif path in kinked:
             remedy = _KINK
-        found[path] = Finding(EXPECTED, one.mean, one, agreement, remedy)
-    return mean, found
+        else:
+            remedy = _if_unanswered(inquiry, sampled)
+        findings[path] = Finding(EXPECTED, sampled.mean, sampled, agreement, remedy)
+    return value, findings
 
 
-def _has_zeros(path: ParameterPath, value: np.ndarray) -> bool:
-    return path.field != "resistivity" and path.domain.low == 0 and bool(np.any(value == 0))
+def _paths_at_a_kink(
+    inquiry: Inquiry, derivatives: dict[ParameterPath, Estimate]
+) -> list[ParameterPath]:
+    """The shared numbers whose derivative jumps under a nudge too small for most runs to notice."""
+    shared = [path for path in derivatives if inquiry.is_shared(path)]
+    if not shared:
+        return []
+    nudges = {}
+    for path in derivatives:  # all of them, so that nothing is compiled again
+        value = inquiry.value_at(path)
+        size = 1e-3 * step_size(path, value, inquiry.noise) if path in shared else 0 * value
+        nudges[path] = np.array(around(inquiry.setup, path, value, size)) - value
+    keys = inquiry.sampling.draws.take(COUNTERFACTUAL_BATCH)
+
+    def derivatives_on(side: int) -> dict[ParameterPath, np.ndarray]:
+        changes = {path: jnp.asarray(nudge[side]) for path, nudge in nudges.items()}
+        problem = inquiry.setup, inquiry.metric, inquiry.steps
+        return value_and_gradient(changes, *problem, Counterfactual(), keys)[1]
+
+    below, above = derivatives_on(0), derivatives_on(1)
+    batches = inquiry.sampling.used / COUNTERFACTUAL_BATCH
+
+    def jumps(path: ParameterPath) -> bool:
+        error_of_a_batch = derivatives[path].standard_error * batches**0.5
+        allowed = 0.2 * abs(derivatives[path].mean) + 3 * error_of_a_batch
+        return bool((abs(above[path] - below[path]) > allowed).any())
+
+    return [path for path in shared if jumps(path)]
 
 
-def by_differences(sampler: Sampler, path: ParameterPath, value: np.ndarray) -> Finding:
-    """A difference on common draws in each number."""
-    found = [_difference(sampler, path, value, index) for index in np.ndindex(value.shape)]
-    mean, error, bias = np.reshape(np.transpose(found), (3, *value.shape))
-    mean, error = np.asarray(mean), np.asarray(error)
-    agreement = max(1 - Estimate(mean, np.hypot(error, bias)).relative_error, 0)
-    remedy = _unanswered(sampler, mean)
-    if agreement < LEAST_AGREEMENT and np.linalg.norm(bias) > np.linalg.norm(error):
-        remedy = _KINK
-    elif agreement < LEAST_AGREEMENT:
-        remedy = _IMPRECISE
-    return Finding(SAMPLED, mean, Estimate(mean, error), agreement, remedy)
+def by_differences(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Estimate, Findings]:
+    """The mean, and a difference on common draws in each number of each path."""
+    value, derivatives, biases = inquiry.gradient(Differences(inquiry.noise), paths)
+    findings = {}
+    for path, sampled in derivatives.items():
+        error, bias = sampled.standard_error, biases[path]
+        with_bias = Estimate(mean=sampled.mean, standard_error=np.hypot(error, bias))
+        agreement = max(1 - with_bias.relative_error, 0)
+        if agreement >= LEAST_AGREEMENT:
+            remedy = _if_unanswered(inquiry, sampled)
+        else:
+            remedy = _KINK if np.linalg.norm(bias) > np.linalg.norm(error) else _IMPRECISE
+        findings[path] = Finding(SAMPLED, sampled.mean, sampled, agreement, remedy)
+    return value, findings
 
 
-def _difference(
-    sampler: Sampler, path: ParameterPath, value: np.ndarray, index: tuple[int, ...]
-) -> tuple[float, float, float]:
-    """The slope, its standard error and its bias, with a step that shrinks while that is large."""
-    step, along = float(step_size(path, value, sampler.noise)[index]), np.zeros(value.shape)
-    along[index] = 1
-    low, high = limits(sampler.setup, path, value)
-    for _ in range(_ATTEMPTS):
-        places, stencils = _CENTRAL
-        if not low <= value[index] - 2 * step <= value[index] + 2 * step <= high:
-            side = 1 if value[index] - low < high - value[index] else -1
-            places, stencils = (side * part for part in _ONE_SIDED)
-        points = [value + place * step * along for place in places]
-        slope, *checks = sampler.differences(path, points, stencils / step, _DIFFERENCE_TARGET)
-        bias = max(0, *(float(abs(check.mean) - 3 * check.error) for check in checks))
-        if bias <= 0.05 * abs(slope.mean):
-            break
-        step /= 3
-    return float(slope.mean), float(slope.error), bias
+def by_scores(inquiry: Inquiry, paths: list[ParameterPath]) -> Findings:
+    """Gradients by the score function, judged by their noise and by a step on fresh draws."""
+    method = Score.of(inquiry.setup, (inquiry.metric,), inquiry.steps)
+    findings = {}
+    for path, sampled in inquiry.gradient(method, paths).derivatives.items():
+        agreement = _implied_cosine(sampled)
+        if _has_zeros(inquiry, path):
+            remedy = _ONE_SIDED_EFFECT
+        elif agreement < LEAST_AGREEMENT:
+            remedy = _NOISY
+        elif sampled.mean.any() and not _predicts_a_step(inquiry, path, sampled):
+            remedy = "The gradient fails to predict a small step. Sweep this parameter instead."
+        else:
+            remedy = _if_unanswered(inquiry, sampled)
+        findings[path] = Finding(SAMPLED, sampled.mean, sampled, agreement, remedy)
+    return findings
 
 
-def _unanswered(sampler: Sampler, mean: np.ndarray) -> str:
-    is_too_few = sampler.runs < RUNS_FOR_ZERO and not mean.any()
-    return "No run responded, but there were few. Raise `runs`." if is_too_few else ""
-
-
-def by_scores(
-    sampler: Sampler, path: ParameterPath, value: np.ndarray, sampled: Estimate
-) -> Finding:
-    """Judge a score-function gradient by its noise, and by a step along it on fresh draws."""
-    agreement = float(np.sqrt(max(1 - sampled.relative_error**2, 0)))
-    remedy = _unanswered(sampler, sampled.mean)
-    if _has_zeros(path, value):
-        remedy = _ONE_SIDED_EFFECT
-    elif agreement < LEAST_AGREEMENT:
-        remedy = _NOISY
-    elif sampled.mean.any() and not _predicts_a_step(sampler, path, value, sampled, agreement):
-        remedy = "The gradient fails to predict a small step. Sweep this parameter instead."
-    return Finding(SAMPLED, sampled.mean, sampled, agreement, remedy)
-
-
-def _predicts_a_step(
-    sampler: Sampler, path: ParameterPath, value: np.ndarray, sampled: Estimate, agreement: float
-) -> bool:
-    step = step_size(path, value, sampler.noise)
+def _predicts_a_step(inquiry: Inquiry, path: ParameterPath, sampled: Estimate) -> bool:
+    value = inquiry.value_at(path)
+    step = step_size(path, value, inquiry.noise)
     gains = sampled.mean * step
     for scale in 1, 1 / 8:  # the longer step may cross a kink
-        ends = around(sampler.setup, path, value, scale * step * gains / np.abs(gains).max())
-        (found,) = sampler.differences(path, ends, np.array([[-1.0, 1.0]]), 0.1)
+        low, high = around(inquiry.setup, path, value, scale * step * gains / np.abs(gains).max())
+        (change,) = weighted_sums(
+            inquiry.setup,
+            inquiry.metric,
+            inquiry.steps,
+            path,
+            points=[low, high],
+            weights=np.array([[-1.0, 1.0]]),
+            sampling=inquiry.sampling,
+            precision=0.1,
+        )
         # The direction shares the estimate's noise, which inflates the plain prediction.
-        predicted = agreement**2 * float(np.vdot(sampled.mean, ends[1] - ends[0]))
-        if abs(found.mean - predicted) <= 3 * found.error + 0.25 * abs(predicted):
+        predicted = _implied_cosine(sampled) ** 2 * float(np.vdot(sampled.mean, high - low))
+        if abs(change.mean - predicted) <= 3 * change.standard_error + 0.25 * abs(predicted):
             return True
     return False
 
 
-def smooth_finding(method: str, derivative: np.ndarray, referee: Finding, shared: bool) -> Finding:
+def no_derivative_in_seeds(inquiry: Inquiry, path: ParameterPath) -> Finding:
+    """What sampling can say of the seeds."""
+    unknown = np.full(inquiry.value_at(path).shape, np.nan)
+    sampled = Estimate(mean=unknown, standard_error=unknown)
+    return Finding(SAMPLED, unknown, sampled, agreement=0.0, remedy=_WHOLE_SEEDS)
+
+
+def _implied_cosine(sampled: Estimate) -> float:
+    """That between an unbiased estimate and the truth, by its standard errors."""
+    return float(np.sqrt(1 - min(sampled.relative_error, 1) ** 2))
+
+
+def _has_zeros(inquiry: Inquiry, path: ParameterPath) -> bool:
+    """Whether some values are 0, at what may be the end of their range."""
+    may_end_at_zero = path.domain.low == 0 or path.field.startswith("dynamics.")
+    has_zeros = bool(np.any(inquiry.value_at(path) == 0))
+    return path.field != "resistivity" and may_end_at_zero and has_zeros
+
+
+def _if_unanswered(inquiry: Inquiry, sampled: Estimate) -> str:
+    """The remedy for a derivative of exactly 0 that cannot be taken at its word."""
+    if sampled.mean.any():
+        return ""
+    if isinstance(inquiry.setup.rule, UncertainThresholds):
+        return "No run responded, but your rule may move in jumps. Sweep this parameter instead."
+    if inquiry.sampling.most_runs < RUNS_FOR_ZERO:
+        return "No run responded, but there were few. Raise `runs`."
+    return ""
+
+
+def judged_by_samples(
+    method: str, derivative: np.ndarray, referee: Finding, is_shared: bool
+) -> Finding:
     """Judge a smooth rule's derivative by the sampled one, allowing for the latter's noise."""
-    mean, error = referee.sampled
+    mean, error = referee.sampled.mean, referee.sampled.standard_error
     length = float(np.linalg.norm(derivative))
-    if shared:
-        miss = Estimate(mean, np.abs(derivative - mean) + error).relative_error
-        agreement, is_to_scale = max(1 - miss, 0), True
+    is_to_scale = True
+    if is_shared:
+        miss = Estimate(mean=mean, standard_error=np.abs(derivative - mean) + error)
+        agreement = max(1 - miss.relative_error, 0)
     elif length == 0 or not mean.any():
-        agreement, is_to_scale = float(length == 0 and not mean.any()), True
+        agreement = float(length == 0 and not mean.any())
     else:
         # The true gradient's length, and its part along this one, each taken cautiously.
-        noise = error**2
-        doubt = np.sqrt(np.sum(2 * noise**2 + 4 * noise * np.maximum(mean**2 - noise, 0)))
-        truth = np.sqrt(max(np.sum(mean**2 - noise), 0) + 2 * doubt)
+        variance = error**2
+        signal = mean**2 - variance
+        error_of_signal = np.sqrt(np.sum(2 * variance**2 + 4 * variance * np.maximum(signal, 0)))
+        true_length = np.sqrt(max(np.sum(signal), 0) + 2 * error_of_signal)
         along = (np.vdot(derivative, mean) - np.linalg.norm(derivative * error)) / length
-        agreement = float(np.clip(along / max(truth, 1e-300), 0, 1))
+        agreement = float(np.clip(along / max(true_length, 1e-300), 0, 1))
         is_to_scale = 0.8 <= along / length <= 1.25
-    remedy = ""
-    if not (agreement >= LEAST_AGREEMENT and is_to_scale):
-        remedy = (
-            f"Exact runs cannot confirm it. {referee.remedy}"
-            if referee.remedy
-            else 'Exact runs contradict it. Use method="sampled".'
-        )
+    if agreement >= LEAST_AGREEMENT and is_to_scale:
+        remedy = ""
+    elif referee.remedy:
+        remedy = f"Exact runs cannot confirm it. {referee.remedy}"
+    else:
+        remedy = 'Exact runs contradict it. Use method="sampled".'
     return Finding(method, derivative, referee.sampled, float(np.nan_to_num(agreement)), remedy)

@@ -11,9 +11,11 @@ import pandas as pd
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
-from epijax.engine.measure import common_draws, measure_all
+from epijax.engine.draws import run_keys
+from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric, find_one_metric
 from epijax.errors import InputError, suggest, warn
+from epijax.model.fitted import Fitted
 from epijax.model.parameters import checked_ranges
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -73,7 +75,7 @@ class GlobalSensitivity(Result):
 
 
 def global_sensitivity(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     metric: str | Metric,
     ranges: Mapping[str, tuple[float, float]],
     *,
@@ -89,10 +91,17 @@ def global_sensitivity(
     """Vary all parameters at once, each uniformly over its range. Needs the `global` extra.
 
     Args:
+        scenario: The people, or a fit, whose other numbers stay at their estimates.
+        metric: A name such as "cost", or a function of (scenario, run).
         ranges: (low, high) for each parameter path. A per-person path gives everyone one value.
         method: "sobol" takes samples * (paths + 2) runs, and "morris" samples * (paths + 1).
         samples: By default 1,024 for Sobol, which needs a power of two, and 64 for Morris.
         rule: The model. A random one is averaged over `runs` common draws at each sample.
+        policy: The policy that pays; by default none.
+        steps: The number of steps.
+        runs: The draws of a random rule.
+        random_seed: Seeds the design and the draws.
+        progress: Whether long work shows a bar.
 
     >>> import epijax as ej
     >>> ranges = {"resistivity": (0.2, 0.8), "bias.factor": (0.4, 0.6)}
@@ -101,7 +110,7 @@ def global_sensitivity(
     'resistivity'
     """
     setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
-    name, function = find_one_metric(scenario, metric)
+    name, function = find_one_metric(setup.scenario, metric)
     if method not in _FIGURES:
         raise InputError(f"There is no method {method!r}. {suggest(method, _FIGURES)}")
     if not isinstance(ranges, Mapping) or not ranges:
@@ -127,8 +136,10 @@ def global_sensitivity(
     else:
         design = morris_design.sample(problem, samples, num_levels=8, seed=design_seed)
 
-    keys, values = common_draws(setup, runs, random_seed), dict(zip(bounds, design.T, strict=True))
-    each_run = measure_all(setup, (function,), steps, keys, values, progress)[0]
+    keys = run_keys(setup, runs, random_seed)
+    vary = dict(zip(bounds, design.T, strict=True))
+    estimate: Any = evaluate(setup, [function], steps, vary=vary, keys=keys, progress=progress)
+    each_run = estimate.samples[0]
     outputs = each_run.mean(axis=1)
     if faults := np.count_nonzero(~np.isfinite(each_run)):
         raise InputError(

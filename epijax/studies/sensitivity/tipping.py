@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,12 @@ import pandas as pd
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.result import Result, Section
-from epijax.engine.backends.dense import measure_batch
-from epijax.engine.chunks import fitting_chunk, in_chunks
-from epijax.engine.named_metrics import Metric, evaluate, find_one_metric
+from epijax.engine.chunks import fitting_chunk, in_turn
+from epijax.engine.named_metrics import Metric, Summary, find_one_metric
+from epijax.engine.runner import Runner
 from epijax.errors import InputError
+from epijax.metrics import adoption
+from epijax.model.fitted import Fitted
 from epijax.model.parameters import ParameterPath, checked_ranges, split_group
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -28,6 +30,7 @@ from epijax.model.simulate import Run
 _PRECISION = 1e-6  # as a part of the range
 # Jumps this close are one: a tie that rounding has split.
 _SAME_PLACE = 4 * _PRECISION
+_WIDTH = 16  # of every chunk, so that all rounds of a search share one compilation
 
 
 class _Probe(NamedTuple):
@@ -71,7 +74,7 @@ class Tipping(Result):
 
 
 def tipping_points(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     path: str,
     between: tuple[float, float],
     *,
@@ -87,15 +90,19 @@ def tipping_points(
     """Find where it changes who adopts, or when, by a grid and then bisection.
 
     Args:
+        scenario: The people. A fit is random, and so has no tipping points.
         path: A parameter path. A per-person one gives everyone the same value; to scale people's
             own values, use a group's multiplier.
         between: The range (low, high). Jumps are located to a millionth of it.
         metric: What to report on both sides of each jump.
-        rule: `Exact`, or your own that does not draw and declares `smooth`.
+        policy: The policy that pays; by default none.
+        rule: `Exact` with any dynamics, or your own rule that neither draws nor is smooth.
+        steps: The number of steps.
         timing: Also count adopting earlier (`gained`) or later (`lost`). By default it does,
             unless the metric is one of adoption.
         least_people: Leave out smaller jumps, which is also faster.
         resolution: The grid's intervals. A change that is undone within one goes unseen.
+        progress: Whether long work shows a bar.
 
     >>> import epijax as ej, networkx as nx
     >>> path = ej.Scenario.from_networkx(nx.path_graph(3), seeds=[0], resistivity=0.3)
@@ -106,9 +113,10 @@ def tipping_points(
     setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
     if not setup.is_exact:
         raise InputError(
-            "A random or smooth rule has no tipping points: leave out rule, or sweep the path."
+            "A fit, or a random or smooth rule, has no tipping points: sweep the path, or give "
+            "rule=Exact()."
         )
-    name, function = find_one_metric(scenario, metric)
+    name, function = find_one_metric(setup.scenario, metric)
     ((parsed, (low, high)),) = checked_ranges(setup, {path: between}).items()
     if timing is None:
         timing = split_group(name)[0] not in ("adoption", "adoption_gap", "worst_adoption")
@@ -116,7 +124,7 @@ def tipping_points(
     grid = np.linspace(0, 1, whole_number("resolution", resolution, 1) + 1)
     jumps, curve = _search(probe, grid, whole_number("least_people", least_people, 1), progress)
 
-    labels = names_of(scenario)
+    labels = names_of(setup.scenario)
     rows = []
     for left, right in jumps:
         gained, lost = (
@@ -134,17 +142,13 @@ def largest_tip(
     setup: Setup, path: ParameterPath, low: np.ndarray, high: np.ndarray, steps: int
 ) -> tuple[np.ndarray, int] | None:
     """The value and size of the largest jump on a line, if it moves a tenth of the people."""
-    probe = partial(_probe, setup, path, low, high, _nothing, steps, False)
+    probe = partial(_probe, setup, path, low, high, adoption, steps, False)
     least = max(setup.scenario.people // 10, 2)
     jumps, _ = _search(probe, np.linspace(0, 1, 16), least, progress=False)
     if not jumps:
         return None
     left, right = max(jumps, key=_size)
     return low + (high - low) * left.place, _size((left, right))
-
-
-def _nothing(scenario: Scenario, run: Run) -> jax.Array:
-    return jnp.zeros(())
 
 
 def _size(jump: tuple[_Probe, _Probe]) -> int:
@@ -156,7 +160,7 @@ def _search(
 ) -> tuple[list[tuple[_Probe, _Probe]], dict[float, float]]:
     """The jumps of `least` people or more, and the metric at each place tried."""
     probes = probe(grid)
-    curve = {one.place: one.metric for one in probes}
+    curve = {tried.place: tried.metric for tried in probes}
     intervals = [pair for pair in pairwise(probes) if _size(pair) >= least]
     halvings = max(int(np.ceil(np.log2(grid[1] / _PRECISION))), 0)
     with progress_bar(halvings, "halvings", progress) as bar:
@@ -164,7 +168,7 @@ def _search(
             if not intervals:
                 break
             middles = probe(np.array([(left.place + right.place) / 2 for left, right in intervals]))
-            curve |= {one.place: one.metric for one in middles}
+            curve |= {tried.place: tried.metric for tried in middles}
             intervals = [
                 half
                 for (left, right), middle in zip(intervals, middles, strict=True)
@@ -189,26 +193,32 @@ def _probe(
     timing: bool,
     places: np.ndarray,
 ) -> list[_Probe]:
-    size = min(fitting_chunk(setup.scenario), 16)
-    # Whole chunks only, so that every round of the search shares one compilation.
-    padded = np.pad(places, (0, -len(places) % size), mode="edge")
+    runner = Runner.of(setup, _Outcome(Summary((metric,)), timing), steps, _WIDTH, {path: None})
 
-    def chunk(some: np.ndarray) -> Any:
-        values = low[..., None] + (high - low)[..., None] * padded[some]
-        return _outcomes(setup, metric, steps, timing, {path: values})
+    def chunk(indices: np.ndarray) -> tuple[jax.Array, jax.Array]:
+        values = low[..., None] + (high - low)[..., None] * places[indices]
+        return runner(setup, {path: values}, None)
 
-    metrics, outcomes = in_chunks(chunk, len(padded), size, progress=False)
+    width = min(fitting_chunk(setup.scenario), _WIDTH)
+    metrics, outcomes = in_turn(chunk, range(len(places)), width, lambda _: None)
     return [
-        _Probe(float(place), float(value), outcome.copy())
+        _Probe(place=float(place), metric=float(value), outcome=outcome.copy())
         for place, value, outcome in zip(places, metrics[0], outcomes.T, strict=False)
     ]
 
 
-@partial(jax.jit, static_argnums=(1, 2, 3))
-def _outcomes(setup: Setup, metric: Metric, steps: int, timing: bool, values: dict) -> Any:
-    def measure(scenario: Scenario, run: Run) -> tuple[jax.Array, jax.Array]:
-        adopted = run.final_adoption >= 1
-        outcome = (adopted - run.waiting).astype(jnp.int32) if timing else adopted
-        return evaluate((metric,), scenario, run), outcome
+@dataclass(frozen=True)
+class _Outcome:
+    """The metric of a run, and who adopted in it; with `timing`, also how early."""
 
-    return measure_batch(setup, values, steps, measure)[0]
+    metric: Summary
+    timing: bool
+
+    @property
+    def reads_history(self) -> bool:
+        return self.metric.reads_history
+
+    def __call__(self, scenario: Scenario, run: Run) -> tuple[jax.Array, jax.Array]:
+        adopted = run.final_adoption >= 1
+        outcome = (adopted - run.waiting).astype(jnp.int32) if self.timing else adopted
+        return self.metric(scenario, run), outcome

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import Domain, one_number
-from epijax.engine.measure import measure_all
+from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric, find_metric, find_metrics, find_one_metric
 from epijax.errors import InputError
 from epijax.model.people import REST
@@ -74,12 +74,17 @@ def find_objective(
         own[1], own[3 : 3 + waits] = (1 + _COST_ALLOWANCE) * means[1], means[3 : 3 + waits]
     loss: Any = _FairLoss(waits) if is_fair else _relative_first
     return Objective(
-        metrics, loss, before, Limits(-unbounded, own, scale), Limits(low, high, scale), keys
+        metrics=metrics,
+        loss=loss,
+        before=before,
+        own_limits=Limits(low=-unbounded, high=own, scale=scale),
+        limits=Limits(low=low, high=high, scale=scale),
+        keys=keys,
     )
 
 
 def _means(setups: Sequence[Setup], functions: Any, steps: int, keys: Any) -> np.ndarray:
-    return np.array([measure_all(one, functions, steps, keys).mean(axis=(1, 2)) for one in setups])
+    return np.array([evaluate(setup, functions, steps, keys=keys).mean[:, 0] for setup in setups])
 
 
 def _defined_waits(setups: Sequence[Setup], steps: int, keys: Any) -> list[str]:

@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuned(Result):
-    """The result of `tune`. Every figure comes from exact runs.
+    """The result of `tune`. Every figure comes from runs of the model that it was given.
 
     Attributes:
         parameters: The best value for each path.
@@ -35,6 +35,8 @@ class Tuned(Result):
         held_out: A row per metric over the held-out scenarios or fresh draws, or None: the means
             `before` and `after`, their `change`, and its paired `standard_error`.
         unconfirmed: The constraints that the held-out means break by over two standard errors.
+        approximated: The name of a rule without a smooth form, for which descent followed the
+            gradient of an approximation; or None.
     """
 
     parameters: dict[str, Any]
@@ -47,6 +49,7 @@ class Tuned(Result):
     history: np.ndarray
     held_out: pd.DataFrame | None
     unconfirmed: tuple[str, ...] = ()
+    approximated: str | None = None
 
     def to_pandas(self) -> pd.DataFrame:
         """A row per metric, `before` and `after`."""
@@ -54,16 +57,24 @@ class Tuned(Result):
 
     @property
     def cautions(self) -> tuple[str, ...]:
-        """For constraints that are missed, and for a gain that held-out runs do not confirm."""
-        found = [] if self.feasible else ["The constraints are NOT MET. Loosen them."]
+        """For missed constraints, a gain that is not confirmed, and an approximate descent."""
+        cautions = [] if self.feasible else ["The constraints are NOT MET. Loosen them."]
         remedy = "Tune on more runs or scenarios."
         if self.held_out is not None and self.improved:
             change, error = self.held_out.iloc[0][["change", "standard_error"]]
             if not change < -2 * error:
                 fault = "the objective falls by under two standard errors"
-                found.append(f"NOT CONFIRMED: {fault}. {remedy}")
-        found += [f"NOT CONFIRMED: {name} breaks its limit. {remedy}" for name in self.unconfirmed]
-        return tuple(found)
+                cautions.append(f"NOT CONFIRMED: {fault}. {remedy}")
+        cautions += [
+            f"NOT CONFIRMED: {name} breaks its limit. {remedy}" for name in self.unconfirmed
+        ]
+        if self.approximated:
+            cautions.append(
+                f"{self.approximated} has no smooth form, so descent followed a sigmoid threshold "
+                "in its place. The figures are your rule's own, but better values may exist. Write "
+                "it as a Dynamics."
+            )
+        return tuple(cautions)
 
     def _sections(self) -> list[Section]:
         ends = np.min, np.median, np.max

@@ -1,0 +1,87 @@
+"""Sequential Monte Carlo: batches of fresh runs, until an estimate is precise enough."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from epijax.base.progress import progress_bar
+from epijax.engine.chunks import fitting_chunk
+from epijax.engine.draws import Draws
+from epijax.engine.estimate import Estimate, RunningMean
+from epijax.errors import InputError
+from epijax.model.scenario import Scenario
+
+# Standard errors come from the spread between batches, which needs enough of them.
+LEAST_BATCHES = 32
+_WIDEST_BATCH = 256
+
+# From (2, runs) keys to the means of some quantities over those runs.
+BatchMeans = Callable[[np.ndarray], Sequence[np.ndarray]]
+IsEnough = Callable[[list[Estimate]], bool]
+
+
+class Sampling:
+    """A supply of fresh runs, of which each estimate may take up to `most_runs`.
+
+    Attributes:
+        draws: The keys, none of which is used twice.
+        most_runs: The limit for one estimate.
+        used: The runs that all estimates so far have taken.
+    """
+
+    def __init__(self, draws: Draws, most_runs: int, progress: bool) -> None:
+        self.draws = draws
+        self.most_runs = most_runs
+        self.used = 0
+        self._progress = progress
+
+    def batch_size(self, scenario: Scenario) -> int:
+        """The runs in a batch: few enough for a difference of five points to have its batches."""
+        fitting = fitting_chunk(scenario)
+        size = max(min(fitting, _WIDEST_BATCH, self.most_runs // (5 * LEAST_BATCHES)), 2)
+        if fitting < _WIDEST_BATCH:
+            # On a large network, a width that is no power of two can double the time.
+            return 2 ** (size - 1).bit_length()
+        return size
+
+    def estimate(
+        self,
+        batch_means: BatchMeans,
+        size: int,
+        is_enough: IsEnough,
+        *,
+        runs_per_key: int = 1,
+        least_batches: int = LEAST_BATCHES,
+    ) -> list[Estimate]:
+        """The mean of each quantity, from as many batches as it takes.
+
+        Args:
+            batch_means: Gives the quantities for one batch.
+            size: The keys in a batch.
+            is_enough: Whether the estimates so far will do.
+            runs_per_key: The runs that one key costs, such as the points of a difference.
+            least_batches: The batches before which `is_enough` is not asked.
+        """
+        runs_per_batch = size * runs_per_key
+        most_batches = max(self.most_runs // runs_per_batch, 2)
+        means: list[RunningMean] = []
+        with progress_bar(most_batches * runs_per_batch, "runs", self._progress) as bar:
+            for count in range(1, most_batches + 1):
+                batch = [np.asarray(mean, float) for mean in batch_means(self.draws.take(size))]
+                _check_finite(batch)
+                means = means or [RunningMean() for _ in batch]
+                for running, mean in zip(means, batch, strict=True):
+                    running.add(mean)
+                self.used += runs_per_batch
+                bar.update(runs_per_batch)
+                if count >= least_batches and is_enough([running.estimate for running in means]):
+                    break
+        return [running.estimate for running in means]
+
+
+def _check_finite(batch: list[np.ndarray]) -> None:
+    if not all(np.isfinite(mean).all() for mean in batch):
+        raise InputError(
+            "The metric or its gradient is not finite in some runs. Choose a metric that always "
+            "has a value, such as waiting_time in place of completion_time."
+        )

@@ -1,0 +1,210 @@
+"""What `Exact`, `Sampled` and `Sigmoid` share: how they consult a dynamics, and their numbers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import jax
+import jax.numpy as jnp
+
+from epijax.base.checks import check_per_person, numbers, unlabelled
+from epijax.base.pytree import STATIC, assign
+from epijax.dynamics import Chance, Dynamics, DynamicsView, Margin, Threshold
+from epijax.dynamics.protocol import ADOPT, Decisions
+from epijax.errors import InputError, listing
+from epijax.model.scenario import Scenario
+
+if TYPE_CHECKING:
+    from epijax.model.rules import RuleView
+
+THRESHOLD = Threshold()
+_ROUNDING = 1e-4  # by which a chance that is a sum of shares may leave [0, 1]
+
+
+class Decider:
+    """A rule that makes the decisions of a dynamics."""
+
+    dynamics: Dynamics
+
+    _role = "rule"
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a person's adoption depends only on those whom they hear."""
+        return getattr(self.dynamics, "is_local", False)
+
+    def _decisions(self, state: Any, view: DynamicsView) -> dict[str, Margin | Chance]:
+        """The dynamics' decisions, with every field as (people,) floats."""
+        decisions = self.dynamics.decisions(state, view)
+        self._check_decisions(decisions)
+        checked = {}
+        for name, decision in decisions.items():
+            fields = {
+                field: self._per_person(f"{field} of the decision {name!r}", value, view)
+                for field, value in decision._asdict().items()
+            }
+            checked[name] = type(decision)(**fields)
+        return checked
+
+    def _update(
+        self, state: Any, taken: Mapping[str, jax.Array], view: DynamicsView
+    ) -> tuple[jax.Array, Any]:
+        """The next adoption and state of the dynamics."""
+        answer = self.dynamics.update(state, taken, view)
+        if type(answer) is not tuple or len(answer) != 2:
+            raise InputError(f"{self._name}.update must return a pair: (adoption, state).")
+        adoption, next_state = answer
+        if _layout(next_state) != _layout(state):
+            raise InputError(
+                f"{self._name}.update returned the state {_layout(next_state)}, but init began "
+                f"with {_layout(state)}. Give both the same shapes and types, as with "
+                "jnp.zeros(scenario.people)."
+            )
+        return self._per_person("adoption", adoption, view), next_state
+
+    def _check_decisions(self, decisions: Decisions) -> None:
+        example = 'such as {"adopt": Margin(view.share, view.resistivity, done=view.adoption)}'
+        is_valid = isinstance(decisions, Mapping) and all(
+            isinstance(name, str) and isinstance(decision, Margin | Chance)
+            for name, decision in decisions.items()
+        )
+        if not is_valid:
+            raise InputError(
+                f"{self._name}.decisions must return a Margin or a Chance by name, {example}."
+            )
+        if ADOPT not in decisions:
+            raise InputError(
+                f"{self._name} has the decisions {listing(decisions)}. Call the one to adopt "
+                f"{ADOPT!r}, so that the rule's spontaneous chance and shift can act on it."
+            )
+
+    def _per_person(self, name: str, value: Any, view: DynamicsView) -> jax.Array:
+        array = jnp.asarray(value).astype(view.share.dtype)
+        check_per_person(f"In {self._name}, {name}", array, view.share.size)
+        return jnp.broadcast_to(array, view.share.shape)
+
+    @property
+    def _name(self) -> str:
+        return type(self.dynamics).__name__
+
+
+def _layout(state: Any) -> Any:
+    """The state, with each array as its type and shape, such as "float32[34]"."""
+    return jax.tree.map(lambda leaf: f"{jnp.result_type(leaf)}{list(jnp.shape(leaf))}", state)
+
+
+def unless_invalid(taken: jax.Array, decision: Chance) -> jax.Array:
+    """NaN for whoever faces a chance outside [0, 1], which a traced run cannot refuse."""
+    is_chance = jnp.abs(jnp.subtract(decision.chance, 0.5)) <= 0.5 + _ROUNDING
+    return jnp.where(is_chance | jnp.less_equal(decision.faces, 0), taken, jnp.nan)
+
+
+def dynamics_view(view: "RuleView", hears_adopter: jax.Array) -> DynamicsView:
+    """What a rule sees, for its dynamics."""
+    return DynamicsView(**view._asdict(), hears_adopter=hears_adopter.astype(view.share.dtype))
+
+
+def check_dynamics(dynamics: Any) -> Dynamics:
+    """Refuse what is no dynamics, or no pytree of numbers."""
+    methods = "init", "decisions", "update"
+    if isinstance(dynamics, type) or not all(hasattr(dynamics, name) for name in methods):
+        raise InputError(
+            f"dynamics is {dynamics!r}. Give an object with the methods init, decisions and "
+            "update, such as epijax.dynamics.Threshold()."
+        )
+    if jax.tree_util.all_leaves([dynamics]):
+        raise InputError(
+            f"{type(dynamics).__name__} is no pytree, so JAX cannot see its numbers. Make it a "
+            "typing.NamedTuple, or a dataclass under jax.tree_util.register_dataclass."
+        )
+    return dynamics
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class NoisyDecider(Decider):
+    """The numbers of a model with noise, which `Sampled`, its mean and its relaxations share."""
+
+    # The defaults also fill in what older pickles lack.
+    temperature: jax.Array
+    spontaneous: Any = 0.0
+    shift: Any = 0.0
+    dynamics: Dynamics = THRESHOLD
+    # Names the fit that these numbers come from, whose scenario they need.
+    fit_id: str | None = field(default=None, init=False, repr=False, metadata=STATIC)
+
+    def __init__(
+        self,
+        temperature: Any = 0.02,
+        *,
+        spontaneous: Any = 0.0,
+        shift: Any = 0.0,
+        dynamics: Dynamics = THRESHOLD,
+    ) -> None:
+        given = {"temperature": temperature, "spontaneous": spontaneous, "shift": shift}
+        for name, value in given.items():
+            path = f"rule.{name}"
+            assign(self, **{name: numbers(path, unlabelled(path, value))})
+        assign(self, dynamics=check_dynamics(dynamics))
+
+    @classmethod
+    def like(cls, other: "NoisyDecider", **changes: Any) -> Self:
+        """A rule of this kind with another's numbers and dynamics, but for the `changes`."""
+        arguments = {
+            "temperature": other.temperature,
+            "spontaneous": other.spontaneous,
+            "shift": other.shift,
+            "dynamics": other.dynamics,
+        }
+        return assign(cls(**arguments | changes), fit_id=other.fit_id)
+
+    def check(self, scenario: Scenario) -> None:
+        """Refuse arrays that are for other people."""
+        for name in "temperature", "shift":
+            check_per_person(f"rule.{name}", jnp.asarray(getattr(self, name)), scenario.people)
+        self.check_chances(scenario.people)
+
+    def check_chances(self, people: int) -> None:
+        """Refuse spontaneous chances that are not for so many people."""
+        shape = jnp.shape(self.spontaneous)
+        has_rows = shape[1:] in ((1,), (people,)) and shape[0] > 0
+        if shape not in ((), (people,)) and not has_rows:
+            raise InputError(
+                f"rule.spontaneous has shape {shape}. Give one number, one for each of the "
+                f"{people:,} people, or a row for each step: (steps, {people}) or (steps, 1)."
+            )
+
+    def _lead(self, name: str, margin: Margin) -> jax.Array:
+        """How far the value is past the mean threshold."""
+        lead = jnp.subtract(margin.value, margin.threshold)
+        return lead - self.shift if name == ADOPT else lead
+
+    def chance_at(self, step: Any) -> Any:
+        """The spontaneous chance from this step to the next. The last row holds from then on."""
+        if jnp.ndim(self.spontaneous) < 2:
+            return self.spontaneous
+        applies_now = self._times_applied(step + 1) - self._times_applied(step)
+        return (applies_now * self.spontaneous).sum(axis=0)
+
+    def log_wait(self, steps: Any) -> jax.Array:
+        """The log chance of no spontaneous adoption in so many steps, shared or per person."""
+        if jnp.ndim(self.spontaneous) < 2:
+            return steps * jnp.log1p(-self.spontaneous)
+        return (self._times_applied(steps) * jnp.log1p(-self.spontaneous)).sum(axis=0)
+
+    def _times_applied(self, steps: Any) -> jax.Array:
+        """(rows, people or 1) how often each row of chances has applied in so many steps."""
+        rows = jnp.arange(len(self.spontaneous))[:, None]
+        since = jnp.maximum(jnp.reshape(steps, (1, -1)) - rows, 0)
+        return jnp.where(rows + 1 < len(rows), jnp.minimum(since, 1), since)
+
+
+def noise_scale(noise: Any, temperature: Any) -> Any:
+    """The scale that was given under either of its names, or None."""
+    if noise is not None and temperature is not None:
+        raise InputError("noise and temperature are two names for one scale. Give only noise.")
+    return temperature if noise is None else noise
+
+
+def is_threshold_model(rule: Any) -> bool:
+    """Whether this is a rule of ours on `Threshold`, which is the model that the kernels have."""
+    return isinstance(rule, Decider) and type(rule.dynamics) is Threshold

@@ -1,0 +1,119 @@
+"""The record of one simulation."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from epijax.base.pytree import STATIC, parts_of, pytree
+from epijax.model.budget import Limited
+from epijax.model.noise import SampledState
+from epijax.model.policies import Policy
+from epijax.model.scenario import Scenario
+
+
+class Account(NamedTuple):
+    """The money behind a run's inputs is `spend * price + repricing`. Both have shape (people,)."""
+
+    price: jax.Array
+    repricing: jax.Array
+
+
+class Handover(NamedTuple):
+    """What a resumed run must know of the scenario and the prices of the part before it.
+
+    All are floats, so that JAX can take the Jacobian of a whole run. See `as_floats`.
+    """
+
+    rank: jax.Array  # as in the scenario's `Roster`, like the next two
+    digest: jax.Array
+    first_position: jax.Array
+    seeds: jax.Array
+    resistivity: jax.Array  # as the scenario gave it, before any payment
+    accounts: tuple[Account, ...]  # one for each policy with a budget, the outermost first
+
+
+def handover_of(scenario: Scenario, policy: Any) -> Handover:
+    """That of a part that ran in this scenario, under this policy."""
+    roster, zeros = scenario.roster, jnp.zeros(scenario.people)
+    return Handover(
+        rank=as_floats(roster.rank),
+        digest=roster.digest.astype(float),
+        first_position=as_floats(roster.draw_numbers().astype(jnp.int32)),
+        seeds=scenario.seeds,
+        resistivity=scenario.resistivity,
+        accounts=tuple(
+            Account(price=zeros + money.price, repricing=money.paid(zeros))
+            for money in budgets_in(policy)
+        ),
+    )
+
+
+def as_floats(positions: jax.Array) -> jax.Array:
+    """(people,) positions, counted from the middle one so that float32 holds 33 million exactly."""
+    return (positions - len(positions) // 2).astype(float)
+
+
+def as_positions(floats: jax.Array) -> jax.Array:
+    """The inverse of `as_floats`."""
+    return jax.lax.stop_gradient(floats).astype(jnp.int32) + len(floats) // 2
+
+
+def budgets_in(policy: Any) -> list[Limited]:
+    """The policies with a budget that a policy is or holds, each before those that it rations."""
+    return [
+        money
+        for outer in parts_of(policy, Limited)
+        for money in (outer, *budgets_in(getattr(outer, "policy", None)))
+    ]
+
+
+class MeanState(NamedTuple):
+    """Stands for the rule's state in a mean over runs, which cannot be resumed."""
+
+    dynamics: Any = None  # the mean of its last state
+
+
+@pytree
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What happened in a simulation, with people in node order.
+
+    Attributes:
+        adoption: (steps + 1, people), 0 or 1 under the exact rule.
+        resistivity: (steps + 1, people).
+        inputs: (steps, people), what was paid.
+        final_adoption: (people,) the last row of `adoption`.
+        spend: (people,) the sum of `inputs` over the steps.
+        waiting: (people,) the sum of 1 - adoption over all steps but the last. For an adopter
+            under the exact rule, that is the step at which they adopted.
+        policy: The policy that ran, or None.
+        spontaneous: The rule's chance of that per step, or None. Whoever has one is reachable.
+        rule_state: The rule's state after the last step.
+        policy_state: The policy's; None for a mean over runs.
+        until: The step at which a policy that plans ahead took the run to end, or else None.
+        handover: What `simulate` needs to resume the run.
+
+    A metric that reads no history lets the compiler drop them.
+    """
+
+    adoption: jax.Array
+    resistivity: jax.Array
+    inputs: jax.Array
+    final_adoption: jax.Array
+    spend: jax.Array
+    waiting: jax.Array
+    policy: Policy | None
+    spontaneous: Any = None
+    rule_state: Any = None
+    policy_state: Any = None
+    until: int | None = field(default=None, metadata=STATIC)
+    handover: Handover | None = field(default=None, repr=False)
+
+    @property
+    def dynamics_state(self) -> Any:
+        """The last state of the dynamics, whichever rule decided. Under `Expected`, its mean."""
+        if isinstance(self.rule_state, SampledState | MeanState):
+            return self.rule_state.dynamics
+        return self.rule_state
