@@ -14,6 +14,7 @@ from epijax.model.scenario import has_prejudice_model
 from epijax.report.plot import figure_of, png
 from epijax.studies.sensitivity import attribution, derivatives, global_indices, tipping
 from epijax.studies.sensitivity.files import summary_json, table_csv
+from epijax.studies.sensitivity.methods import METHODS
 
 _SPAN = "PATH=LOW:HIGH"
 _SUMMARY = "sensitivity.json"
@@ -31,7 +32,7 @@ def sensitivity(
     noise: Annotated[
         float | None, option("--noise", "SCALE", "On the thresholds. By default 0.05.")
     ] = None,
-    method: Annotated[str, option("--method", "NAME", ", ".join(derivatives.METHODS))] = "auto",
+    method: Annotated[str, option("--method", "NAME", ", ".join(METHODS))] = "auto",
     runs: Annotated[int | None, option("--runs", "N", "The most runs per estimate.")] = None,
     by: Annotated[
         str | None,

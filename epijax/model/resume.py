@@ -25,6 +25,7 @@ from epijax.model.setup import Setup, hidden_in, kind_of
 
 # What `_people_axis` gives in place of an axis.
 _SHARED, _UNKNOWN = -1, -2
+Averaged = MeanState  # its name in the second release's pickles
 
 
 class Continuation(NamedTuple):

@@ -87,8 +87,8 @@ def test_a_jump_goes_to_whoever_slopes_at_its_foot():
 def test_sampled_shapley_values_of_a_known_game():
     # In (w . x) ** 2, each player's value is their weight times the sum of all.
     weights = np.arange(1.0, 13)
-    parts, errors = shapley(
+    estimate = shapley(
         lambda x: (weights @ x[:, None]) ** 2, 12, 400, np.random.default_rng(0), False
     )
-    assert np.all(np.abs(parts - weights * weights.sum()) < 4 * errors)
-    assert np.all(errors < 0.05 * parts)
+    assert np.all(np.abs(estimate.mean - weights * weights.sum()) < 4 * estimate.standard_error)
+    assert np.all(estimate.standard_error < 0.05 * estimate.mean)
