@@ -43,6 +43,7 @@ def can_run(setup: Setup, summary: Summary) -> bool:
     return (
         setup.policy is None
         and type(setup.rule) is Exact
+        and setup.is_threshold_model
         and jnp.result_type(float) == jnp.float32
         and all(split_metric(function)[0] in _COUNTED for function in summary.functions)
     )
