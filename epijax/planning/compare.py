@@ -14,6 +14,7 @@ from epijax.base.checks import NON_NEGATIVE, check_steps, one_number
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
+from epijax.base.threads import in_threads
 from epijax.engine.measure import Runner, common_draws, mean_and_error
 from epijax.errors import InputError, listing, suggest
 from epijax.model.budget import Budgeted
@@ -26,10 +27,10 @@ from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, make_setup
 from epijax.model.simulate import Run
 from epijax.planning.goal import Goal, find_goal
-from epijax.planning.mpc import MPC, method_of, on_all_cores, situation
+from epijax.planning.mpc import MPC, settings_of, situation
 from epijax.planning.plan import plan
 from epijax.planning.problem import Money, check_money, check_whole_seeds
-from epijax.planning.replanning import Replanner
+from epijax.planning.replanning import informed_cuts
 from epijax.planning.result import Plan
 
 NONE, KNOWING = "none", "perfect knowledge"
@@ -295,10 +296,10 @@ def _knowing(setup: Setup, policy: MPC, steps: int, keys: Any) -> np.ndarray:
     drawn = jax.jit(jax.vmap(lambda key: in_world(setup.rule, scenario, key)[1:], 1))(keys)
 
     def inputs(world: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        cuts = Replanner(seen, method_of(policy)).knowing(*world)
+        cuts = informed_cuts(seen, settings_of(policy), *world)
         return np.roll(cuts, -1, axis=0).astype(np.float32)  # its first row is step -1, and is 0
 
-    found = np.stack(on_all_cores(inputs, list(zip(*jax.device_get(drawn), strict=True))), -1)
+    found = np.stack(list(in_threads(inputs, zip(*jax.device_get(drawn), strict=True))), -1)
     return found / -np.asarray(scenario.responsiveness)[None, :, None]
 
 

@@ -21,8 +21,8 @@ from epijax.model.simulate import Run
 from epijax.planning.baselines import least_sufficient
 from epijax.planning.goal import RelaxedGoal, relax
 from epijax.planning.problem import Problem
-from epijax.planning.search.greedy import in_order
-from epijax.planning.search.state import Board
+from epijax.planning.search.greedy import plan_in_order
+from epijax.planning.search.state import SearchState
 from epijax.planning.uncertainty import (
     Uncertainty,
     Worlds,
@@ -65,36 +65,36 @@ class _Iterate(NamedTuple):
     optimizer: optax.OptState
 
 
-def descend(board: Board, generator: np.random.Generator, effort: float) -> list[np.ndarray]:
+def descend(
+    problem: Problem, state: SearchState, generator: np.random.Generator, effort: float
+) -> list[np.ndarray]:
     """A plan from each start: the conversions in the order of their chance, while they fit.
 
     A payment too small to convert has no gradient. So the variable is the chance, for each person
     and step, of paying their shortfall at that step.
     """
-    problem = board.problem
     if not problem.deepest_cut.any():
-        return [board.empty()]
+        return [state.empty_plan()]
     shape = problem.steps, problem.scenario.people
     logits = jnp.asarray(generator.normal(-4, 0.5, (*shape, _STARTS)))
     now = _Iterate(logits, jnp.full(_STARTS, np.log(10 / shape[1])), _OPTIMIZER.init(logits))
     rule = _Converting(jnp.zeros(shape), *map(jnp.asarray, (problem.rate, problem.deepest_cut, 0)))
-    goal, budget = relax(problem.goal), min(board.aim.budget, board.aim.payable[-2])
+    goal = relax(problem.goal)
+    budget = min(state.limits.budget, state.limits.step_cap.sum())
     for temperature in np.geomspace(*_TEMPERATURES, max(round(effort * _ITERATIONS), 1)):
         setup = Setup(problem.scenario, None, rule._replace(temperature=jnp.asarray(temperature)))
-        now = _improve(setup, goal, problem.steps, board.aim.has_target, budget, now)
+        now = _improve(setup, goal, problem.steps, problem.goal.target is not None, budget, now)
 
     plans = []
     for chances in np.asarray(_chances(now.logits)).transpose(2, 0, 1):
         # The chance of being converted at a step, and not before.
         first = chances * np.cumprod(np.vstack([np.ones(shape[1]), 1 - chances[:-1]]), axis=0)
-        edits = board.empty()
+        edits = state.empty_plan()
         edits["cut"], edits["start"] = problem.deepest_cut, np.maximum(first.argmax(axis=0), 1)
         # Later conversions cost more until the earlier ones are made, so the likely go by step.
         likely = first.sum(axis=0) > 0.5
         order = np.lexsort((np.where(likely, edits["start"], -first.sum(axis=0)), ~likely))
-        board.load(board.empty())
-        in_order(board, edits[order])
-        plans.append(board.present())
+        plans.append(plan_in_order(state, state.empty_plan(), edits[order]))
     return plans
 
 

@@ -10,11 +10,10 @@ from epijax.model.policies import Schedule
 from epijax.planning import baselines
 from epijax.planning.descent import ascend, descend
 from epijax.planning.evaluation import Judge, outcome, within_limits
-from epijax.planning.milp import optimum
+from epijax.planning.milp import optimal_plan
 from epijax.planning.problem import Choice, Problem, on_time
-from epijax.planning.search import greedy
-from epijax.planning.search.chains import search
-from epijax.planning.search.state import Board
+from epijax.planning.search.greedy import degree_plan, greedy_plan
+from epijax.planning.searching import search, search_state
 from epijax.planning.uncertainty import Uncertainty, threshold_noise
 
 _SOLVER_SECONDS = 120
@@ -41,7 +40,7 @@ class Methods:
         self._problem, self._uncertainty = problem, uncertainty
         self._generator, self._effort, self._progress = generator, effort, progress
         self._known = problem.in_whole_people()
-        self._board = Board(self._known)
+        self._state = search_state(self._known)
         self._known_judge = Judge(self._known, None, generator)
         self.judge = Judge(problem, uncertainty, generator) if uncertainty else self._known_judge
         self._hint, self.is_proven = hint, False
@@ -53,22 +52,21 @@ class Methods:
     @cached_property
     def _plain_plan(self) -> np.ndarray:
         """The best plan that a search finds for known thresholds."""
-        board, starts = self._board, []
+        state, starts = self._state, []
         if self._hint is not None:
-            is_paid, plan = np.asarray(self._hint.inputs) > 0, board.empty()
+            is_paid, plan = np.asarray(self._hint.inputs) > 0, state.empty_plan()
             plan["cut"] = np.where(is_paid.any(axis=0), self._problem.deepest_cut, 0)
             plan["start"] = 1 + is_paid.argmax(axis=0)
             starts.append(plan)
-        for build in (greedy.greedy, greedy.by_degree) if self._problem.lever else ():
-            build(board)
-            starts.append(board.present())
-        plans = self._searched(None, starts or [board.empty()])
+        if self._problem.lever:
+            starts += [greedy_plan(state), degree_plan(state)]
+        plans = self._searched(None, starts or [state.empty_plan()])
         if self._shares == _SHARES_BEFORE_POLISH:  # a short search can fall behind this baseline
             plans.append(self._greedy_plan)
         return self._best(plans, self._known_judge)
 
     def _none(self) -> Choice:
-        return self._choice(self._board.empty())
+        return self._choice(self._state.empty_plan())
 
     def _equal(self) -> Choice:
         return self._with_budget(baselines.equal_split)
@@ -77,20 +75,18 @@ class Methods:
         return self._with_budget(baselines.budgeted_lqr)
 
     def _degree(self) -> Choice:
-        greedy.by_degree(self._board)
-        return self._from_board()
+        return self._choice(self._state.as_fixed_payments(degree_plan(self._state)))
 
     def _greedy(self) -> Choice:
         return self._choice(self._greedy_plan)
 
     @cached_property
     def _greedy_plan(self) -> np.ndarray:
-        greedy.greedy(self._board)
-        return self._board.fixed(self._board.present())
+        return self._state.as_fixed_payments(greedy_plan(self._state))
 
     def _optimum(self) -> Choice:
-        self.is_proven = optimum(self._board, self._effort * _SOLVER_SECONDS)
-        return self._from_board()
+        plan, self.is_proven = optimal_plan(self._state, self._effort * _SOLVER_SECONDS)
+        return self._choice(self._state.as_fixed_payments(plan))
 
     def _plain(self) -> Choice:
         return self._choice(self._plain_plan)
@@ -101,8 +97,9 @@ class Methods:
         return self._choice(self._best(self._robust_plans, self.judge))
 
     def _descent(self) -> Choice:
-        plans = descend(self._board, self._generator, self._effort)
-        plan = self._best([self._board.fixed(plan) for plan in plans], self._known_judge)
+        plans = descend(self._known, self._state, self._generator, self._effort)
+        plans = [self._state.as_fixed_payments(plan) for plan in plans]
+        plan = self._best(plans, self._known_judge)
         if self._uncertainty is not None:
             plan = self._best(self._ascended([self._at_once(plan)]), self.judge)
         return self._choice(plan)
@@ -117,7 +114,7 @@ class Methods:
     def _robust_plans(self) -> list[np.ndarray]:
         starts = [self._at_once(self._plain_plan)]
         if self._problem.lever is None:
-            starts.append(self._board.empty())
+            starts.append(self._state.empty_plan())
         return self._searched(self._uncertainty, starts)
 
     def _searched(
@@ -127,7 +124,7 @@ class Methods:
         if uncertainty is None:
             problem, judge = self._known, self._known_judge
         if problem.goal.target is not None and judge.meets_target(self._none()):
-            return [self._board.empty()]
+            return [self._state.empty_plan()]
         effort = self._effort * self._shares[uncertainty is not None]
         return search(problem, uncertainty, starts, self._generator, effort, self._progress)
 
@@ -169,12 +166,9 @@ class Methods:
     def _choice(self, plan: np.ndarray) -> Choice:
         return within_limits(self._problem, on_time(self._problem, plan))
 
-    def _from_board(self) -> Choice:
-        return self._choice(self._board.fixed(self._board.present()))
-
     def _with_budget(self, spend: Callable[[Problem, float], np.ndarray]) -> Choice:
         """A rule's inputs at the budget, or at the least budget that meets the target."""
-        problem, nobody = self._problem, self._board.empty()["marked"]
+        problem, nobody = self._problem, self._state.empty_plan()["marked"]
         budget = problem.neutral_money.budget
         if problem.goal.target is not None:
             budget = baselines.least_sufficient(

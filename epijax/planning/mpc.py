@@ -2,8 +2,6 @@
 
 import hashlib
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +14,7 @@ from epijax.base import limits
 from epijax.base.checks import POSITIVE, one_number, whole_number
 from epijax.base.cores import usable_cores
 from epijax.base.pytree import STATIC, assign, is_traced, pytree
+from epijax.base.threads import in_threads
 from epijax.errors import InputError
 from epijax.model.budget import Limited, memberships
 from epijax.model.credibility import tie_shares
@@ -24,7 +23,7 @@ from epijax.model.noise import FAR, Sampled
 from epijax.model.policies import PolicyView
 from epijax.model.scenario import Scenario
 from epijax.planning.goal import aversion_of
-from epijax.planning.replanning import RANKS, Method, Replanner, Situation
+from epijax.planning.replanning import SITUATION_NDIMS, ControllerSettings, Replanner, Situation
 
 _MOST_OPENINGS = 16
 _openings: dict[bytes, np.ndarray] = {}
@@ -34,8 +33,8 @@ _lock = threading.Lock()
 class Belief(NamedTuple):
     """The state of `MPC`."""
 
-    low: jax.Array  # (people,) the highest lead at which each has held out
-    ladders: jax.Array  # (people, 4) the last plan
+    highest_lead: jax.Array  # (people,) the highest lead at which each has held out
+    offers: jax.Array  # (people, 4) the last plan
     has_plan: jax.Array
 
 
@@ -112,32 +111,43 @@ class MPC(Limited):
         return Belief(nothing - FAR, jnp.zeros((scenario.people, 4)), jnp.zeros(()))
 
     def step(self, state: Belief, view: PolicyView) -> tuple[jax.Array, Belief]:
-        low = held_out(state.low, self.model, view.share, view.resistivity, view.next_adoption)
+        highest_lead = held_out(
+            state.highest_lead, self.model, view.share, view.resistivity, view.next_adoption
+        )
         seen = situation(self, view.scenario, view.steps)._replace(
             step=view.step,
             adoption=view.next_adoption,
             resistivity=view.resistivity,
-            low=low,
+            highest_lead=highest_lead,
             paid=view.spend * self.price,
-            ladders=state.ladders,
+            offers=state.offers,
         )
-        cuts, ladders = _decided(method_of(self), seen, state.has_plan)
+        cuts, offers = _decided(settings_of(self), seen, state.has_plan)
         offer = self._rationed(cuts / -view.scenario.responsiveness, view)
         # A traced run cannot be refused, so one with chances in place of adopters gives NaN.
         offer = jnp.where((view.next_adoption % 1).any(), jnp.nan, offer)
-        return offer, Belief(low, ladders.astype(low.dtype), jnp.ones_like(state.has_plan))
+        return offer, Belief(
+            highest_lead, offers.astype(highest_lead.dtype), jnp.ones_like(state.has_plan)
+        )
 
 
-def held_out(low: Any, model: Sampled, share: Any, resistivity: Any, adoption: Any) -> jax.Array:
+def held_out(
+    highest_lead: Any, model: Sampled, share: Any, resistivity: Any, adoption: Any
+) -> jax.Array:
     """The highest leads, after a decision at this share and resistivity has led to `adoption`."""
     lead = jnp.where(share > 0, share - resistivity - model.shift, -FAR)
-    return jnp.where(adoption < 1, jnp.maximum(low, jnp.where(resistivity > 0, lead, FAR)), low)
+    return jnp.where(
+        adoption < 1, jnp.maximum(highest_lead, jnp.where(resistivity > 0, lead, FAR)), highest_lead
+    )
 
 
-def method_of(policy: MPC) -> Method:
+def settings_of(policy: MPC) -> ControllerSettings:
     """All of a controller that is no array."""
-    return Method(
-        aversion_of(policy.objective), policy.model.law, policy.effort, policy.random_seed
+    return ControllerSettings(
+        aversion=aversion_of(policy.objective),
+        distribution=policy.model.law,
+        effort=policy.effort,
+        random_seed=policy.random_seed,
     )
 
 
@@ -148,13 +158,15 @@ def situation(policy: MPC, scenario: Scenario, steps: int) -> Situation:
         jnp.inf if one is None else one for one in (policy.person_cap, policy.spend_gap)
     )
     return Situation(
-        *(scenario.speakers, scenario.listeners, tie_shares(scenario)),
+        speakers=scenario.speakers,
+        listeners=scenario.listeners,
+        tie_share=tie_shares(scenario),
         members=memberships(scenario),
         seeds=scenario.seeds,
-        first_resistivity=scenario.resistivity,
+        initial_resistivity=scenario.resistivity,
         shift=zeros + model.shift,
         noise=zeros + model.temperature,
-        chances=jnp.atleast_2d(model.spontaneous),
+        spontaneous_chances=jnp.atleast_2d(model.spontaneous),
         rate=policy.price / -scenario.responsiveness,
         budget=policy.budget,
         person_cap=zeros + person_cap,
@@ -163,20 +175,22 @@ def situation(policy: MPC, scenario: Scenario, steps: int) -> Situation:
         step=jnp.array(-1),
         adoption=scenario.seeds,
         resistivity=scenario.resistivity,
-        low=zeros - FAR,
+        highest_lead=zeros - FAR,
         paid=zeros,
-        ladders=jnp.zeros((scenario.people, 4)),
+        offers=jnp.zeros((scenario.people, 4)),
     )
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _decided(method: Method, seen: Situation, has_plan: jax.Array) -> Any:
+def _decided(settings: ControllerSettings, seen: Situation, has_plan: jax.Array) -> Any:
     def narrow(value: jax.Array) -> jax.Array:  # the callback's thread may not have 64 bits on
         return value.astype(jnp.float32 if jnp.issubdtype(value.dtype, jnp.floating) else jnp.int32)
 
-    shapes = tuple(jax.ShapeDtypeStruct(one.shape, jnp.float32) for one in (seen.low, seen.ladders))
+    shapes = tuple(
+        jax.ShapeDtypeStruct(one.shape, jnp.float32) for one in (seen.highest_lead, seen.offers)
+    )
     given = jax.tree.map(narrow, (seen, has_plan))
-    return jax.pure_callback(partial(_on_host, method), shapes, *given, vmap_method="expand_dims")
+    return jax.pure_callback(partial(_on_host, settings), shapes, *given, vmap_method="expand_dims")
 
 
 @_decided.defjvp
@@ -186,9 +200,11 @@ def _refuse_gradient(*_: Any) -> Any:
     )
 
 
-def _on_host(method: Method, given: Situation, has_plan: Any) -> tuple[np.ndarray, ...]:
+def _on_host(
+    settings: ControllerSettings, given: Situation, has_plan: Any
+) -> tuple[np.ndarray, ...]:
     """Decide for each place of a batch, once for those that are alike."""
-    arrays, ranks = [np.asarray(one) for one in (*given, has_plan)], [*RANKS, 0]
+    arrays, ranks = [np.asarray(one) for one in (*given, has_plan)], [*SITUATION_NDIMS, 0]
     batch = np.broadcast_shapes(
         *(one.shape[: one.ndim - rank] for one, rank in zip(arrays, ranks, strict=True))
     )
@@ -203,20 +219,15 @@ def _on_host(method: Method, given: Situation, has_plan: Any) -> tuple[np.ndarra
     def decide(case: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         seen = Situation(*case[:-1])
         if not case[-1] and seen.step == 0:
-            seen = seen._replace(ladders=_opening(seen, method))
-        return Replanner(seen, method).decide(afresh=not case[-1] and seen.step > 0)
+            seen = seen._replace(offers=_opening(seen, settings))
+        return Replanner(seen, settings).decide(afresh=not case[-1] and seen.step > 0)
 
-    found = dict(zip(distinct, on_all_cores(decide, [*distinct.values()]), strict=True))
+    decisions = in_threads(decide, distinct.values(), min(usable_cores(), len(distinct)))
+    found = dict(zip(distinct, decisions, strict=True))
     parts = (
         np.array(part, np.float32) for part in zip(*map(found.__getitem__, digests), strict=True)
     )
     return tuple(part.reshape(batch + part.shape[1:]) for part in parts)
-
-
-def on_all_cores(function: Callable[[Any], Any], cases: list[Any]) -> list[Any]:
-    """For kernels that release the interpreter."""
-    with ThreadPoolExecutor(min(usable_cores(), len(cases))) as threads:
-        return list(threads.map(function, cases))
 
 
 def before_any_step(seen: Situation) -> Situation:
@@ -224,20 +235,20 @@ def before_any_step(seen: Situation) -> Situation:
     return seen._replace(
         step=np.array(-1),
         adoption=seen.seeds,
-        resistivity=seen.first_resistivity,
-        low=np.full_like(seen.low, -FAR),
+        resistivity=seen.initial_resistivity,
+        highest_lead=np.full_like(seen.highest_lead, -FAR),
     )
 
 
-def _opening(seen: Situation, method: Method) -> np.ndarray:
+def _opening(seen: Situation, settings: ControllerSettings) -> np.ndarray:
     """The plan from before the first step is the same in every run, so it is searched once."""
     before = before_any_step(seen)
-    key = _digest([*before, np.array(repr(method))])
+    key = _digest([*before, np.array(repr(settings))])
     with _lock:
         if key not in _openings:
             if len(_openings) >= _MOST_OPENINGS:
                 del _openings[next(iter(_openings))]
-            _openings[key] = Replanner(before, method).opening()
+            _openings[key] = Replanner(before, settings).opening_offers()
         return _openings[key]
 
 

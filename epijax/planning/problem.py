@@ -177,7 +177,7 @@ class Choice(NamedTuple):
 
 
 def on_time(problem: Problem, plan: np.ndarray) -> Choice:
-    """Pay for each cut of a `Board`'s plan before it starts, as late as the caps allow.
+    """Pay for each cut of a search's plan before it starts, as late as the caps allow.
 
     What the caps have no room for is left unpaid.
     """

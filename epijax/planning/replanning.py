@@ -1,308 +1,442 @@
-"""One decision of a controller: from what it has seen, the ladders for the steps that are left.
+"""One decision of a controller: from what it has seen, the rising offers for the steps left.
 
-It computes with NumPy and Numba alone, as JAX calls it from inside a run. Work is counted and not
-timed, so no result depends on the machine.
+A decision has three parts. The annealer improves the last decision's offers, on draws of the
+thresholds that agree with every refusal so far. Rollouts on fresh draws then choose between the
+old offers and the new. The first instalments of the winner are paid, and the rest is handed on.
+
+This module computes with NumPy and Numba alone, because JAX calls it from inside a run.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from epijax.base.cores import usable_cores
 from epijax.model import laws
 from epijax.model.budget import RESERVE
-from epijax.model.policies import OVERPAYMENT
 from epijax.planning.goal import goal_among
+from epijax.planning.search.cooling import CoolingSchedule, Wave
+from epijax.planning.search.inputs import (
+    OFFER,
+    DrawnThresholds,
+    OfferKind,
+    Population,
+    SpendLimits,
+    full_cut,
+    weigh_ties,
+)
 
-# Each wave's worlds, how far it overspends at first, and its first and last temperature in people.
-_OPENING = (4, 1.0, 0.6, 0.15), (8, 0.5, 0.3, 0.08), (16, 0.2, 0.12, 0.04), (48, 0.0, 0.04, 0.01)
-_REVISING = (12, 0.15, 0.1, 0.03), (48, 0.0, 0.03, 0.008)
-_KNOWING = (4, 1.0, 0.7, 0.2), (8, 0.6, 0.4, 0.1), (16, 0.3, 0.2, 0.05)
-_WORK_PER_PERSON, _LEAST_WORK, _MOST_WORK = 1.2e5, 4e6, 3e8
-_OPENING_TIMES, _INFORMED_TIMES, _STAGES = 4, 0.25, 8
-_FEW_PEOPLE, _MANY_PEOPLE = 30, 2000
+if TYPE_CHECKING:  # `MPC` can be made without Numba, which is slow to import
+    from epijax.planning.search.state import RolledOut, SearchState
+
+# The columns of the (people, 4) offers that one decision hands to the next.
+OFFER_COLUMNS = "cut", "first_lead", "rise", "start"
+
+
+class _Search(NamedTuple):
+    """A use of the annealer."""
+
+    waves: tuple[Wave, ...]
+    work: float  # of each chain, as a multiple of that of an ordinary decision
+    chains: int = 1
+
+
+# From no offers at all. Few draws make the moves cheap while the walk is hot.
+_OPENING = _Search(
+    waves=(
+        Wave(draws=4, overspend=1.0, hottest=0.6, coolest=0.15),
+        Wave(draws=8, overspend=0.5, hottest=0.3, coolest=0.08),
+        Wave(draws=16, overspend=0.2, hottest=0.12, coolest=0.04),
+        Wave(draws=48, overspend=0.0, hottest=0.04, coolest=0.01),
+    ),
+    work=4,
+    chains=2,
+)
+# From the last decision's offers.
+_REVISING = _Search(
+    waves=(
+        Wave(draws=12, overspend=0.15, hottest=0.1, coolest=0.03),
+        Wave(draws=48, overspend=0.0, hottest=0.03, coolest=0.008),
+    ),
+    work=1,
+)
+# The same two with the thresholds known, where draws differ only in their spontaneous steps.
+_INFORMED_OPENING = _Search(
+    waves=(
+        Wave(draws=4, overspend=1.0, hottest=0.7, coolest=0.2),
+        Wave(draws=8, overspend=0.6, hottest=0.4, coolest=0.1),
+        Wave(draws=16, overspend=0.3, hottest=0.2, coolest=0.05),
+    ),
+    work=1,
+)
+_INFORMED_REVISING = _REVISING._replace(work=0.25)
+# Among few people, a budget that holds on average is far from one that always holds.
+_POLISHING = _Search(
+    waves=(Wave(draws=128, overspend=0.0, hottest=0.05, coolest=0.002, by_rollouts=True),),
+    work=4,
+)
+_POLISHING_ROUNDS = 2
+_FEW_PEOPLE = 30
+_MANY_PEOPLE = 2000  # above which a wave takes a third of its draws
+
+_WORK_PER_PERSON = 1.2e5  # in an ordinary decision, at an effort of 1
+_WORK_RANGE = 4e6, 3e8
+_STAGES_PER_WAVE = 8
+_ADAPTATION_TIMES_PEOPLE = 0.3
+_LEAST_ADAPTATION = 3e-4  # since a decision on a large network has few moves for each person
+
+_PEOPLE_TIMES_JUDGING_DRAWS = 40_000
+_JUDGING_DRAWS_RANGE = 48, 2048
+_USABLE_PART = 1 - 3 * RESERVE  # of each limit, so that JAX's own rationing finds nothing to cut
+_IMPOSSIBLE_LEAD = 1e3  # `highest_lead` is above it for someone who refused their full cut
+_LEAST_CUT = 1e-5  # as a part of the resistivity; less is the trace of an offer that was given up
 
 
 class Situation(NamedTuple):
-    """All that a decision rests on. Arrays are (people,) unless noted, and amounts are money."""
+    """All that a decision rests on. Arrays are (people,) unless noted, and amounts are money.
 
+    Its arrays are JAX's while a run is traced, and NumPy's by the time a `Replanner` gets them.
+    """
+
+    # The scenario.
     speakers: Any  # (ties,)
     listeners: Any  # (ties,)
-    share: Any  # (ties,)
-    members: Any  # (groups + 1, people): the named groups and the rest
+    tie_share: Any  # (ties,) each tie's part of its listener's attention
+    members: Any  # (groups + 1, people) the named groups and the rest
     seeds: Any
-    first_resistivity: Any
+    initial_resistivity: Any
+
+    # The rule that the controller assumes.
     shift: Any
     noise: Any
-    chances: Any  # (rows, people or 1) of spontaneous adoption, by step
+    spontaneous_chances: Any  # (steps or fewer, people or 1); the last row holds from then on
+
+    # Prices and limits.
     rate: Any  # money per unit of resistivity
-    budget: Any  # () in all
+    budget: Any  # () of the whole run
     person_cap: Any
     step_cap: Any  # (steps,)
     spend_gap: Any  # ()
-    step: Any  # () of the payments
+
+    # What has happened.
+    step: Any  # () of the payments to make now
     adoption: Any  # the latest that was seen
     resistivity: Any
-    low: Any  # the highest lead at which they have held out
+    highest_lead: Any  # at which they have held out
     paid: Any
-    ladders: Any  # (people, 4) the last plan, as it stands now
+    offers: Any  # (people, 4) what the last decision handed on
 
 
-RANKS = Situation(1, 1, 1, 2, 1, 1, 1, 1, 2, 1, 0, 1, 1, 0, 0, 1, 1, 1, 1, 2)
+# The axes of each field. Under `vmap`, any further ones are those of the batch.
+SITUATION_NDIMS = Situation(
+    speakers=1,
+    listeners=1,
+    tie_share=1,
+    members=2,
+    seeds=1,
+    initial_resistivity=1,
+    shift=1,
+    noise=1,
+    spontaneous_chances=2,
+    rate=1,
+    budget=0,
+    person_cap=1,
+    step_cap=1,
+    spend_gap=0,
+    step=0,
+    adoption=1,
+    resistivity=1,
+    highest_lead=1,
+    paid=1,
+    offers=2,
+)
 
 
-class Method(NamedTuple):
-    """How a controller decides."""
+class ControllerSettings(NamedTuple):
+    """All of a controller that is no array."""
 
-    aversion: float
-    law: str
+    aversion: float  # to inequality between the groups
+    distribution: str  # of the thresholds' offsets
     effort: float
-    entropy: int
+    random_seed: int
 
 
 class Replanner:
-    """With a `lag`, adoption was seen up to the step of the payments, and else one step further."""
+    """The search of one decision. Its step 0 is that of the latest adoption that was seen.
 
-    def __init__(self, seen: Situation, method: Method, *, lag: bool = False) -> None:
-        from epijax.planning.search import ladders  # Numba is slow to import
+    Args:
+        situation: What is known.
+        settings: How to search.
+        has_lag: Whether adoption was seen only up to the step of the payments, as in the field.
+            Inside a run it is seen one step further.
+        known_offsets: (people,) each threshold less its mean, for a controller that knows them.
+    """
 
-        self._seen, self._method, self._lag, self._knows = seen, method, lag, False
-        self.horizon = len(seen.step_cap) - int(seen.step) - (not lag)
-        self._generator = np.random.default_rng([method.entropy, int(seen.step) + 1])
-        self.goal = goal_among(seen.members[seen.members.any(axis=1)] > 0, method.aversion)
-        self._unit = float(np.median(seen.rate))  # so that no currency shows in the search
-        kept, adopted = (1 - 3 * RESERVE) / self._unit, seen.adoption > 0
-        self._left = max(float(seen.budget) * kept - seen.paid.sum(dtype=float) / self._unit, 0)
-        self._caps = kept * np.r_[0.0, seen.step_cap][int(seen.step) + 1 :][: self.horizon]
-        self._gap = kept * float(seen.spend_gap)
-        self._people = people = np.zeros(len(adopted), ladders.PERSON)
-        people["level"], people["low"] = seen.resistivity + seen.shift, seen.low
-        people["scale"], people["has_adopted"] = seen.noise * laws.WIDTHS[method.law], adopted
-        people["in_full"], people["rate"] = (
-            seen.resistivity * (1 + OVERPAYMENT),
-            seen.rate / self._unit,
+    def __init__(
+        self,
+        situation: Situation,
+        settings: ControllerSettings,
+        *,
+        has_lag: bool = False,
+        known_offsets: np.ndarray | None = None,
+    ) -> None:
+        self._situation = situation
+        self._settings = settings
+        self._has_lag = has_lag
+        self._known_offsets = known_offsets
+        self._people = len(situation.adoption)
+        self._seen_step = int(situation.step) + (0 if has_lag else 1)
+        self._generator = np.random.default_rng([settings.random_seed, int(situation.step) + 1])
+        self.horizon = len(situation.step_cap) - self._seen_step
+
+        groups = situation.members[situation.members.any(axis=1)] > 0
+        self.goal = goal_among(groups, settings.aversion)
+        unit = float(np.median(situation.rate))  # of money, so that no currency shows in the search
+        self._limits = _limits_left(situation, groups, self.horizon, unit)
+        self._population = _population(situation, settings, known_offsets, unit)
+        self._ties = weigh_ties(
+            situation.speakers, situation.listeners, situation.tie_share, self._people
         )
-        room = (seen.person_cap * (1 - 3 * RESERVE) - seen.paid) / seen.rate
-        people["deepest"] = np.where(adopted, 0, np.clip(room, 0, people["in_full"]))
-        # Whoever held out when paid off is past what the model can explain, or money can move.
-        people["in_full"][seen.low > 1e3] = np.inf
-        self._ladders = np.array(seen.ladders, float).view(ladders.LADDER)[:, 0]
-        self._ladders["cap"] = np.minimum(self._ladders["cap"], people["deepest"])
-        self._earliest = max(-int(seen.step), 0)
-        order = np.argsort(seen.speakers, kind="stable")
-        weight = np.ceil(seen.share * ladders.WEIGHT_SCALE)
-        self._ties = (
-            np.searchsorted(seen.speakers[order], np.arange(len(people) + 1)),
-            np.array(seen.listeners[order], np.int32),
-            weight[order].astype(np.int32),
-            np.bincount(seen.listeners, weight * adopted[seen.speakers], len(people)).astype(float),
-        )
-        self._work = method.effort * np.clip(
-            _WORK_PER_PERSON * len(people), _LEAST_WORK, _MOST_WORK
-        )
+        self._plan = _as_plan(situation.offers, self._population.deepest_cut)
 
     @property
     def can_pay(self) -> bool:
-        return bool(self.horizon > self._lag and self._left > 0 and self._people["deepest"].any())
+        """Whether there is time, money and anyone to pay."""
+        has_time = self.horizon > int(self._has_lag)
+        return has_time and self._limits.budget > 0 and bool(self._population.deepest_cut.any())
 
-    def opening(self) -> np.ndarray:
-        """(people, 4) ladders from a long search, as they will stand at the next step."""
+    @property
+    def plan(self) -> np.ndarray:
+        """The present rising offers, as an array of `OFFER`."""
+        return self._plan
+
+    def opening_offers(self) -> np.ndarray:
+        """(people, 4) offers from a long search, as they will stand at the next step."""
         if self.can_pay:
-            self._ladders = self._best(self._searches(_OPENING, _OPENING_TIMES, 2))
-        return self._handed_on(np.zeros(len(self._people)))
+            self._plan = self._best(self._anneal(_OPENING, self._plan))
+        return self._handed_on(np.zeros(self._people))
 
     def decide(self, *, afresh: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The (people,) cuts to pay for now, and the (people, 4) ladders for the next step."""
+        """The (people,) cuts to pay for now, and the (people, 4) offers for the next step.
+
+        Args:
+            afresh: Whether to begin with a long search, since there are no offers to revise.
+        """
         if not self.can_pay:
-            return np.zeros(len(self._people)), self._handed_on(0)
+            no_cuts = np.zeros(self._people)
+            return no_cuts, self._handed_on(no_cuts)
         if afresh:
-            self._ladders = self._best(self._searches(_OPENING, _OPENING_TIMES, 2))
-        found = self._searches(_REVISING, 1, 1)
-        if len(self._people) <= _FEW_PEOPLE:
-            found += [self._polished(self._best(found)) for _ in range(2)]
-        self._ladders = self._best(found)
-        cuts = self._rolled(self._ladders, self._draw(1, self._generator))[1].cuts[0]
-        cuts[cuts < 1e-5 * self._seen.resistivity] = 0  # the trace of a ladder that was given up
+            self._plan = self._best(self._anneal(_OPENING, self._plan))
+        self._improve(_REVISING, _POLISHING_ROUNDS)
+        # The first instalments are the same in every draw.
+        cuts = self._state_on_fresh_draws(1, self._generator).roll_out(self._plan).instalments[0]
+        cuts[cuts < _LEAST_CUT * self._situation.resistivity] = 0
         return cuts, self._handed_on(cuts)
 
-    def knowing(self, offsets: np.ndarray, alone: np.ndarray) -> np.ndarray:
-        """(horizon, people) the cuts of a controller that knows each offset.
+    def outlook(self, draws: int) -> np.ndarray:
+        """(2, draws, groups) final adoption rates: under the present offers, and without pay."""
+        state = self.search_state(self._draw(draws, self._generator, stratified=False))
+        adopters = [state.roll_out(plan).adopters for plan in (self._plan, state.empty_plan())]
+        return np.array(adopters) / self.goal.sizes
 
-        It sees the spontaneous steps `alone` only as they come, since no survey could tell them.
-        """
-        planner, run = self, self._informed(offsets, alone, _KNOWING, 1)
-        cuts = run.cuts
-        for now in range(1, self.horizon if self._seen.chances.any() else 0):
-            seen, last = planner._seen, cuts[now - 1]
-            seen = seen._replace(
-                step=seen.step + 1,
-                adoption=1.0 * (run.work[3] <= 1),
-                resistivity=np.maximum(seen.resistivity - last, 0),
-                paid=seen.paid + last * seen.rate,
-                ladders=planner._handed_on(last),
-            )
-            planner = Replanner(seen, self._method)
-            run = planner._informed(offsets, alone - now, _REVISING, _INFORMED_TIMES)
-            cuts[now] = run.cuts[0]
-        return cuts
+    def search_state(self, draws: DrawnThresholds) -> "SearchState":
+        """A state of rising offers in this situation."""
+        from epijax.planning.search.state import SearchState
 
-    def _informed(self, offsets: np.ndarray, alone: np.ndarray, waves: Any, times: float) -> Any:
-        """Search with the offsets known, and give the `Rollout` of the true world."""
-        self._people["level"] += offsets
-        self._people["scale"], self._knows = 0, True
-        if self.can_pay:
-            self._ladders = self._best(self._search(waves, times, self._generator))
-            if len(self._people) <= _FEW_PEOPLE:
-                self._ladders = self._best([self._polished(self._ladders)])
-        world = np.zeros((len(alone), 1)), np.minimum(alone, self.horizon + 1)[:, None]
-        return self._rolled(self._ladders, world)[1]
-
-    def outlook(self, worlds: int) -> np.ndarray:
-        """(2, worlds, rows) final adoption rates under the present ladders, and without pay."""
-        draws, idle = (
-            self._draw(worlds, self._generator, evenly=False),
-            np.zeros_like(self._ladders),
-        )
-        return np.array([self._rolled(one, draws)[1].adopters for one in (self._ladders, idle)]) / (
-            self.goal.sizes
+        return SearchState(
+            kind=OfferKind.RISING,
+            goal=self.goal,
+            ties=self._ties,
+            population=self._population,
+            draws=draws,
+            limits=self._limits,
+            has_lag=self._has_lag,
         )
 
-    def _handed_on(self, cuts: Any) -> np.ndarray:
-        later = self._ladders.copy()
-        later["cap"], later["start"] = np.maximum(later["cap"] - cuts, 0), later["start"] - 1
-        return later.view(float).reshape(-1, 4)
+    def _improve(self, search: _Search, polishing_rounds: int) -> None:
+        """Search from the present offers, and go on with the best that are then known."""
+        plans = self._anneal(search, self._plan)
+        if self._people <= _FEW_PEOPLE:
+            start = self._best(plans)
+            for _ in range(polishing_rounds):
+                plans += self._anneal(_POLISHING, start)
+        self._plan = self._best(plans)
 
-    @cached_property
-    def _law(self) -> Any:
-        noise, mean = (
-            np.array(one, float)[:, None]
-            for one in (self._seen.noise, self._seen.first_resistivity)
+    def _anneal(self, search: _Search, start: np.ndarray) -> list[np.ndarray]:
+        """Each chain's plan after each wave."""
+        from epijax.planning.search.chains import Chain, run_chains
+
+        waves = search.waves
+        if self._people > _MANY_PEOPLE:
+            waves = tuple(wave._replace(draws=max(wave.draws // 3, 2)) for wave in waves)
+        usual_work = float(np.clip(_WORK_PER_PERSON * self._people, *_WORK_RANGE))
+        schedule = CoolingSchedule(
+            waves=waves,
+            stages_per_wave=_STAGES_PER_WAVE,
+            work=self._settings.effort * search.work * usual_work,
+            adaptation=max(_ADAPTATION_TIMES_PEOPLE / self._people, _LEAST_ADAPTATION),
         )
-        return laws.offset_law(self._method.law, noise, mean)
-
-    def _draw(
-        self, count: int, generator: np.random.Generator, *, evenly: bool = True
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """(people, count) offsets above each one's highest lead, and spontaneous steps."""
-        seen, low = self._seen, self._people["low"][:, None]
-        if self._knows and not seen.chances.any():  # one world is then all there are
-            return np.zeros_like(low), np.full_like(low, self.horizon + 1)
-        uniform = 1 - generator.random((2, len(low), count))
-        if evenly:  # one draw from each of a person's equally likely intervals
-            uniform = generator.permuted(uniform + np.arange(count), axis=2) / count
-        offsets = self._law.isf(self._law.sf(low) * uniform[0])
-        beyond = low - np.array(seen.noise)[:, None] * np.log(uniform[0]) + 1e-6
-        offsets = np.where(np.isfinite(offsets) & (offsets > low), offsets, beyond)
-        offsets = np.zeros_like(offsets) if self._knows else offsets
-        rows = int(seen.step) + (not self._lag) + np.arange(self.horizon)
-        waits = np.cumprod(1 - seen.chances[np.minimum(rows, len(seen.chances) - 1)], axis=0)
-        return offsets, sum((row[:, None] >= uniform[1] for row in waits), 1 + 0 * uniform[1])
-
-    def _laid_out(self, plan: np.ndarray, draws: Any, *, follow: bool) -> tuple[Any, ...]:
-        """The kernels' `Outlook`, `Rollout`, `Aim` and `Walk`."""
-        from epijax.planning.search import ladder_search, ladders, score
-
-        (people, count), goal, horizon = draws[0].shape, self.goal, self.horizon
-        rows, adopted = len(goal.sizes), self._people["has_adopted"]
-        outcomes = np.zeros((people, count), ladders.OUTCOME)
-        outcomes["offset"], outcomes["latest"] = draws
-        outcomes["step"] = np.where(adopted, 0, horizon + 1)[:, None]
-        arrivals = np.zeros((people * follow, count, horizon + 2), np.int32)
-        arrivals[:, :, 0] = self._ties[3][: len(arrivals), None]
-        state = ladders.Outlook(
-            *(
-                horizon,
-                self._earliest,
-                self._lag,
-                *self._ties,
-                np.ascontiguousarray(goal.members.T, np.int8),
-            ),
-            *(self._people.copy(), plan.copy(), outcomes, arrivals),
-            adopters=np.tile(goal.members[:, adopted].sum(axis=1), (count, 1)),
-            due=np.zeros((rows, horizon)),
-            queue=np.zeros(people + 1, np.int64),
-            changes=np.zeros(people * count * follow, ladders.CHANGE),
-            tally=np.zeros(2, np.int64),
-        )
-        if follow:
-            ladders.load(state)
-        waiting = np.flatnonzero(~adopted)
-        # When the money ends, the cheap are paid first.
-        waiting = waiting[np.argsort((plan["cap"] * self._people["rate"])[waiting], kind="stable")]
-        counted = goal.members & (self._seen.seeds == 0)[None]
-        counted[-1] = False  # everyone is no group
-        run = ladders.Rollout(
-            *(float(self._left), self._caps, self._gap, counted.sum(axis=1, dtype=float)),
-            spent=(counted * self._seen.paid[None]).sum(axis=1, dtype=float) / self._unit,
-            waiting=waiting,
-            work=np.zeros((5, people)),
-            each=np.zeros((3, rows)),
-            adopters=np.zeros((count, rows), np.int64),
-            due=np.zeros((rows, horizon)),
-            cuts=np.zeros((horizon, people)),
-        )
-        walk = ladder_search.Walk(
-            payees=np.flatnonzero(self._people["deepest"] > 0),
-            pool=np.zeros(people + 1, np.int64),
-            saved=np.zeros(2, ladders.LADDER),
-            worth=np.array([5.0]),
-            agility=max(0.3 / people, 3e-4),
-        )
-        return state, run, score.aim_at(goal, self._left, self._caps, count, count), walk
-
-    def _rolled(self, plan: np.ndarray, draws: Any) -> tuple[float, Any]:
-        from epijax.planning.search.ladder_search import judge
-
-        parts = self._laid_out(plan, draws, follow=False)
-        return judge(*parts), parts[1]
+        chains = [Chain(start, generator) for generator in self._generator.spawn(search.chains)]
+        run_chains(chains, schedule, self._state_on_fresh_draws)
+        return [plan for chain in chains for plan in chain.plans[1:]]
 
     def _best(self, plans: list[np.ndarray]) -> np.ndarray:
-        """On common fresh draws. The present ladders stay, unless others are better."""
-        count = int(np.clip(40_000 // len(self._people), 48, 2048))
-        draws = self._draw(count, self._generator)
-        return max([self._ladders, *plans], key=lambda plan: self._rolled(plan, draws)[0])
+        """By rollouts on common fresh draws. The present offers stay, unless others are better."""
+        draws = int(np.clip(_PEOPLE_TIMES_JUDGING_DRAWS // self._people, *_JUDGING_DRAWS_RANGE))
+        state = self._state_on_fresh_draws(draws, self._generator)
+        return max([self._plan, *plans], key=lambda plan: state.roll_out(plan).merit)
 
-    def _searches(self, waves: Any, times: float, chains: int) -> list[np.ndarray]:
-        with ThreadPoolExecutor(min(chains, usable_cores())) as threads:
-            found = threads.map(
-                lambda own: self._search(waves, times, own), self._generator.spawn(chains)
-            )
-            return [plan for some in found for plan in some]
+    def _handed_on(self, cuts: np.ndarray) -> np.ndarray:
+        """(people, 4) the offers as they stand one step later, once these cuts are paid."""
+        later = self._plan.copy()
+        later["cut"] = np.maximum(later["cut"] - cuts, 0)
+        later["start"] -= 1
+        return np.stack([later[column] for column in OFFER_COLUMNS], axis=1)
 
-    def _search(self, waves: Any, times: float, generator: np.random.Generator) -> list[np.ndarray]:
-        """The ladders after each wave. Each takes fresh draws, so that no plan fits one sample."""
-        plans, worth = [self._ladders], np.array([5.0])
-        ebb = np.maximum(1 - np.arange(_STAGES) / (0.7 * (_STAGES - 1)), 0)
-        for count, slack, hottest, coolest in waves:
-            count = count if len(self._people) <= _MANY_PEOPLE else max(count // 3, 2)
-            parts = self._laid_out(plans[-1], self._draw(count, generator), follow=True)
-            parts = *parts[:3], parts[3]._replace(worth=worth)
-            for temperature, height in zip(
-                np.geomspace(hottest, coolest, _STAGES), ebb, strict=True
-            ):
-                work = times * self._work / len(waves) / _STAGES
-                _walk(parts, generator, temperature, self._left * (1 + slack * height), work)
-            plans.append(parts[0].ladders)
-        return plans[1:]
+    def _state_on_fresh_draws(self, count: int, generator: np.random.Generator) -> "SearchState":
+        return self.search_state(self._draw(count, generator))
 
-    def _polished(self, plan: np.ndarray) -> np.ndarray:
-        """Among few people a budget that holds on average is far from one that always holds."""
-        parts = self._laid_out(plan, self._draw(128, self._generator), follow=True)
-        for temperature in np.geomspace(0.05, 0.002, _STAGES):
-            _walk(parts, self._generator, temperature, -1.0, 4 * self._work / _STAGES)
-        return parts[0].ladders
+    def _draw(
+        self, count: int, generator: np.random.Generator, *, stratified: bool = True
+    ) -> DrawnThresholds:
+        """Draws from the controller's belief. If nothing is uncertain, there is only one."""
+        mean_thresholds = self._mean_thresholds[:, None]
+        is_informed = self._known_offsets is not None
+        if is_informed and not self._situation.spontaneous_chances.any():
+            return DrawnThresholds(mean_thresholds)
+        uniforms = 1 - generator.random((2, self._people, count))  # in (0, 1]
+        if stratified:  # one from each of a person's equally likely intervals
+            uniforms = generator.permuted(uniforms + np.arange(count), axis=2) / count
+        offsets = np.zeros_like(uniforms[0]) if is_informed else self._offsets_at(uniforms[0])
+        return DrawnThresholds(
+            thresholds=mean_thresholds + offsets,
+            spontaneous_steps=self._spontaneous_steps_at(uniforms[1]),
+        )
+
+    def _offsets_at(self, uniforms: np.ndarray) -> np.ndarray:
+        """(people, draws) offsets above each person's highest lead, by inverse transform."""
+        highest_lead = np.array(self._situation.highest_lead, float)[:, None]
+        distribution = self._offset_distribution
+        offsets = distribution.isf(distribution.sf(highest_lead) * uniforms)
+        # Where the distribution has no mass left above the lead, an exponential tail stands in.
+        noise = np.array(self._situation.noise, float)[:, None]
+        in_tail = highest_lead - noise * np.log(uniforms) + 1e-6
+        return np.where(np.isfinite(offsets) & (offsets > highest_lead), offsets, in_tail)
+
+    def _spontaneous_steps_at(self, uniforms: np.ndarray) -> np.ndarray:
+        """(people, draws) the first step at which the chance of still waiting is below these."""
+        chances = self._situation.spontaneous_chances
+        rows = np.minimum(self._seen_step + np.arange(self.horizon), len(chances) - 1)
+        steps = np.ones(uniforms.shape, int)
+        for waiting_chance in np.cumprod(1 - chances[rows], axis=0):
+            steps += waiting_chance[:, None] >= uniforms
+        return steps
+
+    @property
+    def _mean_thresholds(self) -> np.ndarray:
+        return self._population.resistivity + self._population.shift
+
+    @cached_property
+    def _offset_distribution(self) -> Any:
+        noise = np.array(self._situation.noise, float)[:, None]
+        resistivity = np.array(self._situation.initial_resistivity, float)[:, None]
+        return laws.offset_law(self._settings.distribution, noise, resistivity)
+
+    def _informed_run(self, search: _Search, spontaneous_steps: np.ndarray) -> "RolledOut":
+        """Search with the offsets known, and roll the offers out under these spontaneous steps."""
+        if self.can_pay:
+            self._improve(search, polishing_rounds=1)
+        truth = DrawnThresholds(self._mean_thresholds[:, None], spontaneous_steps[:, None])
+        return self.search_state(truth).roll_out(self._plan)
 
 
-def _walk(
-    parts: Any, generator: np.random.Generator, heat: float, limit: float, work: float
-) -> None:
-    from epijax.planning.search import ladder_search, ladders
+def informed_cuts(
+    situation: Situation,
+    settings: ControllerSettings,
+    offsets: np.ndarray,
+    spontaneous_steps: np.ndarray,
+) -> np.ndarray:
+    """(horizon, people) the cuts of a controller that knows each threshold.
 
-    while work > 0:
-        moves = min(int(work) // (80 + 30 * len(parts[0].adopters)), 2**15) + 8
-        draws = generator.random((moves, ladder_search.DRAWS_PER_MOVE))
-        state, run, aim, walk = parts
-        ladder_search.anneal(state, run, aim, walk, draws, float(heat), float(limit), int(work) + 1)
-        work -= parts[0].tally[ladders.WORK]
+    It sees spontaneous adoption only as it comes, since no survey could tell it. If there can be
+    any, it therefore plans again at every step.
+
+    Args:
+        situation: At the first step.
+        settings: How to search.
+        offsets: (people,) each threshold less its mean.
+        spontaneous_steps: (people,) the step at which each would adopt by themselves.
+    """
+    planner = Replanner(situation, settings, known_offsets=offsets)
+    run = planner._informed_run(_INFORMED_OPENING, spontaneous_steps)
+    cuts = run.instalments
+    if not situation.spontaneous_chances.any():
+        return cuts
+    for step in range(1, len(cuts)):
+        last_cuts = cuts[step - 1]
+        situation = situation._replace(
+            step=situation.step + 1,
+            adoption=1.0 * (run.adoption_steps <= 1),
+            resistivity=np.maximum(situation.resistivity - last_cuts, 0),
+            paid=situation.paid + last_cuts * situation.rate,
+            offers=planner._handed_on(last_cuts),
+        )
+        planner = Replanner(situation, settings, known_offsets=offsets)
+        run = planner._informed_run(_INFORMED_REVISING, spontaneous_steps - step)
+        cuts[step] = run.instalments[0]
+    return cuts
+
+
+def _limits_left(
+    situation: Situation, groups: np.ndarray, horizon: int, unit: float
+) -> SpendLimits:
+    """The limits from now on, in the search's unit of money. `groups` is (groups, people)."""
+    paid = np.asarray(situation.paid, float)
+    # The opening is searched at step -1, at which nothing can be paid.
+    step_cap = np.r_[0.0, situation.step_cap][int(situation.step) + 1 :][:horizon]
+    limits = SpendLimits(
+        budget=max(float(situation.budget) * _USABLE_PART - paid.sum(), 0) / unit,
+        step_cap=step_cap * _USABLE_PART / unit,
+    )
+    if np.isinf(situation.spend_gap):
+        return limits
+    is_counted = groups & (situation.seeds == 0)[None]
+    return limits._replace(
+        spend_gap=float(situation.spend_gap) * _USABLE_PART / unit,
+        heads=is_counted.sum(axis=1),
+        spent=is_counted @ paid / unit,
+    )
+
+
+def _population(
+    situation: Situation,
+    settings: ControllerSettings,
+    known_offsets: np.ndarray | None,
+    unit: float,
+) -> Population:
+    has_adopted = situation.adoption > 0
+    rate = np.asarray(situation.rate, float)
+    room = (situation.person_cap * _USABLE_PART - situation.paid) / rate
+    population = Population(
+        resistivity=np.asarray(situation.resistivity, float),
+        has_adopted=has_adopted,
+        rate=rate / unit,
+        deepest_cut=np.where(has_adopted, 0, np.clip(room, 0, full_cut(situation.resistivity))),
+        shift=situation.shift,
+        noise_scale=situation.noise * laws.WIDTHS[settings.distribution],
+        highest_lead=situation.highest_lead,
+        is_immovable=situation.highest_lead > _IMPOSSIBLE_LEAD,
+    )
+    if known_offsets is None:
+        return population
+    return population._replace(shift=situation.shift + known_offsets, noise_scale=0.0)
+
+
+def _as_plan(offers: np.ndarray, deepest_cut: np.ndarray) -> np.ndarray:
+    """An array of `OFFER`, from the (people, 4) offers that were handed on."""
+    plan = np.zeros(len(offers), OFFER)
+    plan["person"] = np.arange(len(offers))
+    for place, column in enumerate(OFFER_COLUMNS):
+        plan[column] = offers[:, place]
+    plan["cut"] = np.minimum(plan["cut"], deepest_cut)
+    return plan

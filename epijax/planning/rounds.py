@@ -17,7 +17,7 @@ from epijax.model.laws import offset_law
 from epijax.model.policies import PolicyView, paid_down
 from epijax.model.scenario import Scenario, names_of, occupied_groups
 from epijax.model.setup import make_setup
-from epijax.planning.mpc import MPC, held_out, method_of, situation
+from epijax.planning.mpc import MPC, held_out, settings_of, situation
 from epijax.planning.records import Record, read_adoption, read_payments
 from epijax.planning.replanning import Replanner
 
@@ -112,16 +112,21 @@ def next_round(
         )
     record, amounts = read_adoption(observed, scenario, step), read_payments(paid, scenario, step)
     seen, latest = situation(policy, scenario, steps), max(step, record.latest)
-    price, low = np.broadcast_to(policy.price, scenario.people), seen.low
+    price, low = np.broadcast_to(policy.price, scenario.people), seen.highest_lead
     cuts = np.pad(amounts.cumsum(axis=0), ((1, 0), (0, 0))) / np.asarray(seen.rate)[None]
     resistivity = np.asarray(paid_down(scenario.resistivity[None], -cuts))
     shares = [scenario.share(record.times <= at) for at in range(latest + 1)]
     for at in range(latest):
         low = held_out(low, policy.model, shares[at], resistivity[at], record.times <= at + 1)
     spend, adoption = amounts.sum(axis=0), 1.0 * (record.times <= latest)
-    now = {"adoption": adoption, "resistivity": resistivity[step], "low": low, "paid": spend}
+    now = {
+        "adoption": adoption,
+        "resistivity": resistivity[step],
+        "highest_lead": low,
+        "paid": spend,
+    }
     seen = jax.device_get(seen._replace(step=np.array(step), **now))
-    planner = Replanner(seen, method_of(policy), lag=latest == step)
+    planner = Replanner(seen, settings_of(policy), has_lag=latest == step)
     inputs = planner.decide(afresh=True)[0] / -np.asarray(scenario.responsiveness)
     state = step, adoption, resistivity[step], shares[-1], adoption, shares[-1], spend / price
     view = PolicyView._make([*state, steps, scenario])

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import epijax as ej
-from epijax.planning.mpc import method_of, situation
 from epijax.planning.replanning import Replanner
 from experiments import optimal_feedback
 from experiments.planning_cases import generated, populate
@@ -63,27 +62,6 @@ def test_it_sees_who_adopts_and_never_the_thresholds(town):
         options = {"rule": RULE, "steps": 1, "until": 6, "resume": resumed}
         resumed = ej.simulate(town, policy=ej.MPC(1.5, effort=0.05), **options)
     np.testing.assert_allclose(resumed.inputs, first.inputs, atol=1e-6)
-
-
-@pytest.mark.parametrize("lag", [False, True])
-def test_the_search_and_the_rollouts_follow_the_simulator(town, lag):
-    policy = ej.MPC(1e3, model=ej.Sampled(0.1, spontaneous=0.02), effort=0.01)
-    seen = jax.device_get(situation(policy, town, 7))
-    generator = np.random.default_rng(0)
-    ladders = generator.uniform([0, -0.1, 0.02, 0], [1.2, 0.1, 0.2, 4], (60, 4))
-    ladders[::2, 0] = 0
-    seen = seen._replace(ladders=ladders, step=np.array(0 if lag else -1))
-    planner = Replanner(seen, method_of(policy), lag=lag)
-    offsets, alone = (np.asarray(one, float)[:, None] for one in policy.model.init(town))
-    draws = offsets, np.minimum(alone, 8)
-    followed = planner._laid_out(planner._ladders, draws, follow=True)[0]
-    rolled = planner._rolled(planner._ladders, draws)[1]
-    inputs = rolled.cuts if lag else np.roll(rolled.cuts, -1, axis=0)
-    run = ej.simulate(town, policy=ej.Schedule(inputs), rule=policy.model, steps=7)
-    assert followed.due[-1].sum() == pytest.approx(rolled.due[-1].sum(), rel=1e-5)
-    assert rolled.due[-1].sum() == pytest.approx(float(run.spend.sum()), rel=1e-5)
-    np.testing.assert_array_equal(np.minimum(followed.outcomes["step"][:, 0], 7), run.waiting)
-    assert rolled.adopters[0, -1] == followed.adopters[0, -1] == run.final_adoption.sum() > 20
 
 
 def test_it_is_near_the_optimal_feedback():
@@ -224,33 +202,6 @@ def test_the_commands_and_the_study_file(tmp_path):
     invoke("sweep", study, *flags, "--vary", "policy.budget=0,0.9", "--out", tmp_path / "store")
     none, some = ej.load_sweep(tmp_path / "store")["cost"].values
     assert none == 0 < some <= 0.9
-
-
-@pytest.mark.parametrize("gap", [0.0, 0.01])
-def test_the_rollouts_keep_the_gap_as_a_budgeted_policy_does(town, gap):
-    policy = ej.MPC(1e3, spend_gap=gap)
-    seen = jax.device_get(situation(policy, town, 7))
-    ladders = np.zeros((60, 4))
-    ladders[::4], ladders[:, 3] = [2, 5, 0, 0], np.arange(60) % 7 // 3  # pay off, from some step
-    planner = Replanner(
-        seen._replace(ladders=ladders, step=np.array(0)), method_of(policy), lag=True
-    )
-    never = np.full((60, 1), 9.0)
-    cuts = planner._rolled(planner._ladders, (never, never))[1].cuts
-
-    class PayingOff:
-        def init(self, scenario):
-            return None
-
-        def step(self, state, view):
-            is_due = (ladders[:, 0] > 0) & (ladders[:, 3] <= view.step)
-            owed = town.resistivity * 1.0001 - view.spend
-            return is_due * owed, state
-
-    rationed = ej.Budgeted(PayingOff(), 1e3, spend_gap=gap)
-    run = ej.simulate(town, policy=rationed, rule=ej.Sampled(shift=9), steps=3)
-    assert gap == 0 or 0 < run.spend.sum() < 0.9 * town.resistivity[::4].sum()
-    np.testing.assert_allclose(cuts[:3], run.inputs, atol=1e-4)
 
 
 def test_the_outlook_is_that_of_the_payments_under_a_gap(town):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import epijax as ej
 from epijax.planning.goal import find_goal
 from epijax.planning.problem import Problem, check_money, on_time
-from epijax.planning.search.state import Board
+from epijax.planning.searching import search_state
 from epijax.planning.uncertainty import adoption_in, draw_worlds
 from tests.reference import PEOPLE, members, societies
 
@@ -112,16 +112,17 @@ def test_edits_and_their_undoing_track_the_reference(society, lever, seed):
     scenario, generator = society.scenario(), np.random.default_rng(seed)
     goal, unlimited = find_goal(scenario, "maximin"), check_money(scenario, STEPS, budget=None)
     problem = Problem(scenario, STEPS, goal, unlimited, lever, PEOPLE)
-    board = Board(problem)
-    board.load(board.empty())
-    edits = board.empty()[generator.integers(PEOPLE, size=20)]
+    state = search_state(problem)
+    state.load(state.empty_plan())
+    edits = state.empty_plan()[generator.integers(PEOPLE, size=20)]
     edits["start"], edits["marked"] = generator.integers(1, STEPS, 20), generator.random(20) < 0.3
     edits["cut"] = problem.deepest_cut[edits["person"]] * (generator.random(20) < 0.5)
-    for one in edits:
-        board.attempt(one[None], keep=generator.random() < 0.5)
+    for edit in edits:
+        keep_or_undo = state.apply if generator.random() < 0.5 else state.try_each
+        keep_or_undo(edit[None])
 
-    steps = board.state.outcomes["step"][:, 0].copy()
-    inputs, marks = on_time(problem, board.fixed(board.present()))
+    steps = state.adoption_steps[:, 0]
+    inputs, marks = on_time(problem, state.as_fixed_payments(state.current_plan()))
     changes = (
         {"seeds": society.seeds | members(marks)}
         if lever == "seeds"
@@ -141,14 +142,14 @@ def test_the_search_sees_the_drawn_worlds_as_the_loop_does(society, seed, is_fit
     rule = ej.Sampled(0.1, spontaneous=0.2, shift=generator.normal(0, 0.3, PEOPLE))
     uncertainty = ej.Uncertainty(rule if is_fitted else 0.1, factor=(0.2, 2), tail=0.25)
     worlds = draw_worlds(scenario, uncertainty, 16, generator)
-    board = Board(problem, worlds, uncertainty.counted(16))
-    plan = board.empty()
+    state = search_state(problem, worlds, uncertainty.counted(16))
+    plan = state.empty_plan()
     plan["cut"] = problem.deepest_cut * generator.choice([0, 0.3, 1], PEOPLE)
     plan["start"] = generator.integers(1, STEPS, PEOPLE)
-    value = board.load(plan).value
+    value = state.load(plan).value
 
     adopted = adoption_in(worlds, scenario, on_time(problem, plan).inputs)
-    np.testing.assert_array_equal(board.state.outcomes["step"] <= STEPS, adopted)
+    np.testing.assert_array_equal(state.adoption_steps <= STEPS, adopted)
     assert value == pytest.approx(
         np.sort(problem.goal.welfare(problem.goal.rates(adopted)))[:4].mean()
     )

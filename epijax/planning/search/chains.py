@@ -1,138 +1,132 @@
-"""Chains of simulated annealing on the exact model.
+"""Chains of simulated annealing: independent walks through one cooling schedule, on threads.
 
-The work is counted, not timed, and each chain has its own generator. So the result does not depend
-on the machine's speed or its number of cores.
+Work is counted and not timed, and each chain has its own generator. So no result depends on the
+machine's speed or on its number of cores.
 """
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import math
+from collections.abc import Callable, Sequence
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 
 from epijax.base.cores import usable_cores
 from epijax.base.progress import progress_bar
-from epijax.planning.problem import Problem
-from epijax.planning.search.annealing import (
-    CHAIN,
-    DRAWS_PER_MOVE,
-    WORK_PER_MOVE,
-    Options,
-    anneal,
-)
-from epijax.planning.search.incremental import WORK
-from epijax.planning.search.state import Board
-from epijax.planning.uncertainty import Uncertainty, draw_worlds
+from epijax.base.threads import in_threads
+from epijax.planning.search.annealing import BestPlan, Stage, anneal
+from epijax.planning.search.cooling import CoolingSchedule, Wave
+from epijax.planning.search.inputs import OfferKind
+from epijax.planning.search.moves import new_mover
+from epijax.planning.search.sampling import new_stream
+from epijax.planning.search.state import SearchState
 
-_MOVES_PER_CALL = 8192
-_WAVES, _MOST_STAGES_PER_WAVE, _LEAST_WORK_PER_STAGE = 4, 20, 2e4
-_LEAST_WORK_PER_THREAD = 2e5  # below which handing over takes longer than the work
-_WORK_PER_PERSON, _LEAST_WORK, _MOST_WORK = 2.5e6, 4e7, 8e9
-# Small problems gain from more chains, and large ones from longer chains.
-_PEOPLE_TIMES_CHAINS, _MOST_CHAINS = 1200, 24
+# Makes a search state with so many draws, which it takes from the generator.
+StateMaker = Callable[[int, np.random.Generator], SearchState]
+
+_FIRST_MULTIPLIER = 5.0  # people per unit of money
+_LEAST_WORK_PER_THREAD = 2e5  # in a stage; below it, handing over takes longer than the work
 
 
-class _Chain:
-    """A walk, with the best plan within the limits that it has met on its present board."""
+class Chain:
+    """One walk.
 
-    def __init__(self, start: np.ndarray, generator: np.random.Generator, slack: float) -> None:
-        self.generator, self.slack, self._plan = generator, slack, start
-        self._scalars = np.zeros(1, CHAIN)[0]
-        self._scalars["worth"], self._scalars["agility"] = 5.0, 0.3 / len(start)
+    Args:
+        start: The plan from which it starts.
+        generator: Its own source of draws and moves.
+        boldness: Scales the overspend of every wave.
+    """
 
-    def place(self, board: Board) -> None:
-        """Go on from the present plan on this board."""
-        self._board, problem, plan = board, board.problem, self._plan
-        board.load(plan)
-        offered, marked = np.flatnonzero(plan["cut"] > 0), np.flatnonzero(plan["marked"])
-        board.state.people["pooled"][offered] = True
-        self._options = Options(
-            payees=np.flatnonzero(problem.deepest_cut > 0),
-            markable=np.flatnonzero(problem.markable),
-            slots=np.pad(marked, (0, problem.marks - len(marked)), constant_values=-1),
-            pool=np.pad(offered, (0, len(plan) - len(offered))),
-            is_capped=problem.has_step_cap,
+    def __init__(
+        self, start: np.ndarray, generator: np.random.Generator, boldness: float = 1.0
+    ) -> None:
+        self.plans = [start]  # and then the plan at the end of each wave
+        self._generator = generator
+        self._boldness = boldness
+        self._stream = new_stream(generator)
+        self._multiplier = _FIRST_MULTIPLIER
+        self._state: SearchState | None = None
+        self._best: BestPlan | None = None
+
+    def begin_wave(self, wave: Wave, make_state: StateMaker) -> None:
+        """Go on from the latest plan. Fresh draws keep it from fitting one sample."""
+        if self._state is not None and self._state.kind == OfferKind.SHORTFALL:
+            return  # the thresholds are known, so the state and its best plan still hold
+        state = self._state = make_state(wave.draws, self._generator)
+        plan = self.plans[-1]
+        if state.kind == OfferKind.RISING:
+            # The caller chooses among the waves' plans by rollouts, so there is no best to keep.
+            self._rollouts = state.new_rollouts(plan)
+            self._most_adoption = math.inf
+        else:
+            self._rollouts = None
+            self._most_adoption = state.most_adoption()
+            self._best = BestPlan(offers=plan.copy(), rank=np.full(3, -np.inf))
+        state.load(plan)
+        self._mover = new_mover(state.cascade, state.marks, state.has_step_cap, self._stream)
+
+    def walk(
+        self, schedule: CoolingSchedule, wave: Wave, temperature: float, overspend: float
+    ) -> None:
+        """Walk one stage."""
+        state = self.state
+        stage = Stage(
+            temperature=temperature,
+            limit=self._loosened_limit(self._boldness * overspend),
+            most_adoption=float(self._most_adoption),
+            adaptation=float(schedule.adaptation),
+            work=int(schedule.work / schedule.stage_count) + 1,
+            by_rollouts=wave.by_rollouts,
         )
-        self._scalars["pooled"], self._scalars["rank"] = len(offered), -np.inf
-        self._best = np.concatenate([plan, board.state.edits])
-
-    def walk(self, temperature: float, looseness: float, work: float) -> None:
-        """Move at one temperature, with the limit loosened. A unit of work is about one tie."""
-        board, aim, left = self._board, self._board.aim, int(work) + 1
-        slack = self.slack * looseness
-        self._scalars["temperature"] = temperature
-        self._scalars["limit"] = (
-            slack * (1 - aim.target.max()) / 2 if aim.has_target else aim.budget * (1 + slack)
+        self._multiplier = anneal(
+            state.cascade,
+            state.search_goal,
+            state.limits,
+            self._mover,
+            stage,
+            self._multiplier,
+            self._best,
+            self._rollouts,
         )
-        while left > 0:
-            moves = min(left // (4 * (WORK_PER_MOVE + len(board.state.adopters))), _MOVES_PER_CALL)
-            draws = self.generator.random((moves + 16, DRAWS_PER_MOVE))
-            anneal(board.state, aim, self._options, self._scalars, self._best, draws, left)
-            left -= board.state.tally[WORK]
-        self._plan = board.present()
 
-    def best(self) -> np.ndarray:
-        """With fixed cuts."""
-        return self._board.fixed(self._best[: len(self._plan)])
+    @property
+    def state(self) -> SearchState:
+        """That of the latest wave."""
+        if self._state is None:
+            raise RuntimeError("The chain has not begun a wave.")
+        return self._state
+
+    @property
+    def best_plan(self) -> np.ndarray:
+        """The best payments within the limits on the latest draws; or the latest rising offers."""
+        return self.plans[-1] if self._best is None else self._best.offers
+
+    def _loosened_limit(self, overspend: float) -> float:
+        """A budget is raised by that part. A target is raised by that part of half of its room."""
+        target = self.state.goal.target
+        if target is None:
+            return self.state.limits.budget * (1 + overspend)
+        return overspend * float(1 - target.max()) / 2
 
 
-def search(
-    problem: Problem,
-    uncertainty: Uncertainty | None,
-    starts: Sequence[np.ndarray],
-    generator: np.random.Generator,
-    effort: float,
-    progress: bool,
-) -> list[np.ndarray]:
-    """Each chain's best plan. The chains take the starts in turn."""
-    people = problem.scenario.people
-    if not (problem.deepest_cut.any() or problem.marks):
-        return list(starts)
-    count = int(np.clip(2 * round(_PEOPLE_TIMES_CHAINS / people / 2), 2, _MOST_CHAINS))
-    work = effort * np.clip(_WORK_PER_PERSON * people, _LEAST_WORK, _MOST_WORK)
-    # A mean over worlds moves by fractions of a person, so it wants a cooler walk.
-    hottest, coolest = (0.7, 0.07) if uncertainty is None else (0.15, 0.02)
-    count = count if uncertainty is None else min(count, 4)
-    # Stages that are too short would spend their time in Python.
-    stages = int(np.clip(work / count / _WAVES / _LEAST_WORK_PER_STAGE, 2, _MOST_STAGES_PER_WAVE))
-    chains = [
-        _Chain(starts[index % len(starts)], child, (1.0, 0.5, 0.0)[index % 3])
-        for index, child in enumerate(generator.spawn(count))
-    ]
-    temperatures = np.geomspace(hottest, coolest, _WAVES * stages).reshape(_WAVES, -1)
-    # Each wave buys too much and then sells the worst. That finds cascades that need several
-    # payments at once, which a walk held at the limit cannot afford to try.
-    ebb = np.maximum(1 - np.arange(stages) / (0.7 * (stages - 1)), 0)
+def run_chains(
+    chains: Sequence[Chain],
+    schedule: CoolingSchedule,
+    make_state: StateMaker,
+    *,
+    progress: bool = False,
+) -> None:
+    """Take all chains through a schedule side by side, so that an interrupt waits for one stage."""
+    is_worth_threads = schedule.work / schedule.stage_count >= _LEAST_WORK_PER_THREAD
+    threads = min(usable_cores(), len(chains)) if is_worth_threads else 1
 
-    share = work / count / temperatures.size
+    def on_every_chain(method: str, *arguments: object) -> None:
+        list(in_threads(methodcaller(method, *arguments), chains, threads))
 
-    def place(chain: _Chain) -> None:
-        chain.place(_board(problem, uncertainty, chain.generator))
-
-    with (
-        ThreadPoolExecutor(usable_cores()) as threads,
-        progress_bar(temperatures.size, "stages", progress) as bar,
-    ):
-        each: Any = threads.map if share >= _LEAST_WORK_PER_THREAD else map
-        for wave, row in enumerate(temperatures):
-            # Fresh draws keep a robust plan from fitting one sample.
-            if wave == 0 or uncertainty is not None:
-                list(each(place, chains))
-            for temperature, height in zip(row, ebb * (1 - wave / _WAVES), strict=True):
-                walk = methodcaller("walk", temperature, height, share)
-                list(each(walk, chains))
+    with progress_bar(schedule.stage_count, "stages", progress) as bar:
+        for wave in schedule.waves:
+            on_every_chain("begin_wave", wave, make_state)
+            for temperature, overspend in schedule.stages(wave):
+                on_every_chain("walk", schedule, wave, temperature, overspend)
                 bar.update()
-    return [chain.best() for chain in chains]
-
-
-def _board(
-    problem: Problem, uncertainty: Uncertainty | None, generator: np.random.Generator
-) -> Board:
-    if uncertainty is None:
-        return Board(problem)
-    # Enough for several in the tail, but a large population leaves little work for each.
-    usual = 48 if problem.scenario.people <= 1000 else 16
-    count = max(usual, round(usual / 6 / uncertainty.tail))
-    worlds = draw_worlds(problem.scenario, uncertainty, count, generator, for_search=True)
-    return Board(problem, worlds, uncertainty.counted(count))
+            for chain in chains:
+                chain.plans.append(chain.state.current_plan())

@@ -1,89 +1,116 @@
-"""Plans built one decision at a time: by gain per cost, or in a given order."""
+"""Plans of shortfall offers that are built one decision at a time, without annealing.
+
+They are baselines, and starts for the chains. Each function leaves its plan loaded in the state.
+"""
+
+import math
 
 import numpy as np
 
-from epijax.planning.search.score import Standing
-from epijax.planning.search.state import Board
+from epijax.planning.search.score import PlanScore
+from epijax.planning.search.state import SearchState
 
-# Each round tries every person and step. Beyond this many people, it then adds several of them.
+# A round tries every candidate. On a large network it then takes several, to save rounds.
 _PEOPLE_PER_PICK = 500
-_TIE_BREAK = 0.01
+_LEAST_MARKING_ROUNDS = 20
+_ADOPTION_WEIGHT = 0.01  # in a gain, so that overall adoption breaks ties in the goal's value
+_LEAST_COST = 1e-9  # which stands in for a cost of 0 or less
 
 
-def greedy(board: Board) -> None:
-    """Add the mark, and then the (person, step), with the best gain per cost, while any fits.
+def greedy_plan(state: SearchState) -> np.ndarray:
+    """Take the marks with the best gain, and then the offers with the best gain per cost."""
+    score = state.load(state.empty_plan())
+    picks = math.ceil(len(state.population.resistivity) / _PEOPLE_PER_PICK)
+    score = _add_best_marks(state, score, picks)
+    _add_best_offers(state, score, picks)
+    return state.current_plan()
 
-    The gain is that in the goal's value, with ties broken by overall adoption.
-    """
-    problem, now = board.problem, board.load(board.empty())
-    picks = -(-problem.scenario.people // _PEOPLE_PER_PICK)
-    while (left := problem.marks - board.state.people["marked"].sum()) > 0:
-        edits = board.present()[problem.markable & ~board.state.people["marked"]]
+
+def degree_plan(state: SearchState) -> np.ndarray:
+    """Mark, and then convert as early as the caps allow, those with the most listeners."""
+    audiences = np.diff(state.ties.first_tie).astype(int)
+    by_audience = np.argsort(-audiences, kind="stable")
+    markable = by_audience[state.marks.is_eligible[by_audience]]
+    plan = state.empty_plan()
+    plan["marked"][markable[: state.marks.limit]] = True
+    state.load(plan)
+    offers = _useful_offers(state)
+    order = np.argsort(-audiences[offers["person"]], kind="stable")
+    return plan_in_order(state, plan, offers[order])
+
+
+def plan_in_order(state: SearchState, start: np.ndarray, offers: np.ndarray) -> np.ndarray:
+    """Add to a plan each of these offers that comes in time and fits, until a target is met."""
+    score = state.load(start)
+    cascade = state.cascade
+    for index, (person, step) in enumerate(zip(offers["person"], offers["start"], strict=True)):
+        if _meets_target(state, score):
+            break
+        comes_in_time = step + 1 < cascade.outcomes["step"][person, 0]
+        if comes_in_time and cascade.offers["cut"][person] == 0:
+            edit = offers[index : index + 1].copy()
+            edit["marked"] = cascade.offers["marked"][person]
+            if state.is_affordable(state.try_each(edit))[0]:
+                score = state.apply(edit)
+    return state.current_plan()
+
+
+def _add_best_marks(state: SearchState, score: PlanScore, picks: int) -> PlanScore:
+    while True:
+        plan = state.current_plan()
+        marks_left = state.marks.limit - plan["marked"].sum()
+        edits = plan[state.marks.is_eligible & ~plan["marked"]]
+        if marks_left <= 0 or len(edits) == 0:
+            return score
         edits["marked"] = True
-        gains = _gain(now, board.attempt(edits))
-        now = board.apply(edits[np.argsort(-gains, kind="stable")[: min(picks, -(-left // 20))]])
-    while not _is_done(board, now) and len(edits := _conversions(board)):
-        ratios = _ratios(board, now, board.attempt(edits))
+        by_gain = np.argsort(-_gains(score, state.try_each(edits)), kind="stable")
+        taken = min(picks, math.ceil(marks_left / _LEAST_MARKING_ROUNDS))
+        score = state.apply(edits[by_gain[:taken]])
+
+
+def _add_best_offers(state: SearchState, score: PlanScore, picks: int) -> None:
+    while not _meets_target(state, score):
+        offers = _useful_offers(state)
+        ratios = _gains_per_cost(state, score, offers)
         best = np.argsort(-ratios, kind="stable")[:picks]
-        if ratios[best[0]] <= 0:
+        best = best[ratios[best] > 0]
+        if len(best) == 0:
             return
-        for index in best[ratios[best] > 0]:
-            one = edits[index : index + 1]
+        for index in best:
+            edit = offers[index : index + 1]
             # Earlier picks of this round may have taken its gain.
-            if _ratios(board, now, board.attempt(one))[0] >= ratios[index] / 2:
-                now = board.apply(one)
-            if _is_done(board, now):
+            if _gains_per_cost(state, score, edit)[0] >= ratios[index] / 2:
+                score = state.apply(edit)
+            if _meets_target(state, score):
                 return
 
 
-def in_order(board: Board, edits: np.ndarray) -> None:
-    """Add each of these offers that comes in time and fits, until the target is met."""
-    state, now = board.state, board.load(board.present())
-    for index, (who, start) in enumerate(zip(edits["person"], edits["start"], strict=True)):
-        if _is_done(board, now):
-            return
-        if state.people["cut"][who] == 0 and state.outcomes["step"][who, 0] > start + 1:
-            one = edits[index : index + 1].copy()
-            one["marked"] = state.people["marked"][who]
-            if _fits(board, board.attempt(one))[0]:
-                now = board.apply(one)
+def _useful_offers(state: SearchState) -> np.ndarray:
+    """Every offer that could make someone adopt sooner, by person and then by step."""
+    deepest_cut = state.population.deepest_cut
+    steps = np.arange(state.terms.first_step, state.terms.last_step + 1)
+    is_useful = (steps[None] + 1 < state.adoption_steps) & (deepest_cut > 0)[:, None]
+    if not state.has_step_cap:
+        # At the same share, an earlier step costs the same and leaves more time.
+        share_rises = state.cascade.arrivals[:, 0, steps] > 0
+        is_useful &= share_rises | (steps == state.terms.first_step)[None]
+    people, places = np.nonzero(is_useful)
+    offers = state.current_plan()[people]
+    offers["cut"] = deepest_cut[people]
+    offers["start"] = steps[places]
+    return offers
 
 
-def by_degree(board: Board) -> None:
-    """Mark, and then convert as early as the caps allow, those with the most listeners."""
-    problem, plan = board.problem, board.empty()
-    order = np.argsort(-np.diff(board.state.first_tie), kind="stable")
-    plan["marked"][order[problem.markable[order]][: problem.marks]] = True
-    board.load(plan)
-    edits = _conversions(board)
-    in_order(board, edits[np.argsort(np.argsort(order)[edits["person"]], kind="stable")])
+def _gains(old: PlanScore, new: PlanScore) -> np.ndarray:
+    return np.asarray(new.value - old.value + _ADOPTION_WEIGHT * (new.adoption - old.adoption))
 
 
-def _conversions(board: Board) -> np.ndarray:
-    """Every offer that would make someone adopt sooner, by person and then by step."""
-    state, steps = board.state, np.arange(1, board.problem.steps)
-    is_open = (steps[None] + 1 < state.outcomes["step"]) & (state.people["deepest"] > 0)[:, None]
-    if not board.problem.has_step_cap:
-        # At the same share, the earlier step costs the same and leaves more time.
-        is_open &= (state.arrivals[:, 0, steps] > 0) | (steps == 1)[None]
-    people, places = np.nonzero(is_open)
-    edits = board.present()[people]
-    edits["cut"], edits["start"] = state.people["deepest"][people], steps[places]
-    return edits
+def _gains_per_cost(state: SearchState, old: PlanScore, offers: np.ndarray) -> np.ndarray:
+    """(offers,) which is 0 for those that break a limit."""
+    new = state.try_each(offers)
+    ratios = _gains(old, new) / np.maximum(new.spend - old.spend, _LEAST_COST)
+    return np.where(state.is_affordable(new), ratios, 0)
 
 
-def _gain(now: Standing, then: Standing) -> np.ndarray:
-    return then.value - now.value + _TIE_BREAK * np.asarray(then.adoption - now.adoption)
-
-
-def _ratios(board: Board, now: Standing, then: Standing) -> np.ndarray:
-    ratios = _gain(now, then) / np.maximum(then.spend - now.spend, 1e-9)
-    return np.where(_fits(board, then), ratios, 0)
-
-
-def _fits(board: Board, found: Standing) -> np.ndarray:
-    return np.logical_and(found.within_caps, found.spend <= board.aim.budget)
-
-
-def _is_done(board: Board, now: Standing) -> bool:
-    return board.aim.has_target and now.value >= 0
+def _meets_target(state: SearchState, score: PlanScore) -> bool:
+    return state.goal.target is not None and score.value >= 0

@@ -1,4 +1,8 @@
-"""How good a plan is, from its adopters and its spend in each world."""
+"""How good a plan is, from its adopters in each draw and its mean spend.
+
+The goal's exact *value* has plateaus: under maximin, nothing counts but the worst group. A walk
+would wander on them, so it follows *progress*, which is the value smoothed and measured in people.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,118 +11,165 @@ import numpy as np
 
 from epijax.engine.kernels.compile import inner
 from epijax.planning.goal import Goal
+from epijax.planning.search.inputs import SpendLimits
 
-# What an adopter is worth in a group that does not count yet, since they may persuade others.
-_BYSTANDER = 0.1
+# The part of progress that any adopter earns, even in a group that does not count, since they may
+# persuade others.
+_BYSTANDER_CREDIT = 0.1
+_SOFTNESS_IN_PEOPLE = 2  # by which a group may lead the worst one, and still count for progress
+_PSEUDO_ADOPTERS = 0.5  # added to each group, so that one without adopters hides no progress
 
 
-class Aim(NamedTuple):
-    """A goal and the limits on money, as the kernels read them."""
+class SearchGoal(NamedTuple):
+    """A `Goal` as the kernels read it."""
 
-    sizes: np.ndarray  # (rows,)
-    weights: np.ndarray  # (rows,)
-    target: np.ndarray  # (rows,), 0 without one
+    sizes: np.ndarray  # (groups,)
+    weights: np.ndarray  # (groups,)
+    target: np.ndarray  # (groups,) rates, which are 0 without a target
     aversion: float
     has_target: bool
-    heads: float  # about how many adopters raise the value by 1
-    softness: float  # the lead over the worst group at which another still counts
-    counted: int  # the worlds in the tail
-    ceiling: float  # the most adoption that money can buy
-    budget: float
-    payable: np.ndarray  # (horizon,): the most that the caps let be paid by each step
-    values: np.ndarray  # (2, worlds), to work in
+    people_per_value: float  # about how many adopters raise the value by 1
+    softness: float  # of the soft minimum over the groups' rates
+    counted_draws: int  # the worst draws, whose mean counts
+    values: np.ndarray  # (draws,) room to work in
+    smooth_values: np.ndarray  # (draws,) likewise
 
 
-def aim_at(goal: Goal, budget: float, step_cap: np.ndarray, worlds: int, counted: int) -> Aim:
-    """For the mean over the worst `counted` of so many worlds."""
-    heads = float(goal.sizes[goal.weights > 0].sum())
-    return Aim(
+def search_goal(goal: Goal, draws: int, counted_draws: int) -> SearchGoal:
+    """The goal of raising the mean over the worst `counted_draws` of so many draws."""
+    counted_people = float(goal.sizes[goal.weights > 0].sum())
+    return SearchGoal(
         sizes=goal.sizes.astype(float),
-        weights=goal.weights,
-        target=np.zeros(len(goal.sizes)) if goal.target is None else goal.target,
+        weights=np.array(goal.weights, float),
+        target=np.zeros(len(goal.sizes)) if goal.target is None else np.array(goal.target, float),
         aversion=float(goal.aversion),
         has_target=goal.target is not None,
-        heads=heads,
-        softness=2 * np.count_nonzero(goal.weights) / heads,
-        counted=counted,
-        ceiling=1.0,
-        budget=float(budget),
-        payable=np.cumsum(step_cap),
-        values=np.zeros((2, worlds)),
+        people_per_value=counted_people,
+        softness=_SOFTNESS_IN_PEOPLE * np.count_nonzero(goal.weights) / counted_people,
+        counted_draws=int(counted_draws),
+        values=np.zeros(draws),
+        smooth_values=np.zeros(draws),
     )
 
 
-class Standing(NamedTuple):
-    """The first three are means over the worlds, or over their tail."""
+class PlanScore(NamedTuple):
+    """Means over the draws. Those of `value` and `progress` are over the counted draws."""
 
     value: float  # the welfare, or the smallest lead over the target
-    progress: float  # a value without plateaus, in people
-    adoption: float
+    progress: float
+    adoption: float  # everyone's rate
     spend: float
-    within_caps: bool
+    excess: float  # the most money by which the spend breaks the step caps or the gap
 
 
 @inner
-def assess(adopters: np.ndarray, due: np.ndarray, aim: Aim) -> Standing:
-    """The standing of a `Cascade` with these fields."""
-    worlds, adoption = len(adopters), 0.0
-    for world in range(worlds):
-        value, smooth = _value(adopters[world], aim)
-        overall = adopters[world, -1] / aim.sizes[-1]
-        aim.values[0, world], aim.values[1, world] = value, smooth + _BYSTANDER * overall
-        adoption += overall / worlds
-    spend, within_caps = 0.0, True
-    for step in range(len(due)):
-        spend += due[step]
-        within_caps &= spend <= aim.payable[step] + 1e-12
-    value, progress = _tail_mean(aim.values[0], aim.counted), _tail_mean(aim.values[1], aim.counted)
-    return Standing(value, progress * aim.heads, adoption, spend, within_caps)
+def score_plan(
+    adopters: np.ndarray, spend: np.ndarray, goal: SearchGoal, limits: SpendLimits
+) -> PlanScore:
+    """The score of a `Cascade` with these `adopters` and this `spend`."""
+    draws = len(adopters)
+    mean_adoption = 0.0
+    for draw in range(draws):
+        adoption = adopters[draw, -1] / goal.sizes[-1]
+        mean_adoption += adoption / draws
+        if goal.aversion == 0:
+            value = smooth_value = adoption
+        elif goal.aversion < math.inf:
+            value = _power_mean(adopters[draw], goal, 0.0)
+            smooth_value = _power_mean(adopters[draw], goal, _PSEUDO_ADOPTERS)
+        else:
+            value, smooth_value = _least_lead(adopters[draw], goal)
+        goal.values[draw] = value
+        goal.smooth_values[draw] = smooth_value + _BYSTANDER_CREDIT * adoption
+
+    # Money that a step's cap leaves over can pay in advance for later cuts, so the caps add up.
+    total_spend = total_cap = excess = 0.0
+    for step in range(len(limits.step_cap)):
+        total_spend += spend[-1, step]
+        total_cap += limits.step_cap[step]
+        excess = max(excess, total_spend - total_cap)
+        if len(spend) > 1:
+            excess = max(excess, _past_gap(spend, limits, step))
+
+    return PlanScore(
+        value=_mean_of_lowest(goal.values, goal.counted_draws),
+        progress=_mean_of_lowest(goal.smooth_values, goal.counted_draws) * goal.people_per_value,
+        adoption=mean_adoption,
+        spend=total_spend,
+        excess=excess,
+    )
 
 
 @inner
-def _value(adopters: np.ndarray, aim: Aim) -> tuple[float, float]:
-    """One world's exact value, and a smoother one."""
-    if aim.aversion == 0:
-        return adopters[-1] / aim.sizes[-1], adopters[-1] / aim.sizes[-1]
-    if aim.aversion < math.inf:
-        return _power_mean(adopters, aim, 0.0), _power_mean(adopters, aim, 0.5)
-    least, total = math.inf, 0.0
-    for row in range(len(adopters)):
-        if aim.weights[row] > 0:
-            least = min(least, adopters[row] / aim.sizes[row] - aim.target[row])
-    for row in range(len(adopters)):
-        if aim.weights[row] > 0:
-            lead = adopters[row] / aim.sizes[row] - aim.target[row] - least
-            total += math.exp(-lead / aim.softness)
-    return least, least - aim.softness * math.log(total)
-
-
-@inner
-def _power_mean(adopters: np.ndarray, aim: Aim, extra: float) -> float:
-    power, least, total = 1 - aim.aversion, 1.0, 0.0
-    for row in range(len(adopters)):
-        if aim.weights[row] > 0 and power <= 0:
-            least = min(least, (adopters[row] + extra) / aim.sizes[row])
-    if least == 0:
-        return 0.0
-    for row in range(len(adopters)):
-        if aim.weights[row] > 0:
-            # Relative to the least, so that no power overflows.
-            ratio = (adopters[row] + extra) / aim.sizes[row] / least
-            total += aim.weights[row] * (ratio**power if power else math.log(ratio))
-    return least * (total ** (1 / power) if power else math.exp(total))
-
-
-@inner
-def _tail_mean(values: np.ndarray, counted: int) -> float:
-    """The mean of the lowest values, which it sorts to the front."""
-    for index in range(1, len(values) if counted < len(values) else 0):
-        value, place = values[index], min(index, counted)
-        while place > 0 and values[place - 1] > value:
-            values[place] = values[place - 1]
-            place -= 1
-        values[place] = value
+def _least_lead(adopters: np.ndarray, goal: SearchGoal) -> tuple[float, float]:
+    """The least of the groups' leads over their targets, and their soft minimum (log-sum-exp)."""
+    least = math.inf
+    for group in range(len(adopters)):
+        if goal.weights[group] > 0:
+            least = min(least, adopters[group] / goal.sizes[group] - goal.target[group])
     total = 0.0
-    for index in range(counted):
+    for group in range(len(adopters)):
+        if goal.weights[group] > 0:
+            ahead = adopters[group] / goal.sizes[group] - goal.target[group] - least
+            total += math.exp(-ahead / goal.softness) if ahead > 0 else 1.0
+    return least, least - goal.softness * math.log(total)
+
+
+@inner
+def _power_mean(adopters: np.ndarray, goal: SearchGoal, pseudo_adopters: float) -> float:
+    """Isoelastic welfare: the mean of the groups' rates to the power 1 - aversion."""
+    power = 1 - goal.aversion
+    # Under a negative power, rates are taken relative to the least, so that none overflows.
+    reference = 1.0
+    for group in range(len(adopters)):
+        if goal.weights[group] > 0 and power <= 0:
+            reference = min(reference, (adopters[group] + pseudo_adopters) / goal.sizes[group])
+    if reference == 0:
+        return 0.0
+    total = 0.0
+    for group in range(len(adopters)):
+        if goal.weights[group] > 0:
+            ratio = (adopters[group] + pseudo_adopters) / goal.sizes[group] / reference
+            total += goal.weights[group] * (ratio**power if power else math.log(ratio))
+    return reference * (total ** (1 / power) if power else math.exp(total))
+
+
+@inner
+def _mean_of_lowest(values: np.ndarray, count: int) -> float:
+    """The mean of the `count` lowest values, which an insertion sort brings to the front."""
+    if count < len(values):
+        for index in range(1, len(values)):
+            value = values[index]
+            place = min(index, count)
+            while place > 0 and values[place - 1] > value:
+                values[place] = values[place - 1]
+                place -= 1
+            values[place] = value
+    total = 0.0
+    for index in range(count):
         total += values[index]
-    return total / counted
+    return total / count
+
+
+@inner
+def _past_gap(spend: np.ndarray, limits: SpendLimits, step: int) -> float:
+    """The most money by which a group's spend up to a step is too far ahead of another's."""
+    least_per_head = math.inf
+    for group in range(len(limits.heads)):
+        if limits.heads[group] > 0:
+            per_head = _spent_by(spend, limits, group, step) / limits.heads[group]
+            least_per_head = min(least_per_head, per_head)
+    excess = 0.0
+    for group in range(len(limits.heads)):
+        if limits.heads[group] > 0:
+            allowed = (least_per_head + limits.spend_gap) * limits.heads[group]
+            excess = max(excess, _spent_by(spend, limits, group, step) - allowed)
+    return excess
+
+
+@inner
+def _spent_by(spend: np.ndarray, limits: SpendLimits, group: int, step: int) -> float:
+    total = limits.spent[group]
+    for earlier in range(step + 1):
+        total += spend[group, earlier]
+    return total

@@ -1,155 +1,245 @@
-"""A problem laid out for the compiled search, with one plan on it."""
+"""Python's side of the search: it lays the inputs out for the kernels, and holds one plan."""
 
-from functools import partial
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from epijax.model.noise import in_world
-from epijax.model.parameters import ParameterPath, write
 from epijax.model.policies import OVERPAYMENT
-from epijax.model.rules import TIE_TOLERANCE
-from epijax.model.scenario import Scenario
-from epijax.model.setup import Setup, make_setup
-from epijax.planning.problem import Problem
-from epijax.planning.search.annealing import try_edits
-from epijax.planning.search.incremental import (
-    CHANGE,
-    EDIT,
-    OUTCOME,
-    PERSON,
-    WEIGHT_SCALE,
-    Cascade,
+from epijax.planning.goal import Goal
+from epijax.planning.search.adoption import OUTCOME, PERSON, Terms
+from epijax.planning.search.annealing import CAP_TOLERANCE, try_edits, try_rollouts
+from epijax.planning.search.cascade import COUNTS, MOST_EDITS_PER_MOVE, OLD_OUTCOME, Cascade
+from epijax.planning.search.inputs import (
+    OFFER,
+    DrawnThresholds,
+    Marks,
+    OfferKind,
+    Population,
+    SpendLimits,
+    WeightedTies,
+    full_cut,
 )
-from epijax.planning.search.score import Standing, aim_at
-from epijax.planning.uncertainty import Worlds
+from epijax.planning.search.rollouts import GROUP_SPEND, TRACK, Rollouts
+from epijax.planning.search.score import PlanScore, search_goal
 
 
-class Board:
-    """Without `worlds`, an offer pays what the person lacks. With them, it is a fixed amount.
+class RolledOut(NamedTuple):
+    """What rising offers bring about when every limit holds in every draw."""
 
-    A plan is an array of `EDIT` with an entry per person.
+    merit: float  # in people
+    adopters: np.ndarray  # (draws, groups) at the horizon
+    instalments: np.ndarray  # (horizon, people) the cuts that are paid for in the last draw
+    adoption_steps: np.ndarray  # (people,) in the last draw; the horizon + 1 for never
+
+
+class SearchState:
+    """One plan in several draws, which can be edited and scored. Call `load` first.
+
+    A plan is an array of `OFFER` with an entry for each person. Edits are any entries of one.
+
+    Args:
+        kind: Of all offers.
+        goal: Whose adoption counts, and how.
+        ties: Who listens to whom.
+        population: What is known of each person.
+        draws: Each person's threshold and spontaneous step in each draw.
+        limits: On money. They also set the horizon.
+        marks: Who may be seeded or repaired. By default nobody.
+        counted_draws: The worst draws, whose mean counts. By default all.
+        has_lag: Whether an instalment of a rising offer acts only on the next step's decision.
     """
 
-    def __init__(self, problem: Problem, worlds: Worlds | None = None, counted: int = 1) -> None:
-        self.problem = problem
-        scenario, goal, money = problem.scenario, problem.goal, problem.neutral_money
-        people, count = scenario.people, 1 if worlds is None else worlds.size
-        order = np.argsort(np.asarray(scenario.speakers), kind="stable")
-        listener = np.asarray(scenario.listeners)[order]
-        weight = _whole_weights(problem, worlds)[:, order]
-
-        persons = np.zeros(people, PERSON)
-        persons["resistivity"], persons["is_seed"] = problem.resistivity, problem.is_seed
-        persons["in_full"] = problem.resistivity * (1 + OVERPAYMENT)
-        persons["deepest"], persons["rate"] = problem.deepest_cut, problem.rate
-        outcomes = np.zeros((people, count), OUTCOME)
-        # Half the tolerance, so that whoever adopts here also does so in float32.
-        offsets, alone = -TIE_TOLERANCE / 2 * problem.resistivity[:, None], np.inf
-        if worlds is not None:
-            offsets, alone = jax.device_get(_drawn(worlds, scenario))
-        outcomes["threshold"] = problem.resistivity[:, None] + offsets
-        outcomes["latest"] = np.minimum(alone, problem.steps + 1)
-        self._totals = np.transpose([np.bincount(listener, row, people) for row in weight[1:]])
-        self.state = Cascade(
-            horizon=problem.steps,
-            pays_shortfall=worlds is None,
-            repairs=problem.lever == "repairs",
-            first_tie=np.searchsorted(np.asarray(scenario.speakers)[order], np.arange(people + 1)),
-            listener=listener,
-            weight=np.ascontiguousarray(weight),
-            members=np.ascontiguousarray(goal.members.T, np.int8),
-            people=persons,
-            outcomes=outcomes,
-            arrivals=np.zeros((people, count, problem.steps + 2)),
-            adopters=np.zeros((count, len(goal.sizes)), np.int64),
-            due=np.zeros(problem.steps),
-            queue=np.zeros(people + 1, np.int64),
-            edits=np.zeros(2, EDIT),
-            changes=np.zeros(people * count, CHANGE),
-            tally=np.zeros(3, np.int64),
+    def __init__(
+        self,
+        *,
+        kind: OfferKind,
+        goal: Goal,
+        ties: WeightedTies,
+        population: Population,
+        draws: DrawnThresholds,
+        limits: SpendLimits,
+        marks: Marks | None = None,
+        counted_draws: int | None = None,
+        has_lag: bool = False,
+    ) -> None:
+        people, draw_count = draws.thresholds.shape
+        self.kind = kind
+        self.goal = goal
+        self.ties = ties
+        self.population = population
+        self.marks = marks or Marks(limit=0, is_eligible=np.zeros(people, bool), are_repairs=False)
+        # Numba would compile the kernels again for each other type of number or array.
+        self.limits = SpendLimits(
+            budget=float(limits.budget),
+            step_cap=np.array(limits.step_cap, float),
+            spend_gap=float(limits.spend_gap),
+            heads=np.array(limits.heads, float),
+            spent=np.array(limits.spent, float),
         )
-        self.aim = aim_at(goal, money.budget, money.step_cap, count, counted)
-        lavish = self.empty()
-        lavish["cut"] = problem.deepest_cut
-        self.aim = self.aim._replace(ceiling=self.load(lavish).adoption)
+        self.search_goal = search_goal(goal, draw_count, counted_draws or draw_count)
+        self._total_weight = ties.heard(np.ones(people, bool))
 
-    def empty(self) -> np.ndarray:
+        horizon = len(limits.step_cap)
+        self.terms = Terms(
+            kind=kind,
+            horizon=horizon,
+            first_step=int((np.cumsum(limits.step_cap) == 0).sum()),
+            last_step=horizon - 1 - int(has_lag),
+            has_lag=bool(has_lag),
+            marks_are_repairs=bool(self.marks.are_repairs),
+        )
+        traits = _traits(population, kind)
+        self.cascade = Cascade(
+            terms=self.terms,
+            first_tie=ties.first_tie,
+            listener=ties.listener,
+            weight=ties.weight,
+            repaired_weight=ties.repaired_weight,
+            members=np.ascontiguousarray(goal.members.T, np.int8),
+            people=traits,
+            offers=self.empty_plan(),
+            outcomes=_outcomes(draws, population.has_adopted, traits["full_cut"], horizon),
+            arrivals=np.zeros((people, draw_count, horizon + 2), np.int32),
+            adopters=np.zeros((draw_count, len(goal.sizes)), np.int64),
+            spend=np.zeros((len(limits.heads) + 1, horizon)),
+            queue=np.zeros(people + 1, np.int64),
+            old_offers=np.zeros(MOST_EDITS_PER_MOVE, OFFER),
+            old_outcomes=np.zeros(people * draw_count, OLD_OUTCOME),
+            counts=np.zeros(1, COUNTS)[0],
+        )
+
+    @property
+    def has_step_cap(self) -> bool:
+        """Whether any step limits payments, once they can start."""
+        step_cap = self.limits.step_cap
+        return bool(self.terms.first_step > 1 or np.isfinite(step_cap[1:]).any())
+
+    @property
+    def adoption_steps(self) -> np.ndarray:
+        """(people, draws) under the present plan; the horizon + 1 for never."""
+        return self.cascade.outcomes["step"].astype(int)
+
+    def empty_plan(self) -> np.ndarray:
         """The plan that does nothing."""
-        plan = np.zeros(len(self.state.people), EDIT)
-        plan["person"], plan["start"] = np.arange(len(plan)), 1
+        plan = np.zeros(len(self.population.resistivity), OFFER)
+        plan["person"] = np.arange(len(plan))
+        plan["start"] = 1
         return plan
 
-    def present(self) -> np.ndarray:
-        """The plan on the board."""
-        plan = self.empty()
-        for name in "cut", "start", "marked":
-            plan[name] = self.state.people[name]
-        return plan
+    def current_plan(self) -> np.ndarray:
+        """A copy of the plan that the state holds."""
+        return self.cascade.offers.copy()
 
-    def load(self, plan: np.ndarray) -> Standing:
-        """Start afresh from a plan."""
-        state = self.state
-        for name in "cut", "start", "marked", "cost", "due", "pooled":
-            state.people[name] = 0
-        state.outcomes["step"], state.outcomes["step_before"] = state.horizon + 1, -1
-        state.outcomes["total"] = self._totals
-        state.arrivals[:], state.adopters[:], state.due[:] = 0, 0, 0
-        state.arrivals[..., -1] = self._totals
-        # Everyone else adopts only once they hear someone, which revisits them.
-        first = state.people["is_seed"] | (state.people["resistivity"] <= 0)
-        first |= (state.outcomes["latest"] <= state.horizon).any(axis=1)
-        acting = first | (plan["cut"] > 0) | plan["marked"] | (plan["person"] == 0)
-        return self.apply(plan[acting])
+    def load(self, plan: np.ndarray) -> PlanScore:
+        """Start afresh from a plan, and return its score."""
+        cascade = self.cascade
+        cascade.offers[:] = self.empty_plan()
+        cascade.outcomes["step"] = self.terms.horizon + 1
+        cascade.outcomes["total_weight"] = self._total_weight
+        cascade.outcomes["paid_cut"] = 0
+        cascade.outcomes["paid_at"] = 0
+        cascade.arrivals[:] = 0
+        cascade.adopters[:] = 0
+        cascade.spend[:] = 0
 
-    def apply(self, edits: np.ndarray) -> Standing:
-        """Make at least one edit for good."""
-        return Standing(*np.array(self.attempt(edits, keep=True))[:, -1])
+        # Everyone else adopts only once they hear someone, and is visited then.
+        may_start = (cascade.outcomes["spontaneous_step"] <= self.terms.horizon).any(axis=1)
+        needs_visit = may_start | (plan["cut"] > 0) | plan["marked"]
+        needs_visit[0] = True  # so that there is a score
+        return self.apply(plan[needs_visit])
 
-    def attempt(self, edits: np.ndarray, *, keep: bool = False) -> Standing:
-        """The standing, as arrays, after each edit alone; or after each in turn, if they stay."""
-        found = np.zeros((len(edits), len(Standing._fields)))
-        try_edits(self.state, self.aim, edits, keep, found)
-        return Standing(*found.T)
+    def apply(self, edits: np.ndarray) -> PlanScore:
+        """Make one edit or more for good, and return the score after the last."""
+        return PlanScore(*self._scores(edits, keeps=True)[-1].tolist())
 
-    def fixed(self, plan: np.ndarray) -> np.ndarray:
-        """A plan with the cuts that it turns out to pay for, from the step after they are due."""
+    def try_each(self, edits: np.ndarray) -> PlanScore:
+        """The score that each edit alone would give, as (edits,) arrays. The plan stays."""
+        return PlanScore(*self._scores(edits, keeps=False).T)
+
+    def is_affordable(self, score: PlanScore) -> np.ndarray:
+        """Whether a score, or each of several, keeps every limit."""
+        return np.logical_and(score.excess <= CAP_TOLERANCE, score.spend <= self.limits.budget)
+
+    def most_adoption(self) -> float:
+        """The most adoption that any plan can have. It loads another plan."""
+        if self.marks.limit > 0:
+            return 1.0
+        lavish = self.empty_plan()
+        lavish["cut"] = self.population.deepest_cut
+        return self.load(lavish).adoption
+
+    def as_fixed_payments(self, plan: np.ndarray) -> np.ndarray:
+        """A plan whose cuts and starts are what it turns out to pay, and when. It loads `plan`."""
         self.load(plan)
-        people, plan = self.state.people, plan.copy()
-        plan["cut"], plan["start"] = people["cost"] / people["rate"], people["due"] + 1
-        return plan
+        payments = plan.copy()
+        if self.kind == OfferKind.SHORTFALL:
+            payments["cut"] = self.cascade.outcomes["paid_cut"][:, 0]
+            payments["start"] = self.cascade.outcomes["paid_at"][:, 0]
+        payments["start"][payments["cut"] == 0] = 1
+        return payments
+
+    def roll_out(self, plan: np.ndarray) -> RolledOut:
+        """Run rising offers in each draw with every limit enforced. This needs no `load`."""
+        rollouts = self.new_rollouts(plan)
+        return RolledOut(
+            merit=try_rollouts(self.cascade, self.search_goal, self.limits, plan, rollouts),
+            adopters=rollouts.adopters,
+            instalments=rollouts.instalments,
+            adoption_steps=rollouts.tracks["step"],
+        )
+
+    def new_rollouts(self, plan: np.ndarray) -> Rollouts:
+        """The arrays for rolling out a plan, or plans like it."""
+        has_adopted = self.population.has_adopted
+        horizon = self.terms.horizon
+        total_weight = np.maximum(self._total_weight[:, 0], 1)
+        tracks = np.zeros(len(plan), TRACK)
+        tracks["heard"] = self.ties.heard(has_adopted)[:, 0] / total_weight
+        tracks["highest_lead"] = self.population.highest_lead
+        tracks["step"] = np.where(has_adopted, 0, horizon + 1)
+        # If the money ends, it has gone to the cheapest offers.
+        by_cost = np.argsort(plan["cut"] * self.population.rate, kind="stable")
+        return Rollouts(
+            payment_order=by_cost[~has_adopted[by_cost]],
+            tie_share=self.ties.weight[0] / total_weight[self.ties.listener],
+            first_tracks=tracks,
+            first_adopters=self.goal.members[:, has_adopted].sum(axis=1),
+            group_spend=np.zeros(len(self.limits.heads), GROUP_SPEND),
+            adopters=np.zeros_like(self.cascade.adopters),
+            spend=np.zeros((1, horizon)),
+            tracks=tracks.copy(),
+            instalments=np.zeros((horizon, len(plan))),
+        )
+
+    def _scores(self, edits: np.ndarray, *, keeps: bool) -> np.ndarray:
+        scores = np.zeros((len(edits), len(PlanScore._fields)))
+        edits = np.ascontiguousarray(edits)
+        try_edits(self.cascade, self.search_goal, self.limits, edits, keeps, scores)
+        return scores
 
 
-@jax.jit
-@partial(jax.vmap, in_axes=(Worlds(None, -1, -1, -1), None), out_axes=-1)  # type: ignore[arg-type]
-def _drawn(worlds: Worlds, scenario: Scenario) -> tuple[jax.Array, jax.Array | float]:
-    """What is added to each threshold, and the step of spontaneous adoption."""
-    rule = write(Setup(scenario, None, worlds.rule), worlds.values).rule
-    law, offsets, alone = in_world(rule, scenario, worlds.draws)
-    return offsets + law.shift, jnp.inf if alone is None else alone
+def _traits(population: Population, kind: OfferKind) -> np.ndarray:
+    """(people,) of `PERSON`."""
+    resistivity = np.asarray(population.resistivity, float)
+    traits = np.zeros(len(resistivity), PERSON)
+    traits["mean_threshold"] = resistivity + population.shift
+    traits["full_cut"] = np.where(population.is_immovable, np.inf, full_cut(resistivity))
+    # A rising offer that just falls short rises again. Other payments get no second chance.
+    traits["margin"] = 0 if kind == OfferKind.RISING else resistivity * OVERPAYMENT
+    traits["deepest_cut"] = population.deepest_cut
+    traits["rate"] = population.rate
+    traits["highest_lead"] = population.highest_lead
+    traits["noise_scale"] = population.noise_scale
+    return traits
 
 
-def _whole_weights(problem: Problem, worlds: Worlds | None) -> np.ndarray:
-    """(1 + 1 or worlds, ties) each tie's attention: if its speaker is repaired, and as it is."""
-    scenario = problem.scenario
-    believed = np.asarray(scenario.tie_credibility())[None]
-    bias = (
-        {}
-        if worlds is None
-        else {path: one for path, one in worlds.values.items() if not path.is_own}
-    )
-    if bias:
-        believed = np.asarray(_credibility_at(make_setup(scenario), bias))
-    repaired = scenario.fair().tie_credibility() if problem.lever == "repairs" else believed[0]
-    credibility = np.vstack([repaired, believed]).astype(float)
-    weight = credibility * np.asarray(scenario.weight, float)[None]
-    listeners = np.asarray(scenario.listeners)
-    most = np.bincount(listeners, weight.max(axis=0), scenario.people)
-    return np.ceil(weight / np.where(most > 0, most, 1)[listeners] * WEIGHT_SCALE)
-
-
-@jax.jit
-@partial(jax.vmap, in_axes=(None, 1))
-def _credibility_at(setup: Setup, bias: dict[ParameterPath, jax.Array]) -> jax.Array:
-    return write(setup, bias).scenario.tie_credibility()
+def _outcomes(
+    draws: DrawnThresholds, has_adopted: np.ndarray, full_cuts: np.ndarray, horizon: int
+) -> np.ndarray:
+    """(people, draws) of `OUTCOME`, with the drawn fields filled in."""
+    outcomes = np.zeros(draws.thresholds.shape, OUTCOME)
+    outcomes["threshold"] = draws.thresholds
+    outcomes["spontaneous_step"] = np.minimum(draws.spontaneous_steps, horizon + 1)
+    outcomes["spontaneous_step"][full_cuts <= 0] = 1  # without resistivity, they adopt at once
+    outcomes["spontaneous_step"][has_adopted] = 0
+    return outcomes
