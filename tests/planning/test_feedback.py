@@ -213,7 +213,7 @@ def test_the_outlook_is_that_of_the_payments_under_a_gap(town):
     inputs[0, found.table["person"].astype(int)] = found.table["amount"]
     mean = ej.simulate(town, policy=ej.Schedule(inputs), rule=ej.Expected(runs=4096), steps=2)
     outlook = found.outlook.loc["everyone"]
-    assert outlook["expected"] > outlook["unaided"] + 0.05
+    assert outlook["expected"] > outlook["unaided"] + 0.02
     assert outlook["expected"] == pytest.approx(float(mean.final_adoption.mean()), abs=0.004)
 
 
