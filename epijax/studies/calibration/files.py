@@ -24,11 +24,13 @@ from epijax.model.setup import make_setup
 from epijax.studies.calibration.inference import FIXED
 from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.power import Power
-from epijax.studies.calibration.result import Calibration
+from epijax.studies.calibration.result import GIVEN_SAMPLE, Calibration
 from epijax.studies.calibration.survey import Survey, TakeUp, check_survey
 from epijax.studies.calibration.take_up import COLUMNS
 
 FORMAT_VERSION = 2
+# Its draws are a given sample. Earlier releases would take them for refits, and so must refuse it.
+SAMPLE_VERSION = 3
 # The tables that version 2 added, with their indexes.
 _TABLES = {
     "nested": "spontaneous chance",
@@ -45,6 +47,8 @@ def save_calibration(
 ) -> None:
     """Write a fit as JSON. The file holds each person's adoption, community and covariates.
 
+    It also holds the fit's `draws`, if they are a given sample or have been made.
+
     Args:
         calibration: The result of `calibrate`.
         path: The file to write.
@@ -59,7 +63,8 @@ def save_calibration(
 def summary_of(found: Calibration) -> dict[str, Any]:
     """The figures, without the people."""
     keys = "method steps table models p_value converged nested checks exposure"
-    return {"format_version": FORMAT_VERSION} | fields_of(found, keys)
+    version = SAMPLE_VERSION if found.drawn_from == GIVEN_SAMPLE else FORMAT_VERSION
+    return {"format_version": version} | fields_of(found, keys)
 
 
 def whole_json(found: Calibration, study: Study | None = None, **extras: Any) -> str:
@@ -121,7 +126,7 @@ def load_calibration(path: str | os.PathLike[str], scenario: Scenario) -> Calibr
 
 
 def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
-    if saved["format_version"] not in (1, FORMAT_VERSION):
+    if saved["format_version"] not in (1, FORMAT_VERSION, SAMPLE_VERSION):
         raise InputError(f"It has version {saved['format_version']!r}. Upgrade epijax.")
     inputs = saved["inputs"]
     if inputs["people"] != _digest(scenario):
@@ -159,7 +164,9 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
     )
     if len(found._vector) != len(unknowns.fitted.free):
         raise ValueError("its levels are not those of its steps and communities")
-    if (draws := saved.get("draws")) is not None:
+    if saved["format_version"] == SAMPLE_VERSION:
+        found = _with_saved_sample(found, saved["draws"])
+    elif (draws := saved.get("draws")) is not None:
         columns = [[*map(one.linked, draws.pop(one.name))] for one in unknowns.all]
         vectors = np.array([*columns, *draws.values()], float).T.reshape(
             found.resamples, len(found._vector)
@@ -167,6 +174,14 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
         found._refitted[found.resamples] = checked("A draw", vectors, Domain())
     found.rule.check(found.scenario)  # building them checks the estimates
     return found
+
+
+def _with_saved_sample(fit: Calibration, columns: Mapping[str, Any]) -> Calibration:
+    """A saved sample has every column, so one that is missing must not pass for an estimate."""
+    restored = fit.with_draws(columns)
+    if restored.resamples != fit.resamples or len(columns) != len(fit._vector):
+        raise ValueError("some of its draws are missing")
+    return restored
 
 
 def _other_inputs(inputs: Mapping[str, Any], scenario: Scenario) -> InputError:
@@ -321,9 +336,9 @@ def read_curves(path: Path, columns: Sequence[str]) -> dict[str, dict[int, float
     return curves
 
 
-def has_draws(found: Calibration) -> bool:
-    """Whether its refits have been made."""
-    return found.resamples > 0 and found.resamples in found._refitted
+def has_draws(fit: Calibration) -> bool:
+    """Whether its draws are at hand: a given sample, or refits that have been made."""
+    return fit.drawn_from == GIVEN_SAMPLE or (fit.resamples > 0 and fit.resamples in fit._refitted)
 
 
 def power_texts(study: Study, options: Mapping[str, Any], found: Power) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """A fitted model, with the evidence for it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -24,9 +24,19 @@ from epijax.studies.calibration.inference import FIXED, NOT_IDENTIFIED
 from epijax.studies.calibration.likelihood import Histories, histories, log_likelihoods
 from epijax.studies.calibration.parameters import FAIR, LEVELS, STEPS, Unknowns
 from epijax.studies.calibration.process import process_at
+from epijax.studies.calibration.sample import Sample, vectors_of_sample
 from epijax.studies.calibration.take_up import COMMUNITY, final_rows
 
 _FEWEST_RESAMPLES = 40
+_DEFAULT_RESAMPLES = 200
+# The two sources of a fit's draws.
+REFITS = "refits"
+GIVEN_SAMPLE = "given sample"
+_SOURCES = {
+    "communities": "refits to resampled communities",
+    "simulated surveys": "refits to simulated surveys",
+    GIVEN_SAMPLE: "draws in a sample that was given with the fit",
+}
 _METHODS = {"likelihood": "the likelihood of adoption times", "moments": "simulated moments"}
 
 
@@ -75,10 +85,12 @@ class Calibration(Result):
     checks: pd.DataFrame | None = None
     exposure: pd.DataFrame | None = None
     placebos: pd.DataFrame | None = None
-    resamples: int = 200
+    resamples: int = _DEFAULT_RESAMPLES
     _unknowns: Unknowns = field(kw_only=True)
     _seed: int = field(default=0, kw_only=True)
     _command: str = field(default="", kw_only=True)  # if one made it
+    # (draws, places) the vectors of the sample that `with_draws` was given.
+    _sample: np.ndarray | None = field(default=None, kw_only=True)
 
     @property
     def estimate(self) -> dict[str, float]:
@@ -149,27 +161,65 @@ class Calibration(Result):
         )
         return terms if pointwise else terms.sum()
 
+    def with_draws(self, sample: Sample) -> "Calibration":
+        """This fit with your own sample of its numbers, such as a posterior, in place of refits.
+
+        The sample then gives `draws`, `drawn_models`, the intervals of `effect_of_bias` and of a
+        sweep, and what a planner allows for. The estimates and their `table` stay as they are.
+
+        Args:
+            sample: A mapping from names in `parameters` to arrays with the draws first, as
+                NumPyro's `get_samples()` gives; or a DataFrame like `draws`. Numbers that it leaves
+                out keep their estimates in every draw.
+        """
+        vectors = vectors_of_sample(sample, self._unknowns, self._vector, self._level_names)
+        return replace(self, resamples=len(vectors), _sample=vectors)
+
+    @property
+    def drawn_from(self) -> str:
+        """Where the `draws` come from: "refits", or "given sample" after `with_draws`."""
+        return REFITS if self._sample is None else GIVEN_SAMPLE
+
     @property
     def draws(self) -> pd.DataFrame:
-        """A row of parameters for each refit to a resampled survey, made when first needed."""
-        unknowns, vectors = self._unknowns, self._refits(self.resamples)
+        """A row of parameters for each draw.
+
+        Unless `with_draws` gave them, they are refits to resampled surveys, made when first needed.
+        """
+        named = self._unknowns.all
+        by_place = self._drawn_vectors(self.resamples).T
         columns = {
-            one.name: [*map(one.value, row)]
-            for one, row in zip(unknowns.all, vectors.T, strict=False)
+            unknown.name: [*map(unknown.value, linked)]
+            for unknown, linked in zip(named, by_place, strict=False)
         }
-        if self.levels is not None:
-            names = (
-                f"levels.{kind}[{name}]" for kind, name in self.levels[["kind", "name"]].to_numpy()
-            )
-            columns |= zip(names, vectors.T[len(unknowns.all) :], strict=True)
+        columns |= zip(self._level_names, by_place[len(named) :], strict=True)
         return pd.DataFrame(columns).rename_axis("draw")
 
     def drawn_models(self) -> Iterator[tuple[Scenario, Sampled]]:
         """The scenario and the rule of each of the `draws`, to repeat any study over them."""
         if not self.resamples:
             raise InputError("This fit has no draws. Fit again with resamples above 0.")
-        for scenario, _, rule in map(self._unknowns.setup, self._refits(self.resamples)):
+        for scenario, _, rule in map(self._unknowns.setup, self._drawn_vectors(self.resamples)):
             yield scenario, cast(Sampled, rule)
+
+    def _drawn_vectors(self, count: int, progress: bool = True) -> np.ndarray:
+        """(count, places) so many refits, or so many of the sample's draws."""
+        if self._sample is None:
+            return self._refits(count, progress)
+        size = len(self._sample)
+        if count > size:
+            raise InputError(
+                f"resamples is {count:,}, but the fit's sample has {size:,} draws. Give at most "
+                "that, or leave it out to use them all."
+            )
+        # Evenly spaced, since a chain's neighbouring draws are alike.
+        return self._sample[np.linspace(0, size, count, endpoint=False, dtype=int)]
+
+    @property
+    def _level_names(self) -> list[str]:
+        if self.levels is None:
+            return []
+        return [f"levels.{kind}[{name}]" for kind, name in self.levels[["kind", "name"]].to_numpy()]
 
     def _refits(self, count: int, progress: bool = True) -> np.ndarray:
         if count not in self._refitted:
@@ -204,7 +254,7 @@ class Calibration(Result):
         *,
         policy: Policy | None = None,
         steps: int | None = None,
-        resamples: int = 200,
+        resamples: int | None = None,
         random_seed: Any = 0,
         progress: bool = True,
     ) -> pd.DataFrame:
@@ -212,33 +262,42 @@ class Calibration(Result):
 
         The interval is the middle 95% over refits to resampled communities. With fewer than about
         eight, they are refits to surveys simulated from the fit, which takes the model as true.
-        Every refit is simulated on all the people, held out or not.
+        After `with_draws`, it is the middle 95% over that sample. Every draw is simulated on all
+        the people, held out or not.
 
         Args:
             steps: By default those that the data cover.
+            resamples: The number of draws behind the interval: by default 200 refits, or the whole
+                of a given sample. Fewer of a sample are evenly spaced in it.
 
         Returns:
             A row per metric: `biased`, `fair`, `effect`, `low`, `high`, the effect's
-            `simulation_error`, and what was `resampled`.
+            `simulation_error`, and what was `resampled`: "communities", "simulated surveys" or
+            "given sample".
         """
+        has_sample = self._sample is not None
+        if resamples is None:
+            resamples = self.resamples if has_sample else _DEFAULT_RESAMPLES
         resamples = whole_number("resamples", resamples, 0)
         if 0 < resamples < _FEWEST_RESAMPLES:
-            warn(f"{resamples} refits are too few for a 95% interval, which is far too narrow.")
+            draws = "draws" if has_sample else "refits"
+            warn(f"{resamples} {draws} are too few for a 95% interval, which is far too narrow.")
         if assumed := list(self._unknowns.assumed):
             warn(f"The effect includes the bias against {listing(assumed)}, which is only assumed.")
         if vague := list(self.table.index[self.table["status"] == NOT_IDENTIFIED]):
             warn(f"The effect rests on numbers that are not identified: {listing(vague)}.")
         functions = find_metrics(self.scenario, metrics)
-        return fitted_effect(
+        effect = fitted_effect(
             self._unknowns,
             self._vector,
-            self._refits(resamples, progress),
+            self._drawn_vectors(resamples, progress),
             functions,
             policy=policy,
             steps=self.steps if steps is None else check_steps(steps, 0),
             generator=numpy_generator(random_seed),
             progress=progress,
         )
+        return effect.assign(resampled=GIVEN_SAMPLE) if has_sample and resamples else effect
 
     def _sections(self) -> list[Section]:
         return list(sections_by_name(self).values())
@@ -275,9 +334,7 @@ def sections_by_name(found: Calibration) -> dict[str, Section]:
     )
     notes = [key, fairness_in_words(found.p_value)]
     sections = {
-        "parameters": Section(
-            heading, found.table.reset_index(), ["Low and high bound a 95% interval."]
-        ),
+        "parameters": Section(heading, found.table.reset_index(), _parameter_notes(found)),
         "models": Section("Beside other explanations", models, notes),
     }
     if found.nested is not None and len(found.nested) > 1:
@@ -300,10 +357,28 @@ def sections_by_name(found: Calibration) -> dict[str, Section]:
     return sections | {"take_up": Section("Final take-up", shown, [note])}
 
 
+def _parameter_notes(fit: Calibration) -> list[str]:
+    notes = ["Low and high bound a 95% interval."]
+    if fit.drawn_from == GIVEN_SAMPLE:
+        notes.append(
+            "These intervals are the fit's own. Effects, sweeps and plans take their uncertainty "
+            f"from the given sample of {fit.resamples:,} draws."
+        )
+        draws = fit.draws
+        if constant := [name for name in fit.interval if draws[name].nunique() == 1]:
+            notes.append(f"That sample leaves out the uncertainty of {listing(constant)}.")
+    return notes
+
+
+def interval_source(effect: pd.DataFrame) -> str:
+    """In words, the draws behind the interval of `Calibration.effect_of_bias`, if it has one."""
+    return _SOURCES.get(effect["resampled"].iloc[0], "")
+
+
 def effect_section(effect: pd.DataFrame, *, has_policy: bool) -> Section:
     """The table of `Calibration.effect_of_bias`."""
-    source = effect["resampled"].iloc[0].replace("communities", "resampled communities")
-    notes = [f"Low and high bound a 95% interval, from refits to {source}."] if source else []
+    source = interval_source(effect)
+    notes = [f"Low and high bound a 95% interval, from {source}."] if source else []
     if has_policy:
         notes.append("The response to payments is assumed.")
     heading = f"The effect of the fitted bias, {'under the' if has_policy else 'without a'} policy"

@@ -183,7 +183,7 @@ def test_a_saved_fit_opens_whole(villages, fitted, tmp_path):
             ej.load_calibration(path, villages[0].replace(**changes))
     saved = json.loads(path.read_text())
     for text, message in (
-        (json.dumps(saved | {"format_version": 3}), "version 3"),
+        (json.dumps(saved | {"format_version": 4}), "version 4"),
         (json.dumps(saved | {"table": saved["table"][1:]}), "not a whole"),
         (json.dumps(saved | {"table": [saved["table"][0] | {"estimate": 5}]}), "outside its own"),
         (path.read_text()[:500], "not a whole"),
