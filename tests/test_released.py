@@ -24,7 +24,7 @@ PICKLES = {release: released.read(release, "objects") for release in RELEASES}
 NUMBERS = {release: released.read(release, "numbers") for release in RELEASES}
 PUBLIC_CLASSES = {*ej.__all__, *ej.audits.__all__}
 ROUNDING = {"rtol": 2e-3, "atol": 1e-5}
-JUDGING_RUNS = 512
+JUDGING_RUNS = 4096
 # Two estimates of one number differ by more standard errors than this once in 16,000 times.
 MOST_ERRORS = 4
 
@@ -269,6 +269,8 @@ JUDGES = {
     "round": judge_round,
     "introductions": judge_introductions,
 }
+# A short search has an error of its own: the second release falls this far short on other seeds.
+SPREAD_OF_SEARCH = {"robust plan": 0.025, "sampled plan": 0.02}
 
 
 @pytest.mark.slow
@@ -277,7 +279,7 @@ def test_a_search_is_no_worse_than_it_was(name):
     score, error = JUDGES[name](PROGRAMS[name]())
     for stored in all_opened(name):
         old_score, old_error = JUDGES[name](stored)
-        allowance = MOST_ERRORS * np.hypot(error, old_error) + 1e-6
+        allowance = MOST_ERRORS * np.hypot(error, old_error) + SPREAD_OF_SEARCH.get(name, 1e-6)
         np.testing.assert_array_less(old_score - allowance, score)
 
 
