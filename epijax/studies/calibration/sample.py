@@ -1,7 +1,7 @@
 """A user's sample of a fit's numbers, such as a posterior, as vectors of the fit."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from epijax.base.checks import Domain, checked
 from epijax.errors import InputError, suggest
 from epijax.studies.calibration.parameters import Unknown, Unknowns
 
-Sample = Mapping[str, Any] | pd.DataFrame
+Sample: TypeAlias = Mapping[str, Any] | pd.DataFrame
 
 _FEWEST_DRAWS = 2
 
