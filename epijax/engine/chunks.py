@@ -19,7 +19,7 @@ _PROBE_WIDTH = 256
 
 def cache_chunk(scenario: Scenario) -> int:
     """A power of two between 8 and 4096, which depends on no machine."""
-    return int(np.clip(_power_of_two(_CHUNK_CELLS // scenario.people), 8, 4096))
+    return min(max(_power_of_two(_CHUNK_CELLS // scenario.people), 8), 4096)
 
 
 def fitting_chunk(scenario: Scenario) -> int:

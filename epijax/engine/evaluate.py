@@ -104,6 +104,8 @@ def run_cases(
             return workload.run(span, device, bar.update)
 
         spans = workload.spans(first_device)
+        if len(spans) == 1:  # studies make hundreds of small calls
+            return run_span(spans[0], first_device)
         return joined(list(on_devices(run_span, spans, workload.least_bytes(first_device))))
 
 

@@ -57,8 +57,8 @@ class Runner:
 
     summary: RunSummary
     steps: int
-    on_lanes: bool
-    in_bits: bool
+    on_lanes: bool = False
+    in_bits: bool = False
 
     @classmethod
     def of(
@@ -83,17 +83,15 @@ class Runner:
                 known yet. Only seeds matter, as a kernel needs them to be 0 or 1.
             platform: That of the device; by default, of the first.
         """
-        is_cpu = (platform or devices()[0].platform) == "cpu"
-        seeds = [values for path, values in vary.items() if path.field == "seeds"]
-        seeds.append(np.asarray(setup.scenario.seeds))
-        is_whole = lanes.has_whole_adoption(setup) and all(map(_is_zero_or_one, seeds))
-        fits_lanes = is_whole and lanes.can_run(setup) and not reads_history(summary)
-        return cls(
-            summary=summary,
-            steps=steps,
-            on_lanes=is_cpu and fits_lanes and lanes.is_worthwhile(setup, steps, total),
-            in_bits=is_whole and not is_cpu,
+        if (platform or devices()[0].platform) != "cpu":
+            return cls(summary=summary, steps=steps, in_bits=_stays_whole(setup, vary))
+        on_lanes = (
+            lanes.is_worthwhile(setup, steps, total)
+            and lanes.can_run(setup)
+            and not reads_history(summary)
+            and _stays_whole(setup, vary)
         )
+        return cls(summary=summary, steps=steps, on_lanes=on_lanes)
 
     def __call__(self, setup: Setup, values: Values, keys: Keys) -> Any:
         """The summaries of one batch, with its cases on the last axis."""
@@ -106,5 +104,10 @@ class Runner:
         return dense_batch.lower(setup, self.summary, self.steps, values, keys, self.in_bits)
 
 
-def _is_zero_or_one(values: np.ndarray | None) -> bool:
-    return values is not None and bool((values == (values > 0)).all())
+def _stays_whole(setup: Setup, vary: Mapping[ParameterPath, np.ndarray | None]) -> bool:
+    """Whether everyone's adoption is sure to be 0 or 1, at every step of every case."""
+    seeds = [values for path, values in vary.items() if path.field == "seeds"]
+    seeds.append(np.asarray(setup.scenario.seeds))
+    return lanes.has_whole_adoption(setup) and all(
+        values is not None and (values == (values > 0)).all() for values in seeds
+    )

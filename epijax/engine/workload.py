@@ -96,14 +96,13 @@ class Workload:
 
     def run(self, span: range, device: Device, advance: Callable[[int], object]) -> Any:
         """The summaries of a span, with its cases last. `advance` is told of each chunk's size."""
+        keep_scratch_memory()
         with jax.default_device(device):
             if self._events is not None and device.platform == "cpu":
                 table = self._events.run(span)
                 advance(len(span))
                 return table
-            if device not in self._placed:
-                self._placed[device] = jax.device_put(self.setup, device)
-            setup = self._placed[device]
+            setup = self._setup_on(device)
             # A stored sweep's spans may be far narrower than a device could take.
             whole_lanes = len(span) + -len(span) % LANES
             enough = max(whole_lanes, cache_chunk(setup.scenario))
@@ -176,6 +175,14 @@ class Workload:
         """Whether a chunk is one pass through the steps that keeps only totals."""
         return not reads_history(self.summary)
 
+    def _setup_on(self, device: Device) -> Setup:
+        """A setup in NumPy is copied there once. One in JAX follows the default device."""
+        if isinstance(self.setup.scenario.seeds, jax.Array):
+            return self.setup
+        if device not in self._placed:
+            self._placed[device] = jax.device_put(self.setup, device)
+        return self._placed[device]
+
     def _suitable_width(self, device: Device) -> int:
         scenario = self.setup.scenario
         in_cache = cache_chunk(scenario)
@@ -210,7 +217,6 @@ def on_devices(
     if usable[0].platform == "cpu":
         fit_in_memory = memory_limit() // (_MEMORY_MARGIN * least_bytes)
         threads = max(threads, min(usable_cores(), fit_in_memory))
-        keep_scratch_memory()
     idle = queue.SimpleQueue[Device]()
     for thread in range(threads):
         idle.put(usable[thread % len(usable)])

@@ -1,7 +1,6 @@
 """The kernel for closed loops, and a device's products, against JAX's dense loop on the CPU."""
 
 from contextlib import contextmanager
-from dataclasses import replace
 from types import SimpleNamespace
 
 import jax
@@ -32,7 +31,7 @@ def on(back_end, monkeypatch):
     calls = []
 
     def counted(function):
-        return lambda *arguments: calls.append(None) or function(*arguments)
+        return lambda *given, **named: calls.append(None) or function(*given, **named)
 
     with monkeypatch.context() as patch:
         if back_end == "events":
@@ -43,7 +42,7 @@ def on(back_end, monkeypatch):
             patch.setattr(lanes, "measure_lanes", counted(lanes.measure_lanes))
         else:
             of = counted(Runner.of)
-            patch.setattr(Runner, "of", lambda *given, **_: replace(of(*given), in_bits=True))
+            patch.setattr(Runner, "of", lambda *given, **_: of(*given, platform="gpu"))
             patch.setattr(
                 sparse, "product", lambda left, right: sparse.gathered_product(left.forward, right)
             )

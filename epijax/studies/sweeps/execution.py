@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from epijax.base.cores import devices, keep_scratch_memory, memory_limit
+from epijax.base.cores import devices, memory_limit
 from epijax.base.internals import dask_client, forks
 from epijax.base.progress import progress_bar
 from epijax.engine.workload import Device, on_devices
@@ -103,7 +103,6 @@ def _compute(job: Job, part: Part) -> tuple[Part, Columns]:
     job = _latest.get(job.token, job)
     _latest.clear()
     _latest[job.token] = job
-    keep_scratch_memory()
     return part, job.compute(part, devices()[0], advance=lambda _: None)
 
 
