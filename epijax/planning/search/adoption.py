@@ -55,7 +55,7 @@ OUTCOME = np.dtype(
 class Terms(NamedTuple):
     """What holds for all the offers of a search."""
 
-    kind: OfferKind
+    kind: int  # an `OfferKind`. Numba would take a millisecond to type an enum, at every call.
     horizon: int  # the step at which adoption is counted
     first_step: int  # at which anything can be paid
     last_step: int  # at which a payment still acts in time

@@ -71,7 +71,7 @@ class Mover(NamedTuple):
 
 def new_mover(cascade: Cascade, marks: Marks, has_step_cap: bool, stream: np.ndarray) -> Mover:
     """A mover that starts from the cascade's present plan."""
-    running_sum = np.cumsum(_MOVE_CHANCES[cascade.terms.kind])
+    running_sum = np.cumsum(_MOVE_CHANCES[OfferKind(cascade.terms.kind)])
     return Mover(
         stream=stream,
         move_edges=running_sum / running_sum[-1],

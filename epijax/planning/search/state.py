@@ -81,7 +81,7 @@ class SearchState:
 
         horizon = len(limits.step_cap)
         self.terms = Terms(
-            kind=kind,
+            kind=int(kind),
             horizon=horizon,
             first_step=int((np.cumsum(limits.step_cap) == 0).sum()),
             last_step=horizon - 1 - int(has_lag),
