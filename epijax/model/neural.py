@@ -5,23 +5,26 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from epijax.base.checks import Domain, numbers, whole_number
 from epijax.base.pytree import assign, pytree
 from epijax.base.randomness import numpy_generator
 from epijax.errors import InputError
-from epijax.model.budget import Limited, heads
 from epijax.model.credibility import attention
+from epijax.model.money import Money
 from epijax.model.policies import PolicyView
+from epijax.model.rationing import per_head_weights, rationed
 from epijax.model.scenario import Scenario
 
 _FEATURES = 11
-_PICKINESS, _MARGIN = 12.0, 0.05
+_PICKINESS = 12.0  # how fast the gate closes on those who lack more
+_MARGIN = 0.05  # of resistivity, paid beyond the lack by an untrained network
 
 
 @pytree
 @dataclass(frozen=True, eq=False, init=False)
-class NeuralPolicy(Limited):
+class NeuralPolicy(Money):
     """A policy within a budget, to be trained by `tune(scenarios, "policy.params", ...)`.
 
         lack = resistivity - share,   (g, m) = network(features)
@@ -50,6 +53,7 @@ class NeuralPolicy(Limited):
 
     params: dict[str, jax.Array]
 
+    _role = "policy"
     plans_ahead = True
 
     def __init__(
@@ -64,57 +68,87 @@ class NeuralPolicy(Limited):
         spend_gap: Any = None,
         random_seed: Any = 0,
     ) -> None:
-        self._limit(budget, price, person_cap, step_cap, spend_gap)
-        if params is None:
-            generator, hidden = numpy_generator(random_seed), whole_number("hidden", hidden, 1)
-            params = {
-                "inner": generator.normal(0, _FEATURES**-0.5, (hidden, _FEATURES + 1)),
-                "outer": generator.normal(0, 0.01, (2, hidden + _FEATURES + 1)),
-            }
-        if not hasattr(params, "keys") or set(params) != {"inner", "outer"}:
-            raise InputError("params must hold 'inner' and 'outer'. Give another policy's params.")
-        params = {name: numbers(f"params[{name!r}]", params[name], Domain()) for name in params}
-        inner, outer = params["inner"].shape, params["outer"].shape
-        if inner[1:] != (_FEATURES + 1,) or outer != (2, sum(inner)):
-            raise InputError(
-                f"params has the shapes {inner} and {outer}. Give (hidden, {_FEATURES + 1}) and "
-                f"(2, hidden + {_FEATURES + 1}), as another policy's params have."
-            )
-        assign(self, params=params)
+        money = Money.for_policy(
+            budget=budget,
+            price=price,
+            person_cap=person_cap,
+            step_cap=step_cap,
+            spend_gap=spend_gap,
+        )
+        params = _drawn_params(hidden, random_seed) if params is None else params
+        assign(self, **vars(money), params=_checked_params(params))
 
     def init(self, scenario: Scenario) -> None:
-        self._check(scenario)
+        self.check_amounts(scenario.people)
 
     def step(self, state: None, view: PolicyView) -> tuple[jax.Array, None]:
-        lack, features = view.resistivity - view.next_share, self._features(view)
+        features = self._features(view)
         hidden = jnp.tanh(self.params["inner"] @ features)
         gate, margin = self.params["outer"] @ jnp.concatenate([hidden, features])
+
+        lack = view.resistivity - view.next_share
         # Whoever hears no adopter adopts only when paid off.
         wanted = jnp.where(view.next_share > 0, lack + _MARGIN * (1 + margin), view.resistivity)
         cut = jax.nn.sigmoid(gate - _PICKINESS * lack) * jnp.clip(wanted, 0, view.resistivity)
+
         can_act = (view.next_adoption < 1) & (view.step + 1 < view.steps)
         offer = jnp.where(can_act, cut / -view.scenario.responsiveness, 0)
-        return self._rationed(offer, view), state
+        return rationed(self, offer, view), state
 
     def _features(self, view: PolicyView) -> jax.Array:
-        """(features + 1, people), each of about unit size."""
-        scenario, waiting = view.scenario, 1 - view.next_adoption
-        lack, portions = view.resistivity - view.next_share, heads(scenario)
-        heard_by = jax.vjp(attention(scenario).share, waiting)[1]
-        near = waiting * jax.nn.sigmoid(2 - 10 * lack)
-        lag = waiting.sum() / (1 - scenario.seeds).sum().clip(1) - (portions * waiting[None]).sum(1)
-        columns = [
+        """(features + 1, people). The constants bring each to about unit size."""
+        scenario = view.scenario
+        lack = view.resistivity - view.next_share
+        is_waiting = 1 - view.next_adoption
+        lacks_little = is_waiting * jax.nn.sigmoid(2 - 10 * lack)
+
+        # The transpose of the share: how much of these listeners' attention each speaker has.
+        _, attention_from = jax.vjp(attention(scenario).share, is_waiting)
+        (attention_of_waiting,) = attention_from(is_waiting)
+        (attention_of_near,) = attention_from(lacks_little)
+
+        weights = per_head_weights(scenario)
+        waiting_overall = is_waiting.sum() / (1 - scenario.seeds).sum().clip(1)
+        group_leads = waiting_overall - (weights * is_waiting[None]).sum(axis=1)
+        own_groups_lead = jnp.where(weights > 0, group_leads[:, None], 0).sum(axis=0)
+
+        price_of_all = jnp.broadcast_to(self.price, lack.shape).sum()
+        features = [
             2 * view.resistivity - 1,
             3 * view.next_share,
             3 * lack,
-            jnp.tanh(20 * view.next_share),
-            jnp.log1p(2 * heard_by(waiting)[0]) - 1,
-            jnp.log1p(8 * heard_by(near)[0]),
-            5 * view.spend * -scenario.responsiveness,
+            jnp.tanh(20 * view.next_share),  # whether they hear an adopter
+            jnp.log1p(2 * attention_of_waiting) - 1,
+            jnp.log1p(8 * attention_of_near),
+            5 * view.spend * -scenario.responsiveness,  # the cut so far
             scenario.membership.any(axis=0),
-            -5 * (jnp.where(portions > 0, lag[:, None], 0)).sum(axis=0),
+            -5 * own_groups_lead,
             1 - 2 * view.step / view.steps,
-            jnp.log1p(100 * self._left(view) / (self.price + 0 * lack).sum()),
-            1.0,
+            jnp.log1p(100 * self.left(view.spend) / price_of_all),
+            1.0,  # the intercept
         ]
-        return jnp.stack([one + jnp.zeros_like(lack) for one in columns])
+        return jnp.stack([feature + jnp.zeros_like(lack) for feature in features])
+
+
+def _drawn_params(hidden: int, random_seed: Any) -> dict[str, np.ndarray]:
+    """The outer weights start near 0, so that training starts from the plain formula."""
+    generator = numpy_generator(random_seed)
+    hidden = whole_number("hidden", hidden, 1)
+    return {
+        "inner": generator.normal(0, _FEATURES**-0.5, (hidden, _FEATURES + 1)),
+        "outer": generator.normal(0, 0.01, (2, hidden + _FEATURES + 1)),
+    }
+
+
+def _checked_params(params: Any) -> dict[str, jax.Array]:
+    if not hasattr(params, "keys") or set(params) != {"inner", "outer"}:
+        raise InputError("params must hold 'inner' and 'outer'. Give another policy's params.")
+    params = {name: numbers(f"params[{name!r}]", params[name], Domain()) for name in params}
+    inner_shape = params["inner"].shape
+    outer_shape = params["outer"].shape
+    if inner_shape[1:] != (_FEATURES + 1,) or outer_shape != (2, sum(inner_shape)):
+        raise InputError(
+            f"params has the shapes {inner_shape} and {outer_shape}. Give (hidden, "
+            f"{_FEATURES + 1}) and (2, hidden + {_FEATURES + 1}), as another policy's params have."
+        )
+    return params

@@ -14,9 +14,10 @@ import numpy as np
 
 from epijax.base.pytree import assign, is_traced, map_parts, parts_of
 from epijax.errors import InputError
-from epijax.model.budget import Budgeted, Limited
+from epijax.model.budget import Budgeted
 from epijax.model.deciders import Decider, NoisyDecider
 from epijax.model.messages import MessagePassing
+from epijax.model.money import Money
 from epijax.model.noise import Sampled, SampledState
 from epijax.model.policies import paid_down
 from epijax.model.run import Account, MeanState, Run, as_positions, handover_of
@@ -227,22 +228,22 @@ def _with_past_prices(policy: Any, accounts: tuple[Account, ...], spend: jax.Arr
     """With each budget counting the earlier inputs at the price that they had."""
     if not accounts:
         return policy
-    if parts_of(hidden_in(policy), Limited):
+    if parts_of(hidden_in(policy), Money):
         raise InputError(
             "policy is a plain object, in which a budget cannot be told what resume has paid. Make "
             "it a NamedTuple."
         )
     remaining = list(accounts)
 
-    def repriced(money: Limited) -> Limited:
+    def repriced(money: Money) -> Money:
         account = remaining.pop(0) if remaining else accounts[0]
         money.check_amounts(len(spend))
         money = money.repriced(account.repricing + spend * (account.price - money.price))
         if isinstance(money, Budgeted):
-            assign(money, policy=map_parts(repriced, money.policy, Limited))
+            assign(money, policy=map_parts(repriced, money.policy, Money))
         return money
 
-    return map_parts(repriced, policy, Limited)
+    return map_parts(repriced, policy, Money)
 
 
 def _rule_state(setup: Setup, run: Run) -> Any:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from epijax.base.pytree import STATIC, parts_of, pytree
-from epijax.model.budget import Limited
+from epijax.model.money import Money
 from epijax.model.noise import SampledState
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
@@ -60,11 +60,11 @@ def as_positions(floats: jax.Array) -> jax.Array:
     return jax.lax.stop_gradient(floats).astype(jnp.int32) + len(floats) // 2
 
 
-def budgets_in(policy: Any) -> list[Limited]:
+def budgets_in(policy: Any) -> list[Money]:
     """The policies with a budget that a policy is or holds, each before those that it rations."""
     return [
         money
-        for outer in parts_of(policy, Limited)
+        for outer in parts_of(policy, Money)
         for money in (outer, *budgets_in(getattr(outer, "policy", None)))
     ]
 

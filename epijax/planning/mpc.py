@@ -16,11 +16,12 @@ from epijax.base.cores import usable_cores
 from epijax.base.pytree import STATIC, assign, is_traced, pytree
 from epijax.base.threads import in_threads
 from epijax.errors import InputError
-from epijax.model.budget import Limited, memberships
 from epijax.model.credibility import tie_shares
 from epijax.model.fitted import is_fitted
+from epijax.model.money import Money
 from epijax.model.noise import FAR, Sampled
 from epijax.model.policies import PolicyView
+from epijax.model.rationing import memberships, rationed
 from epijax.model.scenario import Scenario
 from epijax.planning.goal import aversion_of
 from epijax.planning.replanning import SITUATION_NDIMS, ControllerSettings, Replanner, Situation
@@ -40,7 +41,7 @@ class Belief(NamedTuple):
 
 @pytree
 @dataclass(frozen=True, eq=False, init=False)
-class MPC(Limited):
+class MPC(Money):
     """A controller that pays, looks and plans again at every step, within a budget.
 
     It sees who has adopted and what it has paid, and never the drawn thresholds. Of a non-adopter
@@ -75,6 +76,7 @@ class MPC(Limited):
     effort: float = field(metadata=STATIC)
     random_seed: int = field(metadata=STATIC)
 
+    _role = "policy"
     needs_whole_adoption = plans_ahead = True
 
     def __init__(
@@ -90,7 +92,14 @@ class MPC(Limited):
         effort: float = 1.0,
         random_seed: int = 0,
     ) -> None:
-        self._limit(budget, price, person_cap, step_cap, spend_gap)
+        money = Money.for_policy(
+            budget=budget,
+            price=price,
+            person_cap=person_cap,
+            step_cap=step_cap,
+            spend_gap=spend_gap,
+        )
+        assign(self, **vars(money))
         model = Sampled() if model is None else model.rule if is_fitted(model) else model
         if not isinstance(model := getattr(model, "sampled", model), Sampled):
             raise InputError(
@@ -103,7 +112,7 @@ class MPC(Limited):
         assign(self, model=model, objective=objective, effort=effort, random_seed=random_seed)
 
     def init(self, scenario: Scenario) -> Belief:
-        self._check(scenario)
+        self.check_amounts(scenario.people)
         self.model.check(scenario)
         if not is_traced(scenario.seeds) and (np.asarray(scenario.seeds) % 1).any():
             raise InputError("MPC needs whole seeds. Give 0 or 1.")
@@ -119,11 +128,11 @@ class MPC(Limited):
             adoption=view.next_adoption,
             resistivity=view.resistivity,
             highest_lead=highest_lead,
-            paid=view.spend * self.price,
+            paid=self.paid(view.spend),
             offers=state.offers,
         )
         cuts, offers = _decided(settings_of(self), seen, state.has_plan)
-        offer = self._rationed(cuts / -view.scenario.responsiveness, view)
+        offer = rationed(self, cuts / -view.scenario.responsiveness, view)
         # A traced run cannot be refused, so one with chances in place of adopters gives NaN.
         offer = jnp.where((view.next_adoption % 1).any(), jnp.nan, offer)
         return offer, Belief(
@@ -170,7 +179,7 @@ def situation(policy: MPC, scenario: Scenario, steps: int) -> Situation:
         rate=policy.price / -scenario.responsiveness,
         budget=policy.budget,
         person_cap=zeros + person_cap,
-        step_cap=policy._step_caps(steps),
+        step_cap=policy.step_caps(steps),
         spend_gap=jnp.asarray(gap),
         step=jnp.array(-1),
         adoption=scenario.seeds,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from epijax.model import laws
-from epijax.model.budget import RESERVE
+from epijax.model.money import RESERVE
 from epijax.planning.goal import goal_among
 from epijax.planning.search.cooling import CoolingSchedule, Wave
 from epijax.planning.search.inputs import (

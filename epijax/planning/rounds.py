@@ -15,6 +15,7 @@ from epijax.engine.measure import mean_and_error
 from epijax.errors import InputError, listing, warn
 from epijax.model.laws import offset_law
 from epijax.model.policies import PolicyView, paid_down
+from epijax.model.rationing import rationed
 from epijax.model.scenario import Scenario, names_of, occupied_groups
 from epijax.model.setup import make_setup
 from epijax.planning.mpc import MPC, held_out, settings_of, situation
@@ -130,7 +131,7 @@ def next_round(
     inputs = planner.decide(afresh=True)[0] / -np.asarray(scenario.responsiveness)
     state = step, adoption, resistivity[step], shares[-1], adoption, shares[-1], spend / price
     view = PolicyView._make([*state, steps, scenario])
-    payments = np.asarray(policy._rationed(inputs, view), float) * price
+    payments = np.asarray(rationed(policy, inputs, view), float) * price
     cautions = [*record.cautions, *_surprises(scenario, policy, record, shares, resistivity, low)]
     if paid is None and step > 0:
         cautions.append(

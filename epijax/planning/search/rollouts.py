@@ -156,7 +156,7 @@ def _hear_new_adopters(cascade: Cascade, rollouts: Rollouts, draw: int, step: in
 def _keep_gap(cascade: Cascade, limits: SpendLimits, rollouts: Rollouts) -> None:
     """Shrink this step's instalments until no group's spend per head is a gap ahead of another's.
 
-    JAX rations the controller's real payments by the same two passes, in `model.budget`.
+    JAX rations the controller's real payments by the same two passes, in `model.rationing`.
     """
     groups = rollouts.group_spend
     _add_up_groups(cascade, limits, rollouts)
