@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.engine.replicates import Replicates
-from epijax.model.noise import is_random
 from epijax.model.parameters import ParameterPath
 from epijax.model.setup import Setup
 
@@ -45,7 +44,7 @@ class Grid:
         self.along = dict(along)
         self.replicates = runs if isinstance(runs, Replicates) else None
         self._keys = None if isinstance(runs, Replicates) else runs
-        self._is_rule_random = is_random(setup.rule)
+        self._needs_keys = setup.is_random
         self.sizes = {along[path]: len(axis) for path, axis in axes.items()}
         if self.replicates is not None:
             self.sizes[REPLICATE] = self.replicates.count
@@ -59,7 +58,7 @@ class Grid:
         if self.replicates is None:
             return values, None if self._keys is None else self._keys[:, runs]
         values |= self.replicates.draw(self.setup.scenario, runs)
-        return values, self.replicates.keys(runs)[:2] if self._is_rule_random else None
+        return values, self.replicates.keys(runs)[:2] if self._needs_keys else None
 
     @property
     def row_length(self) -> int:

@@ -75,11 +75,6 @@ def in_turn(
     return joined(results)
 
 
-def in_chunks(chunk: Callable[[np.ndarray], Any], total: int, size: int, progress: bool) -> Any:
-    """`in_turn` for all the indices below `total`."""
-    return in_turn(chunk, range(total), min(size, total), lambda _: None)
-
-
 def first_cases(tree: Any, count: int) -> Any:
     """Drop the padding from the last axis of each array."""
     return jax.tree.map(lambda leaf: np.asarray(leaf)[..., :count], tree)

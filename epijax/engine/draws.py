@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from epijax.base import randomness
 from epijax.base.checks import whole_number
-from epijax.model.noise import is_key, is_random
+from epijax.model.random_rules import is_key
 from epijax.model.rules import Rule
 from epijax.model.setup import Setup
 
@@ -49,7 +49,7 @@ class Draws:
 def run_keys(setup: Setup, runs: int, random_seed: RandomSeed) -> np.ndarray | None:
     """(2, runs) the keys of the first runs, or None if the rule draws nothing."""
     runs = whole_number("runs", runs, 2)
-    if not is_random(setup.rule):
+    if not setup.is_random:
         return None
     return Draws(random_seed, setup.rule).take(runs)
 

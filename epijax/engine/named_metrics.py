@@ -115,9 +115,6 @@ def metric_values(functions: Sequence[Metric], scenario: Scenario, run: Run) -> 
     return jnp.stack([value.astype(run.spend.dtype) for value in values])
 
 
-evaluate = metric_values  # its former name, until its callers have moved
-
-
 @dataclass(frozen=True)
 class Summary:
     """Metrics as one function of a run, which equals its twin and so compiles once."""

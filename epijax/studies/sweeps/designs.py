@@ -15,7 +15,6 @@ from epijax.engine.cases import Grid
 from epijax.engine.draws import RandomSeed
 from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.errors import InputError, suggest, warn
-from epijax.model.noise import is_random
 from epijax.model.parameters import (
     ParameterPath,
     check_corners,
@@ -153,11 +152,11 @@ def _check_draws(
     drawn: dict[ParameterPath, np.ndarray],
 ) -> None:
     """Whether the rule, the replicates and the paths go together, by the ends of their values."""
-    if replicates is not None and not (drawn or is_random(setup.rule)):
+    if replicates is not None and not (drawn or setup.is_random):
         raise InputError(
             "Replicates would all be alike. Give resistivity, noise, seeds or a random rule."
         )
-    if replicates is None and is_random(setup.rule):
+    if replicates is None and setup.is_random:
         warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
     if RESISTIVITY in swept | drawn and np.any(getattr(setup.rule, "shift", 0)):
         warn("The rule's shift is added to each resistivity. Set rule.shift to 0, or sweep it.")

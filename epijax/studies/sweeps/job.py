@@ -18,7 +18,6 @@ from epijax.engine.replicates import Replicates
 from epijax.engine.workload import Device, Workload
 from epijax.errors import InputError, listing, warn
 from epijax.model.fitted import Fitted
-from epijax.model.noise import is_random
 from epijax.model.parameters import parse_all
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -120,7 +119,8 @@ def make_job(
     graph_names, scenarios = _named_scenarios(scenario)
     setups = [make_setup(graph, policy, rule) for graph in scenarios]
     if runs is not None:
-        if replicates is not None or not all(is_random(setup.drawing().rule) for setup in setups):
+        setups = [setup.drawing() for setup in setups]
+        if replicates is not None or not all(setup.is_random for setup in setups):
             raise InputError("runs needs a random rule, and no replicates. Leave it out.")
         replicates = Replicates(whole_number("runs", runs, 2))
     if is_given(random_seed) and replicates is None:
@@ -132,10 +132,8 @@ def make_job(
     designs = []
     workloads = []
     layouts = []
-    for given in setups:
-        setup = given if runs is None else given.drawing()
-        # Without `runs`, a rule that is a mean over runs uses its seed itself.
-        seeded_rule = given.rule if is_random(setup.rule) else None
+    for setup in setups:
+        seeded_rule = setup.rule if setup.is_random else None  # a mean uses its seed itself
         seeded = None if replicates is None else replicates.with_seeds_of(random_seed, seeded_rule)
         points = Points(setup, grid, seeded)
         named = find_metrics(setup.scenario, metrics)
@@ -190,7 +188,7 @@ def _workload(
     if not paths:
         raise InputError("gradients is True, but no path is swept. Name the paths.")
     wrt = parse_all(differentiated(setup), paths)
-    if is_random(setup.rule) and not _has_unbiased_gradient(setup, points, functions):
+    if setup.is_random and not _has_unbiased_gradient(setup, points, functions):
         raise InputError(
             "Gradients of a random rule need Sampled, runs or replicates, a local policy, and "
             "our metrics of adoption, cost or waiting. Otherwise take them with sensitivity."

@@ -45,8 +45,9 @@ def sweep(
 
     Args:
         scenario: One, or several by name, along the dimension `graph`. Or a `Calibration`, whose
-            rule then applies, with 64 `runs` by default. The sweep is repeated over its `draws`,
-            as `draws_<name>`, whose middle 95% lies between `low_<name>` and `high_<name>`.
+            rule then applies, with 64 `runs` by default. If it has `draws`, the sweep is repeated
+            over them as `draws_<name>`, whose middle 95% lies between `low_<name>` and
+            `high_<name>`. A fit among several graphs gives only its scenario and its rule.
         grid: Parameter paths (see `set_parameters`), each with a row of numbers. A per-person path
             also takes a (scenarios, people) array. Or a `Paired` design, whose paths vary together.
         policy: The incentives, such as `LQR()`. By default nobody is paid.
@@ -66,9 +67,9 @@ def sweep(
 
     Returns:
         One dimension per path and one variable per metric. Derivatives are named
-        `d_<metric>_d_<path>`. Under the exact rule they come from `Sigmoid()`, whose values stand
-        beside the exact ones as `smooth_<metric>`: where the two differ, distrust the derivative.
-        Under `Sampled` they are those of `Expected`, and unbiased for the mean.
+        `d_<metric>_d_<path>`. Under an exact rule they come from its smooth form, whose values
+        stand beside the exact ones as `smooth_<metric>`: where the two differ, distrust the
+        derivative. Under `Sampled` they are those of `Expected`, and unbiased for the mean.
         Results that are not finite give a warning, and are counted in the attribute `non_finite`.
 
     >>> import epijax as ej
@@ -117,6 +118,8 @@ def sweep(
 def _over_draws(fit: Fitted, sweep_model: Callable[..., xr.Dataset], progress: bool) -> xr.Dataset:
     """The fit's own sweep, with that of each of its draws. A path that is swept keeps its value."""
     result = sweep_model(fit.scenario, rule=fit.rule)
+    if not fit.resamples:
+        return result
     names = [name for name in result if f"standard_error_{name}" in result]
     each_draw = []
     with progress_bar(None, "draws", progress) as bar:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import jax
 
 from epijax.engine.cases import Keys, Values
+from epijax.engine.gradient import batch_gradients, goes_forward
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.workload import Device, Workload
 from epijax.model.parameters import ParameterPath
 from epijax.model.setup import Setup
 from epijax.studies.sweeps.designs import Points
-from epijax.studies.sweeps.gradients import batch_gradients, goes_forward, own_shape
+from epijax.studies.sweeps.gradients import own_shape
 
 _KEPT_ARRAYS = 3  # a backward pass keeps at least so many arrays of people by cases for each step
 
