@@ -1,7 +1,8 @@
 """`epijax run` and `epijax demo`."""
 
+import operator
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from rich.text import Text
 
 from epijax.base.result import fields_of
 from epijax.base.text import printable
+from epijax.base.threads import in_threads
 from epijax.cli import common
 from epijax.datasets import electric_cars
 from epijax.io.settings import RunSettings, validate
@@ -80,9 +82,12 @@ def demo(
         study = Study(scenario, policy, settings.steps, settings.model_dump())
         paths = [f"policy.input_weight[{group}]" for group in (*scenario.groups, REST)]
         options: dict[str, Any] = {"policy": policy, "objective": "fair", "steps": settings.steps}
-        with ThreadPoolExecutor(1) as thread:  # both mostly wait for the compiler
-            tuning = thread.submit(tune, scenario, paths, **options, progress=False)
-            found, tuned = overview_of(study), tuning.result()
+        # Side by side, as both mostly wait for the compiler.
+        jobs = (
+            partial(overview_of, study),
+            partial(tune, scenario, paths, **options, progress=False),
+        )
+        found, tuned = in_threads(operator.call, jobs, threads=2)
         show_overview(
             study, found, [str(settings.title), _NOTE], out=out, as_json=as_json, tuned=tuned
         )

@@ -34,12 +34,19 @@ class Setup(NamedTuple):
     @property
     def is_random(self) -> bool:
         """Whether each run is one draw."""
-        return is_random(self.rule)
+        if is_random(self.rule):
+            return True
+        if any(is_random(attributes) for attributes in hidden_in(self.rule)):
+            raise InputError(
+                "rule is a plain object that holds a key or a Sampled rule, which studies cannot "
+                "draw afresh there. Make it a NamedTuple."
+            )
+        return False
 
     @property
     def is_smooth(self) -> bool:
         """Whether the rule draws nothing, and declares that JAX can differentiate it."""
-        return getattr(self.rule, "is_smooth", False) and not self.is_random
+        return getattr(self.rule, "is_smooth", False) and not is_random(self.rule)
 
     @property
     def is_exact(self) -> bool:

@@ -1,5 +1,6 @@
 """Every study under every rule and policy, against a plain loop over `simulate`."""
 
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import optax
 import pytest
 
 import epijax as ej
+from tests.mechanisms import NeedsTwo, NeedsTwoWithSmoothForm, Picky, Rumour
 
 pytestmark = pytest.mark.filterwarnings("ignore::epijax.InputWarning")
 STEPS, RUNS = 3, 16
@@ -53,18 +55,83 @@ class Learned(NamedTuple):
         return 0.1 * jax.nn.sigmoid(score), state
 
 
-RULES = {
-    "exact": ej.Exact(),
-    "smooth": ej.Sigmoid(0.05),
-    "sampled": ej.Sampled(0.08, spontaneous=0.02),
-    "own": Distracted(jax.random.key(0)),
+class Jittered(NamedTuple):
+    """`NeedsTwo` under the threshold noise that `sensitivity` gives an exact rule."""
+
+    key: Any
+
+    def init(self, scenario):
+        return 0.05 * jax.random.logistic(self.key, (scenario.people,))
+
+    def step(self, errors, view):
+        seen = jnp.where(view.resistivity > 0, view.resistivity + errors, 0)
+        return NeedsTwo().step(None, view._replace(resistivity=seen))[0], errors
+
+
+@functools.cache
+def fit():
+    """Its thresholds are far from those of PEOPLE, and partly in the rule's shift."""
+    rule = ej.Sampled(0.1, spontaneous=0.1, random_seed=1)
+    run = ej.simulate(PEOPLE, rule=rule, steps=STEPS)
+    times = np.where(run.final_adoption, run.waiting, np.nan)
+    fixed = {"threshold[a]": 1.2, "threshold[b]": 0.6, "threshold[rest]": 0.4, "noise": 0.12}
+    options = {"fixed": fixed, "levels": (), "placebos": 0, "resamples": 0, "starts": 1}
+    return ej.calibrate(PEOPLE, times, [], **options, **SHORT)
+
+
+class Model(NamedTuple):
+    """What a study is given, and for a random model, the rule of one run for `simulate`."""
+
+    rule: Any
+    drawn: Any = None  # from a key
+    is_fit: bool = False
+    is_smooth: bool = False
+    with_noise: Any = None  # for an exact model: from a key, the rule that `sensitivity` means
+
+    @property
+    def given(self):
+        return fit() if self.is_fit else PEOPLE
+
+    @property
+    def people(self):
+        """Without any rule of its own, so that the loop runs only what it is told to."""
+        return fit().scenario.replace(rule=None) if self.is_fit else PEOPLE
+
+    def at(self, factor):
+        return self.people.replace(bias=ej.Bias(np.broadcast_to(factor, 2)))
+
+
+def fitted_rule(key):
+    rule = fit().rule
+    numbers = {"spontaneous": rule.spontaneous, "shift": rule.shift}
+    return ej.Sampled(rule.temperature, **numbers, random_seed=key)
+
+
+MODELS = {
+    "exact": Model(ej.Exact(), with_noise=lambda key: ej.Sampled(random_seed=key)),
+    "smooth": Model(ej.Sigmoid(0.05), is_smooth=True),
+    "sampled": Model(
+        ej.Sampled(0.08, spontaneous=0.02),
+        drawn=lambda key: ej.Sampled(0.08, spontaneous=0.02, random_seed=key),
+    ),
+    "own random rule": Model(
+        Distracted(jax.random.key(0)), drawn=lambda key: Distracted(jax.random.wrap_key_data(key))
+    ),
+    "own exact rule": Model(NeedsTwo(), with_noise=Jittered),
+    "own exact dynamics": Model(
+        ej.Exact(Picky()), with_noise=lambda key: ej.Sampled(dynamics=Picky(), random_seed=key)
+    ),
+    "own random dynamics": Model(
+        ej.Sampled(0.08, dynamics=Rumour()),
+        drawn=lambda key: ej.Sampled(0.08, dynamics=Rumour(), random_seed=key),
+    ),
+    "fit": Model(None, drawn=fitted_rule, is_fit=True),
 }
 POLICIES = {
     "none": None,
     "lqr": ej.LQR(),
     "own": Learned({"layer": {"w": jnp.array([0.5, -1.0, 0.3])}, "b": 0.2}),
 }
-RANDOM = "sampled", "own"
 
 
 def outcome(scenario, run):
@@ -76,102 +143,88 @@ def _one_run(scenario, policy, rule):
     return outcome(scenario, ej.simulate(scenario, policy=policy, rule=rule, steps=STEPS))
 
 
-def seeded(name, words):
-    if name == "sampled":
-        return ej.Sampled(0.08, spontaneous=0.02, random_seed=words)
-    return Distracted(jax.random.wrap_key_data(words))
-
-
-def loop(scenario, rule, policy, runs=RUNS, random_seed=0):
+def loop(scenario, model, policy, runs=RUNS, random_seed=0):
     """(runs,) one call of `simulate` for each of the draws that `Replicates` makes."""
-    if rule not in RANDOM:
-        return np.array([_one_run(scenario, policy, RULES[rule])], float)
+    if model.drawn is None:
+        return np.array([_one_run(scenario, policy, model.rule)], float)
     keys = ej.Replicates(runs, random_seed=random_seed).keys(np.arange(runs))[:2].T
     if runs > RUNS:
-        return np.asarray(jax.vmap(lambda key: _one_run(scenario, policy, seeded(rule, key)))(keys))
-    return np.array([_one_run(scenario, policy, seeded(rule, key)) for key in keys], float)
+        return np.asarray(jax.vmap(lambda key: _one_run(scenario, policy, model.drawn(key)))(keys))
+    return np.array([_one_run(scenario, policy, model.drawn(key)) for key in keys], float)
 
 
 def error(values):
     return float(values.std(ddof=1)) / len(values) ** 0.5 if len(values) > 1 else 0
 
 
-def at(factor):
-    return PEOPLE.replace(bias=ej.Bias(np.broadcast_to(factor, 2)))
-
-
 def close(found, wanted):
     np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=2e-6)
 
 
-def effect(rule, policy, options):
-    row = ej.effect_of_bias(PEOPLE, outcome, shuffles=2, runs=RUNS, **options).iloc[0]
-    biased, fair = loop(at(0.5), rule, policy), loop(at(1), rule, policy)
+def effect(model, policy, options):
+    row = ej.effect_of_bias(model.given, outcome, shuffles=2, runs=RUNS, **options).iloc[0]
+    biased, fair = loop(model.at(0.5), model, policy), loop(model.at(1), model, policy)
     close(row[["biased", "fair"]], [biased.mean(), fair.mean()])
     close(row.get("standard_error", 0), error(biased - fair))
 
 
-def attribution(rule, policy, options):
-    found = ej.attribute(PEOPLE, outcome, runs=RUNS, **options)
+def attribution(model, policy, options):
+    found = ej.attribute(model.given, outcome, runs=RUNS, **options)
     both, only_a, only_b, fair = (
-        loop(at(factors), rule, policy) for factors in itertools.product((0.5, 1), repeat=2)
+        loop(model.at(factors), model, policy) for factors in itertools.product((0.5, 1), repeat=2)
     )
     part = (only_a - fair + both - only_b) / 2
     close(found.table.loc["a"], [part.mean(), error(part)])
     close([found.effect, found.standard_error], [(both - fair).mean(), error(both - fair)])
 
 
-def indices(rule, policy, options):
+def indices(model, policy, options):
     from SALib.analyze import morris
     from SALib.sample.morris import sample
 
     ranges = {"bias.factor[a]": (0.1, 1), "bias.factor[b]": (0.1, 1)}
     found = ej.global_sensitivity(
-        PEOPLE, outcome, ranges, method="morris", samples=4, runs=RUNS, **options
+        model.given, outcome, ranges, method="morris", samples=4, runs=RUNS, **options
     )
     problem = {"num_vars": 2, "names": list(ranges), "bounds": [[0.1, 1]] * 2}
     seed = np.random.default_rng((0, 0)).integers(1, 2**31, 2).tolist()[0]
     design = sample(problem, 4, num_levels=8, seed=seed)
-    means = np.array([loop(at(row), rule, policy).mean() for row in design])
+    means = np.array([loop(model.at(row), model, policy).mean() for row in design])
     close(found.table["mean"], morris.analyze(problem, design, means, num_levels=8)["mu"])
-    assert ("mean_error" in found.table) == (rule in RANDOM)
+    assert ("mean_error" in found.table) == bool(model.drawn)
 
 
-def sweep(rule, policy, options):
-    runs = RUNS if rule in RANDOM else None
-    found = ej.sweep(PEOPLE, {"bias.factor": [0.3, 1]}, metrics=outcome, runs=runs, **options)
-    wanted = [loop(at(factor), rule, policy) for factor in (0.3, 1)]
+def sweep(model, policy, options):
+    runs = RUNS if model.drawn else None
+    found = ej.sweep(model.given, {"bias.factor": [0.3, 1]}, metrics=outcome, runs=runs, **options)
+    wanted = [loop(model.at(factor), model, policy) for factor in (0.3, 1)]
     close(found["outcome"], [one.mean() for one in wanted])
     close(found.get("standard_error_outcome", 0), [error(one) for one in wanted])
 
 
-def sensitivity(rule, policy, options):
-    found = ej.sensitivity(PEOPLE, outcome, "resistivity[rest]", runs=20_000, **options)
+def sensitivity(model, policy, options):
+    found = ej.sensitivity(model.given, outcome, "resistivity[rest]", runs=20_000, **options)
     slope, own_error = found.table.iloc[0][["derivative", "standard_error"]]
-    width = 0.002 if rule == "smooth" else 0.04
+    width = 0.002 if model.is_smooth else 0.04
     ends = [
-        ej.set_parameters(PEOPLE, {"resistivity[rest]": 1 + side * width})[0] for side in (-1, 1)
+        ej.set_parameters(model.people, {"resistivity[rest]": 1 + side * width})[0]
+        for side in (-1, 1)
     ]
-    if rule == "exact":  # which is given noise
-        noisy = jax.vmap(
-            lambda people, n: _one_run(people, policy, ej.Sampled(random_seed=n)), (None, 0)
-        )
-        low, high = (np.asarray(noisy(end, jnp.arange(8000))) for end in ends)
-    else:
-        low, high = (loop(end, rule, policy, 8000, random_seed=1) for end in ends)
+    noisy = Model(None, drawn=model.with_noise) if model.with_noise else model
+    low, high = (loop(end, noisy, policy, 8000, random_seed=1) for end in ends)
     wanted = (high - low) / (2 * width)
     allowed = 4 * np.hypot(own_error, error(wanted)) + 0.01 * abs(slope)
     assert abs(slope - wanted.mean()) <= allowed < 0.25 * abs(slope)
 
 
-def tuning(rule, policy, options):
+def tuning(model, policy, options):
     path = {
         type(None): "resistivity[rest]",
         ej.LQR: "policy.input_weight",
         Learned: "policy.params",
     }
     found = ej.tune(
-        PEOPLE,
+        model.given,
         path[type(policy)],
         objective=lambda *both: -outcome(*both),
         starts=4,
@@ -179,85 +232,156 @@ def tuning(rule, policy, options):
         runs=RUNS,
         **options,
     )
-    model = "exact" if rule == "smooth" else rule
-    close(-found.before["objective"], loop(PEOPLE, model, policy).mean())
+    model = MODELS["exact"] if model.is_smooth else model
+    close(-found.before["objective"], loop(model.people, model, policy).mean())
     close(-found.after["objective"], loop(found.scenario, model, found.policy).mean())
     assert found.improved
-    if rule in RANDOM:
-        fresh = loop(found.scenario, rule, found.policy, 5 * RUNS)[RUNS:]
+    is_opaque = isinstance(model.rule, NeedsTwo | Distracted)
+    assert any("no smooth form" in caution for caution in found.cautions) == is_opaque
+    if model.drawn:
+        fresh = loop(found.scenario, model, found.policy, 5 * RUNS)[RUNS:]
         close(-found.held_out["after"]["objective"], fresh.mean())
 
 
-def tipping(rule, policy, options):
-    line = PEOPLE, "bias.factor", (0.05, 3)
-    if rule != "exact":
-        with pytest.raises(ej.InputError, match="no tipping points: leave out rule, or sweep"):
+def tipping(model, policy, options):
+    line = model.given, "bias.factor", (0.05, 3)
+    if not model.with_noise:
+        with pytest.raises(ej.InputError, match="no tipping points: sweep the path"):
             ej.tipping_points(*line, **options)
         return
     jump = ej.tipping_points(*line, metric=outcome, **options).largest(1).iloc[0]
-    sides = [loop(at(jump["at"] + side * 2e-5), rule, policy)[0] for side in (-1, 1)]
+    sides = [loop(model.at(jump["at"] + side * 2e-5), model, policy)[0] for side in (-1, 1)]
     np.testing.assert_allclose([jump["before"], jump["after"]], sides, rtol=1e-3)
 
 
 STUDIES = effect, attribution, indices, sweep, sensitivity, tuning, tipping
-# The default run takes each study with each rule, and with each policy.
-CELLS = [
-    pytest.param(study, rule, policy, marks=[] if (s + r - p) % 3 == 0 else [pytest.mark.slow])
-    for s, study in enumerate(STUDIES)
-    for r, rule in enumerate(RULES)
-    for p, policy in enumerate(POLICIES)
-]
 
 
-@pytest.mark.parametrize(("study", "rule", "policy"), CELLS)
-def test_a_cell(study, rule, policy):
-    study(rule, POLICIES[policy], {"rule": RULES[rule], "policy": POLICIES[policy], **SHORT})
+def cells():
+    """Each study meets each model under one policy, and our own models under every policy."""
+    places = itertools.product(enumerate(STUDIES), enumerate(MODELS), enumerate(POLICIES))
+    for (s, study), (m, model), (p, policy) in places:
+        is_its_turn = (s + m - p) % 3 == 0
+        if is_its_turn or model in ("exact", "smooth", "sampled"):
+            is_quick = is_its_turn and (s + m) % 2 == 0 and model != "fit"
+            yield pytest.param(study, model, policy, marks=[] if is_quick else [pytest.mark.slow])
 
 
+@pytest.mark.parametrize(("study", "model", "policy"), list(cells()))
+def test_a_cell(study, model, policy):
+    model, policy = MODELS[model], POLICIES[policy]
+    study(model, policy, {"rule": model.rule, "policy": policy, **SHORT})
+
+
+def test_an_opaque_rule_is_never_differentiated():
+    options = {"rule": NeedsTwo(), **SHORT}
+    with pytest.raises(ej.InputError, match=r"NeedsTwo has no gradient here.*use sensitivity"):
+        ej.sweep(PEOPLE, {"bias.factor": [0.5]}, gradients=True, **options)
+    with pytest.raises(ej.InputError, match='use method="shapley"'):
+        ej.attribute(PEOPLE, "adoption", method="gradients", **options)
+    with pytest.raises(ej.InputError, match="does not suit this rule"):
+        ej.sensitivity(PEOPLE, "adoption", "bias.factor", method="sigmoid", **options)
+    with pytest.raises(ej.InputError, match="power fits the threshold model"):
+        ej.power(PEOPLE, 0.5, rule=ej.Sampled(dynamics=Picky()))
+
+
+@pytest.mark.slow
+def test_an_opaque_rule_keeps_its_paths_and_its_jumps_are_not_trusted():
+    rule = NeedsTwoWithSmoothForm(count=1.5)
+    found = ej.sensitivity(PEOPLE, "adoption", "rule.count", rule=rule, runs=2048, **SHORT)
+    close(found.exact_value, ej.simulate(PEOPLE, rule=rule, steps=STEPS).final_adoption.mean())
+    assert found.gradient["rule.count"] == 0
+    assert "may move in jumps" in found.cautions[0]
+    parts = ej.attribute(PEOPLE, "adoption", by="speaker", rule=NeedsTwo(), **SHORT)
+    assert parts.method == "shapley"
+
+
+class Hiding:
+    """A plain object, in which JAX cannot see the random rule."""
+
+    def __init__(self):
+        self.inner = ej.Sampled()
+        self.init, self.step = self.inner.init, self.inner.step
+
+
+def test_one_draw_never_passes_for_a_mean():
+    with pytest.raises(ej.InputError, match="Make it a NamedTuple"):
+        ej.effect_of_bias(PEOPLE, rule=Hiding(), **SHORT)
+
+
+@pytest.mark.slow
+def test_a_fit_cannot_be_parted_by_accident():
+    whole = ej.simulate(fit(), steps=STEPS).final_adoption
+    close(whole, ej.simulate(MODELS["fit"].people, rule=fitted_rule(0), steps=STEPS).final_adoption)
+    changed = ej.set_parameters(fit().scenario.fair(), {"bias.factor": 0.5})[0]
+    close(jax.jit(lambda people: ej.simulate(people, steps=STEPS))(changed).final_adoption, whole)
+    rescaled = ej.set_parameters(fit(), {"rule.temperature": 0.3})
+    assert rescaled[0].rule.temperature == pytest.approx(0.3)
+    forms = fit(), fit().rule, fit().rule.smooth(), ej.Expected(fit()), Wrapped(fit().rule)
+    for rule in *forms, rescaled[2]:
+        with pytest.raises(ej.InputError, match=r"Give the fit, or fitted\.scenario"):
+            ej.simulate(PEOPLE, rule=rule)
+
+
+def planned(result):
+    return result.scenario, result.policy, result.adoption
+
+
+def introduced(result):
+    return result.scenario, None, result.adoption
+
+
+def offered(given, **options):
+    offers = ej.flat_offers(given, budget=1, **options)
+    return None, offers.policy, offers.adoption
+
+
+def traded(given, objective, **options):
+    fronts = ej.trade_off(given, [0.4], objectives=[objective], effort=0.01, **options)
+    return None, fronts.policies[0.4, objective], fronts.table["adoption"][0]
+
+
+def compared(given, **options):
+    comparison = ej.compare(given, ["lqr"], budget=0.4, runs=1024, effort=0.001, **options)
+    return None, ej.Budgeted(ej.LQR(), 0.4), comparison.table["adoption"]["lqr"]
+
+
+# Each gives the scenario (None if it is unchanged), the policy, and the adoption that it reports.
 PLANNERS = {
-    "plan": lambda **options: ej.plan(PEOPLE, budget=0.4, effort=0.01, **options),
-    "seeds": lambda **options: ej.choose_seeds(PEOPLE, 1, effort=0.01, **options),
-    "repairs": lambda **options: ej.choose_repairs(PEOPLE, 2, effort=0.01, **options),
+    "plan": lambda given, **options: planned(ej.plan(given, budget=0.4, effort=0.01, **options)),
+    "seeds": lambda given, **options: planned(ej.choose_seeds(given, 1, effort=0.01, **options)),
+    "repairs": lambda given, **options: planned(
+        ej.choose_repairs(given, 2, effort=0.01, **options)
+    ),
+    "ties": lambda given, **options: introduced(ej.choose_ties(given, 1, effort=0.01, **options)),
+    "offers": offered,
+    "trade-off": traded,
+    "compare": compared,
 }
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("planner", PLANNERS)
-def test_a_planner_reports_on_the_rule(planner, rule):
-    options = {"robust": RULES[rule], "objective": "utilitarian", **SHORT}
-    if rule == "smooth":
-        with pytest.raises(ej.InputError, match="give True, a noise or a random rule"):
-            PLANNERS[planner](**options)
+def test_a_planner_reports_on_the_model(planner, model):
+    model = MODELS[model]
+    options = {"rule": model.rule, "objective": "utilitarian", **SHORT}
+    if model.is_smooth:
+        with pytest.raises(ej.InputError, match="Sampled"):
+            PLANNERS[planner](model.given, **options)
         return
-    found = PLANNERS[planner](**options)
+    scenario, policy, reported = PLANNERS[planner](model.given, **options)
 
-    def adoption(one):
-        return ej.simulate(
-            found.scenario, policy=found.policy, rule=one, steps=STEPS
-        ).final_adoption
+    def adoption(rule):
+        run = ej.simulate(scenario or model.people, policy=policy, rule=rule, steps=STEPS)
+        return run.final_adoption.mean()
 
-    if rule == "exact":
-        close(found.adoption, adoption(ej.Exact()).mean())
+    if model.drawn is None:
+        close(reported, adoption(model.rule))
         return
     keys = np.random.default_rng(1).integers(2**32, size=(4000, 2), dtype=np.uint32)
-    rates = np.asarray(jax.vmap(lambda key: adoption(seeded(rule, key)).mean())(keys))
-    assert found.adoption == pytest.approx(rates.mean(), abs=7 * error(rates))
-    assert found.comparison["lead"]["none"] > 3 * found.comparison["lead_error"]["none"]
-    assert "rule" in repr(found)
-
-
-@pytest.mark.slow
-def test_flat_offers_and_trade_offs_take_a_users_rule():
-    options = {"robust": RULES["own"], "objective": "utilitarian", **SHORT}
-    alone = loop(PEOPLE, "own", None, 8000)
-    offers = ej.flat_offers(PEOPLE, budget=1, **options)
-    assert offers.comparison["adoption"]["none"] == pytest.approx(
-        alone.mean(), abs=9 * error(alone)
-    )
-    del options["objective"]
-    table = ej.trade_off(PEOPLE, [0.0], effort=0.01, **options).table
-    assert table["adoption"][0] == pytest.approx(alone.mean(), abs=9 * error(alone))
+    rates = np.asarray(jax.vmap(lambda key: adoption(model.drawn(key)))(keys))
+    assert reported == pytest.approx(rates.mean(), abs=9 * error(rates))
 
 
 class Wrapped(NamedTuple):

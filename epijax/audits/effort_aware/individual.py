@@ -5,7 +5,6 @@ Pairs are cut into square tiles, so that no people-by-people array exists.
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import NON_NEGATIVE, UNIT, numbers, one_number
-from epijax.base.cores import usable_cores
 from epijax.base.pytree import is_traced
+from epijax.base.threads import in_threads
 from epijax.errors import InputError
 
 WIDTH, SAMPLED_WIDTH = 1024, 512
@@ -58,17 +57,16 @@ class Tiling:
         """Join `function(some tiles, *arrays)` over all the tiles, in float64."""
         placed = [jnp.asarray(array) for array in arrays]
         batches = np.split(self.tiles, range(_TILES_PER_CALL, len(self.tiles), _TILES_PER_CALL))
-        x64, (device,) = jax.config.values["jax_enable_x64"], placed[0].devices()
+        (device,) = placed[0].devices()
 
         def compute(batch: np.ndarray) -> np.ndarray:
-            with jax.enable_x64(x64), jax.default_device(device):  # both are thread-local
+            with jax.default_device(device):
                 return np.asarray(function(batch, *placed), float).sum(axis=1)
 
         if len(batches) == 1:
             return compute(batches[0])
         # XLA keeps a tile on one core, so each core takes tiles of its own.
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            return np.concatenate(list(pool.map(compute, batches)))
+        return np.concatenate(list(in_threads(compute, batches)))
 
 
 def all_pairs(people: int) -> Tiling:

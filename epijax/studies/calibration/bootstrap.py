@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from epijax.base.progress import progress_bar
-from epijax.engine.measure import Runner, Summary
-from epijax.engine.named_metrics import Metric
+from epijax.engine.estimate import Estimate
+from epijax.engine.named_metrics import Metric, Summary
+from epijax.engine.runner import Runner
 from epijax.errors import warn
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
@@ -19,7 +20,7 @@ from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.process import process_at, setup_of
 from epijax.studies.calibration.simulated_moments import Matching
 from epijax.studies.calibration.survey import Survey
-from epijax.studies.calibration.take_up import simulated_times
+from epijax.studies.calibration.take_up import keys_from, simulated_times
 
 # Resampling fewer communities gives intervals that are far too narrow.
 _FEWEST_COMMUNITIES = 8
@@ -49,10 +50,10 @@ def fitted_effect(
 
     def twins(at: np.ndarray) -> np.ndarray:
         """(2, metrics, runs) biased and fair, on the same fresh draws."""
-        draws = generator.integers(2**32, size=(2, runs), dtype=np.uint32)
+        keys = keys_from(generator, runs)
         scenario, _, rule = _setup_of(survey.scenario, process_at(unknowns.fitted.design, at))
-        both = (Setup(one, policy, rule) for one in (scenario, scenario.fair()))
-        return np.array([runner(one, {}, draws) for one in both], float)
+        both = (Setup(people, policy, rule) for people in (scenario, scenario.fair()))
+        return np.array([runner(setup, {}, keys) for setup in both], float)
 
     biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES)], axis=-1)
     refitted, resamples = [], len(refits)
@@ -62,14 +63,14 @@ def fitted_effect(
             bar.update()
         ends = np.full((2, len(functions)), np.nan)
         low, high = np.quantile(refitted, [0.025, 0.975], axis=0) if resamples else ends
-        effects = biased - fair
+        effect = Estimate.of(biased - fair)
         columns = {
             "biased": biased.mean(axis=1),
             "fair": fair.mean(axis=1),
-            "effect": effects.mean(axis=1),
+            "effect": effect.mean,
             "low": low,
             "high": high,
-            "simulation_error": effects.std(axis=1, ddof=1) / np.sqrt(_BATCHES * runs),
+            "simulation_error": effect.standard_error,
         }
     table = pd.DataFrame(columns, pd.Index(metrics, name="metric"))
     for name in table.index[~np.isfinite(table["effect"])]:
@@ -124,7 +125,8 @@ def _resamples(
         for counts in generator.multinomial(kept.sum(), np.ones(kept.sum()) / kept.sum(), count):
             yield survey, np.bincount(np.flatnonzero(kept), counts, len(kept))
         return
-    for times in simulated_times(unknowns.setup(vector), survey.steps, count, generator).T:
+    keys = keys_from(generator, count)
+    for times in simulated_times(unknowns.setup(vector), survey.steps, keys).T:
         yield _as_surveyed(survey, times), np.ones(len(kept))
 
 

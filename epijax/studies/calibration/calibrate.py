@@ -11,7 +11,7 @@ from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.errors import InputError, warn
 from epijax.model.scenario import Scenario
-from epijax.model.setup import make_setup
+from epijax.model.setup import scenario_of
 from epijax.studies.calibration import cautions, inference
 from epijax.studies.calibration.checks import LEVEL, check_fit
 from epijax.studies.calibration.covariates import refuse_codes
@@ -21,13 +21,13 @@ from epijax.studies.calibration.parameters import FAIR, FITTED, LEVELS, NO_INFLU
 from epijax.studies.calibration.result import Calibration, level_table
 from epijax.studies.calibration.simulated_moments import Matching
 from epijax.studies.calibration.survey import check_survey
-from epijax.studies.calibration.take_up import simulated_times, take_up_table
+from epijax.studies.calibration.take_up import keys_from, simulated_times, take_up_table
 
 _RUNS, _FEWEST_PLACEBOS = 256, 20
 
 
 def calibrate(
-    scenario: Scenario,
+    scenario: Scenario | Calibration,
     adoption_step: Any,
     paths: str | Sequence[str] = "bias.factor",
     *,
@@ -85,7 +85,7 @@ def calibrate(
     >>> low < 0.5 < high < 1
     True
     """
-    make_setup(scenario)
+    scenario = scenario_of(scenario).replace(rule=None)  # an earlier fit's rule has no part in this
     starts, generator = whole_number("starts", starts, 1), numpy_generator(random_seed)
     resamples, placebos = (
         whole_number("resamples", resamples, 0),
@@ -140,7 +140,7 @@ def calibrate(
     table, setup = inference.parameter_table(unknowns, best, ends), unknowns.setup(best.vector)
     # A network in which nobody listens is a fair one too.
     p_value = float(models["p_value"][[FAIR, NO_INFLUENCE]].max()) if FAIR in rivals else math.nan
-    runs = simulated_times(setup, survey.steps, _RUNS, generator)
+    runs = simulated_times(setup, survey.steps, keys_from(generator, _RUNS))
     take_up, (checks, exposure) = take_up_table(survey, runs), check_fit(survey, setup, runs)
     agreeing = sum(fit.deviance < best.deviance + fitter.tolerance for fit in fits)
     doubts = (

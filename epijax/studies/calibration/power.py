@@ -1,30 +1,29 @@
 """Before the survey: how large must it be to detect a bias?"""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
 from typing import Any, NamedTuple, cast
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
 from epijax.base import limits
 from epijax.base.checks import POSITIVE, Domain, check_steps, one_number, whole_number
-from epijax.base.cores import usable_cores
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
+from epijax.base.threads import in_threads
+from epijax.engine.draws import Draws, holds_seed
 from epijax.errors import InputError, warn
 from epijax.model.bias import moving_factors
 from epijax.model.noise import Sampled
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.people import People
 from epijax.model.scenario import Scenario, has_prejudice_model, names_of
-from epijax.model.setup import Setup, make_setup
+from epijax.model.setup import Setup, make_setup, scenario_of
 from epijax.studies.calibration import inference
 from epijax.studies.calibration.fitter import Profiler
 from epijax.studies.calibration.influence import weigh_influence
@@ -32,7 +31,7 @@ from epijax.studies.calibration.maximum import Likelihood
 from epijax.studies.calibration.parameters import FAIR, FITTED, LEVELS, NO_INFLUENCE, Unknowns
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.survey import Survey, check_communities
-from epijax.studies.calibration.take_up import simulated_times
+from epijax.studies.calibration.take_up import keys_from, simulated_times
 
 _STARTS, _PLACEBOS = 4, 200
 _PLAIN_INFLUENCE = 1e-4  # a chi-squared p-value below which no placebo is drawn
@@ -128,7 +127,8 @@ def power(
     """
     factor, trials = one_number("factor", factor, POSITIVE), whole_number("trials", trials, 1)
     target, generator = one_number("target", target, Domain(0, 1)), numpy_generator(random_seed)
-    setup, community, usual_steps, assumed, doubts = _template(model, communities, rule)
+    setup, community, usual_steps, assumed, cautions = _template(model, communities, rule)
+    draws = Draws(random_seed, setup.rule)
     moving = moving_factors(np.broadcast_to(read(setup, FACTOR), len(setup.scenario.groups)))
     setup = write(setup, {FACTOR: np.where(moving, factor, 1)})
     order = generator.permutation(community.max() + 1)
@@ -144,30 +144,26 @@ def power(
     )
     limits.PEOPLE.check(counts[-1] / len(order) * setup.scenario.people, "The largest of sizes")
 
-    rows, is_float64 = [], jax.config.values["jax_enable_x64"]
-    with (
-        ThreadPoolExecutor(usable_cores()) as threads,
-        progress_bar(len(counts) * len(lengths) * trials, "surveys", progress) as bar,
-    ):
+    rows = []
+    with progress_bar(len(counts) * len(lengths) * trials, "surveys", progress) as bar:
         for count, length in product(counts, lengths):
-            world, labels = replicated(setup, community, np.resize(order, count))
-            times = simulated_times(world, length, trials, generator).T
-            trial = partial(_trial, world.scenario, labels, length, is_float64)
-            # The first compiles for all.
-            children, found = generator.spawn(trials), []
-            for outcome in chain(
-                [trial(times[0], children[0])], threads.map(trial, times[1:], children[1:])
-            ):
-                found.append(outcome)
+            design, labels = replicated(setup, community, np.resize(order, count))
+            keys = draws.take(trials) if holds_seed(setup.rule) else keys_from(generator, trials)
+            times = simulated_times(design, length, keys).T
+            trial = partial(_trial, design.scenario, labels, length)
+            first, *others = zip(times, generator.spawn(trials), strict=True)
+            outcomes = []
+            for outcome in chain([trial(first)], in_threads(trial, others)):  # the first compiles
+                outcomes.append(outcome)
                 bar.update()
             rows.append(
                 {"communities": count, "steps": length, "people": len(labels)}
                 | {"adoption": np.mean(times <= length)}
-                | _figures(found)
+                | _figures(outcomes)
             )
-    for doubt in doubts:
-        warn(doubt)
-    return Power(pd.DataFrame(rows), factor, target, trials, assumed, doubts)
+    for caution in cautions:
+        warn(caution)
+    return Power(pd.DataFrame(rows), factor, target, trials, assumed, cautions)
 
 
 def _listed(name: str, given: Any) -> list[Any]:
@@ -180,7 +176,7 @@ def _template(
     model: Any, communities: Any, rule: Any
 ) -> tuple[Setup, np.ndarray, int, str, tuple[str, ...]]:
     """The model, each person's community, the usual steps, the model in words, and any cautions."""
-    doubts, steps, labels = [], _STEPS, None
+    cautions, steps, labels = [], _STEPS, None
     if isinstance(model, Calibration):
         if rule is not None:
             raise InputError("A fit has a rule of its own. Leave out rule, or give a scenario.")
@@ -192,17 +188,18 @@ def _template(
         labels = model._unknowns.survey.community
         vague = model.table.index[model.table["status"] == inference.NOT_IDENTIFIED]
         if vague.str.startswith(("threshold", "noise")).any():
-            doubts.append(
+            cautions.append(
                 "The fit does not identify the thresholds or their noise, on which power depends. "
                 "Try a scenario with assumed ones too."
             )
     else:
-        setup = make_setup(
-            model, rule=Sampled(NOISE, spontaneous=SPONTANEOUS) if rule is None else rule
-        )
-        if not isinstance(law := setup.rule, Sampled):
+        if rule is None and scenario_of(model).rule is None:
+            rule = Sampled(NOISE, spontaneous=SPONTANEOUS)
+        setup = make_setup(model, rule=rule).drawing()
+        if not (isinstance(law := setup.rule, Sampled) and setup.is_threshold_model):
             raise InputError(
-                "power fits the Sampled rule, so it must simulate one. Give that as rule."
+                "power fits the threshold model, so it must simulate that: give rule=Sampled(...) "
+                "with its default dynamics."
             )
         if law.law != "logistic":
             raise InputError(
@@ -223,11 +220,11 @@ def _template(
             scenario, People(scenario.people, names_of(scenario)), communities
         )[0]
     if (sizes := np.bincount(labels)).sum() ** 2 < len(sizes) / 2 * (sizes**2).sum():
-        doubts.append(
+        cautions.append(
             f"The communities have from {sizes.min():,} to {sizes.max():,} people, so their number "
             "says little. Go by the people, or give communities."
         )
-    return setup, labels, steps, assumed, tuple(doubts)
+    return setup, labels, steps, assumed, tuple(cautions)
 
 
 def replicated(setup: Setup, community: np.ndarray, chosen: np.ndarray) -> tuple[Setup, np.ndarray]:
@@ -271,19 +268,20 @@ def _trial(
     scenario: Scenario,
     community: np.ndarray,
     steps: int,
-    is_float64: bool,
-    times: np.ndarray,
-    generator: np.random.Generator,
+    case: tuple[np.ndarray, np.random.Generator],
 ) -> _Outcome:
-    """What `calibrate` would say of the factor, without the work that cannot change that."""
+    """What `calibrate` would say of the factor, without the work that cannot change that.
+
+    The case is the (people,) steps of adoption, and a generator of the trial's own.
+    """
+    times, generator = case
     adopted, names = times <= steps, list(range(community.max() + 1))
     times, nobody = np.where(adopted, times, np.inf), np.zeros(len(names), bool)
     survey = Survey(scenario, steps, adopted, times, None, community, [*names], nobody, {})
     if not adopted[survey.counted].any():
         return _Outcome()
-    with jax.enable_x64(is_float64):  # a setting of the thread
-        unknowns = Unknowns(survey, str(FACTOR), None, True, LEVELS)
-        fitter, starts = Likelihood(unknowns), unknowns.starts(_STARTS, generator)
+    unknowns = Unknowns(survey, str(FACTOR), None, True, LEVELS)
+    fitter, starts = Likelihood(unknowns), unknowns.starts(_STARTS, generator)
     best = min(fitter.search(starts), key=lambda fit: fit.deviance)
     best, rivals = inference.fit_rivals(fitter, unknowns, best, starts[:2], (FAIR, NO_INFLUENCE))
     p_values = inference.model_table(fitter, unknowns, {FITTED: best} | rivals, 1)["p_value"]

@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 from epijax.base.cores import keep_scratch_memory
 from epijax.base.pytree import in_current_precision
 from epijax.engine.backends.vmap_last import Batched, vmap_last
-from epijax.engine.measure import Runner
+from epijax.engine.runner import Runner
 from epijax.model.credibility import Attention, attention
 from epijax.model.noise import Sampled
 from epijax.model.scenario import has_prejudice_model
@@ -22,7 +22,7 @@ from epijax.studies.calibration.fitter import Fit
 from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.process import Hypothesis, Process, process_at, setup_of
 from epijax.studies.calibration.survey import Survey
-from epijax.studies.calibration.take_up import adoption_times
+from epijax.studies.calibration.take_up import adoption_times, keys_from
 
 _RUNS_FOR_WEIGHTS, _RUNS_PER_MOMENT = 512, 8
 _PURSUED_STARTS = 3
@@ -52,8 +52,9 @@ class Matching:
         self._frame = frame_of(unknowns)
         self._observed = observed_moments(self._frame, self._survey)
         runs = int(np.clip(2 ** (2**19 // self._survey.scenario.people).bit_length() // 2, 32, 256))
-        shape = 1 + max(_RUNS_FOR_WEIGHTS, _RUNS_PER_MOMENT * len(self._observed)) // runs, 2, runs
-        self._keys, *self._other_keys = generator.integers(2**32, size=shape, dtype=np.uint32)
+        batches = max(_RUNS_FOR_WEIGHTS, _RUNS_PER_MOMENT * len(self._observed)) // runs
+        self._keys = keys_from(generator, runs)
+        self._other_keys = [keys_from(generator, runs) for _ in range(batches)]
         self._errors = unknowns.spreads / 4
         setup = Setup(self._survey.scenario, None, Sampled())
         self._runner = Runner.of(setup, adoption_times, self._survey.steps, _USUAL_BATCHES * runs)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from epijax.engine.measure import Runner
+from epijax.engine.evaluate import run_cases
 from epijax.model.scenario import Scenario, occupied_groups
 from epijax.model.setup import Setup
 from epijax.model.simulate import Run
@@ -17,14 +17,17 @@ EVERYONE, GROUP, COMMUNITY = "everyone", "group", "community"
 COLUMNS = "kind", "name", "held_out", "people", "step", "observed", "simulated", "low", "high"
 
 
-def simulated_times(
-    setup: Setup, steps: int, runs: int, generator: np.random.Generator
-) -> np.ndarray:
-    """(people, runs) the step of adoption, or steps + 1 for never."""
-    keys = generator.integers(2**32, size=(2, runs), dtype=np.uint32)
-    return Runner.of(setup, adoption_times, steps, runs).over(
-        setup, lambda some: ({}, keys[:, some]), runs
-    )
+def keys_from(generator: np.random.Generator, runs: int) -> np.ndarray:
+    """(2, runs) keys from a fit's own generator, and not from `Draws`.
+
+    A saved fit holds only that generator's seed, and must give the same refits when it is opened.
+    """
+    return generator.integers(2**32, size=(2, runs), dtype=np.uint32)
+
+
+def simulated_times(setup: Setup, steps: int, keys: np.ndarray) -> np.ndarray:
+    """(people, runs) the step of adoption in the runs of (2, runs) keys, or steps + 1 for never."""
+    return run_cases(setup, adoption_times, steps, lambda runs: ({}, keys[:, runs]), keys.shape[1])
 
 
 def adoption_times(_: Scenario, run: Run) -> jax.Array:
