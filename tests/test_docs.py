@@ -53,6 +53,13 @@ def test_the_gradients_page(root):
 
 
 @pytest.mark.slow
+def test_the_dynamics_page(root):
+    names = execute(blocks(root / "docs/dynamics.md", "python"))
+    assert (np.diff(names["swept"]["adoption"]) > 0).all()
+    assert names["slope"] == pytest.approx(names["slopes"].gradient["dynamics.attention"], rel=0.3)
+
+
+@pytest.mark.slow
 def test_the_tuning_page(root):
     names = execute(blocks(root / "docs/tuning.md", "python"))
     assert names["tuned"].improved
@@ -177,14 +184,14 @@ def test_the_site_builds_strictly_and_needs_no_network(root, tmp_path):
 
 def test_the_reference_holds_every_public_name(root):
     text = "".join(page.read_text() for page in root.glob("docs/reference/*.rst"))
-    modules = ej, ej.audits, ej.datasets, ej.metrics, ej.theory
+    modules = ej, ej.audits, ej.datasets, ej.dynamics, ej.metrics, ej.theory
     public = {
         f"{one.__name__}.{name}"
         for one in modules
         for name in one.__all__
         if callable(getattr(one, name))
     }
-    assert set(re.findall(r":: ([\w.]+)", text)) == public
+    assert set(re.findall(r":: ([\w.]+)", text)) == public - {"epijax.dynamics.Dynamics"}
 
 
 def test_every_link_leads_somewhere(root):

@@ -60,7 +60,10 @@ class Decider:
                 f"with {_layout(state)}. Give both the same shapes and types, as with "
                 "jnp.zeros(scenario.people)."
             )
-        return self._per_person("adoption", adoption, view), next_state
+        adoption = self._per_person("adoption", adoption, view)
+        if not is_threshold_model(self):  # which needs no check
+            adoption = jnp.where(_is_fraction(adoption), adoption, jnp.nan)
+        return adoption, next_state
 
     def _check_decisions(self, decisions: Decisions) -> None:
         example = 'such as {"adopt": Margin(view.share, view.resistivity, done=view.adoption)}'
@@ -95,8 +98,12 @@ def _layout(state: Any) -> Any:
 
 def unless_invalid(taken: jax.Array, decision: Chance) -> jax.Array:
     """NaN for whoever faces a chance outside [0, 1], which a traced run cannot refuse."""
-    is_chance = jnp.abs(jnp.subtract(decision.chance, 0.5)) <= 0.5 + _ROUNDING
-    return jnp.where(is_chance | jnp.less_equal(decision.faces, 0), taken, jnp.nan)
+    is_valid = _is_fraction(decision.chance) | jnp.less_equal(decision.faces, 0)
+    return jnp.where(is_valid, taken, jnp.nan)
+
+
+def _is_fraction(value: Any) -> jax.Array:
+    return jnp.abs(value - 0.5) <= 0.5 + _ROUNDING
 
 
 def dynamics_view(view: "RuleView", hears_adopter: jax.Array) -> DynamicsView:

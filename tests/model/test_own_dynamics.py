@@ -203,6 +203,11 @@ def test_a_chance_outside_its_range_gives_no_number(kind):
     assert np.isnan(run.final_adoption[0])
 
 
+def test_adopting_twice_gives_no_number():
+    forgetful = changed(decisions=lambda *_: {"adopt": Margin(1, 0), "leave": Margin(0, 1)})
+    assert np.isnan(ej.simulate(TRIO, rule=ej.Exact(forgetful), steps=1).final_adoption[0])
+
+
 def test_noise_is_the_name_of_the_scale_and_a_seed_is_carried_on():
     rule = ej.Sampled(noise=0.2, dynamics=Picky(), random_seed=7)
     mean = ej.Expected(rule, runs=1)
