@@ -14,6 +14,7 @@ from epijax.engine.runner import Runner
 from epijax.errors import warn
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
+from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.calibration.maximum import Likelihood
 from epijax.studies.calibration.parameters import Unknowns
@@ -30,6 +31,7 @@ _setup_of = jax.jit(setup_of)
 
 
 def fitted_effect(
+    people: Scenario,
     unknowns: Unknowns,
     vector: np.ndarray,
     refits: np.ndarray,
@@ -40,19 +42,19 @@ def fitted_effect(
     generator: np.random.Generator,
     progress: bool,
 ) -> pd.DataFrame:
-    """The table of `Calibration.effect_of_bias`."""
+    """The table of `Calibration.effect_of_bias`. `people` is the fit's scenario."""
     survey, functions = unknowns.survey, tuple(metrics.values())
     runs = int(np.clip(2**18 // survey.scenario.people, 32, 1024))
-    policy = make_setup(survey.scenario, policy).policy
+    policy = make_setup(people, policy).policy
 
     total = 2 * runs * (_BATCHES + len(refits))
-    runner = Runner.of(Setup(survey.scenario, policy, Sampled()), Summary(functions), steps, total)
+    runner = Runner.of(Setup(people, policy, Sampled()), Summary(functions), steps, total)
 
     def twins(at: np.ndarray) -> np.ndarray:
         """(2, metrics, runs) biased and fair, on the same fresh draws."""
         keys = keys_from(generator, runs)
-        scenario, _, rule = _setup_of(survey.scenario, process_at(unknowns.fitted.design, at))
-        both = (Setup(people, policy, rule) for people in (scenario, scenario.fair()))
+        scenario, _, rule = _setup_of(people, process_at(unknowns.fitted.design, at))
+        both = (Setup(twin, policy, rule) for twin in (scenario, scenario.fair()))
         return np.array([runner(setup, {}, keys) for setup in both], float)
 
     biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES)], axis=-1)

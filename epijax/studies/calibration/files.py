@@ -20,7 +20,7 @@ from epijax.io.study import Study
 from epijax.io.tables import Table, as_numbers, is_missing, read_table
 from epijax.model.bias import Bias
 from epijax.model.scenario import PER_TIE, Scenario, names_of
-from epijax.model.setup import make_setup
+from epijax.model.setup import scenario_of
 from epijax.studies.calibration.inference import FIXED
 from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.power import Power
@@ -112,7 +112,7 @@ def load_calibration(path: str | os.PathLike[str], scenario: Scenario) -> Calibr
     Args:
         path: The JSON file.
     """
-    make_setup(scenario)
+    scenario = scenario_of(scenario).replace(rule=None)
     text = decode(read_bytes(Path(path), "Give the path of a saved calibration."), path)
     try:
         return _restored(json.loads(text), scenario)

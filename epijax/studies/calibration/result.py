@@ -1,5 +1,6 @@
 """A fitted model, with the evidence for it."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,10 +16,10 @@ from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
 from epijax.engine.named_metrics import Metrics, find_metrics
 from epijax.errors import InputError, listing, suggest, warn
+from epijax.model.fitted import tied_together
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
-from epijax.model.setup import Setup
 from epijax.studies.calibration.bootstrap import fitted_effect, refit_resamples
 from epijax.studies.calibration.inference import FIXED, NOT_IDENTIFIED
 from epijax.studies.calibration.likelihood import Histories, histories, log_likelihoods
@@ -110,13 +111,13 @@ class Calibration(Result):
 
     @property
     def scenario(self) -> Scenario:
-        """The people, with the fitted bias and resistivities. Simulate them under `rule`."""
-        return self._setup.scenario
+        """The people, with the fitted bias and resistivities. They remember `rule`."""
+        return self._model[0]
 
     @property
     def rule(self) -> Sampled:
         """The fitted noise and spontaneous adoption, and what of a threshold lies past [0, 1]."""
-        return cast(Sampled, self._setup.rule)
+        return self._model[1]
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -199,8 +200,7 @@ class Calibration(Result):
         """The scenario and the rule of each of the `draws`, to repeat any study over them."""
         if not self.resamples:
             raise InputError("This fit has no draws. Fit again with resamples above 0.")
-        for scenario, _, rule in map(self._unknowns.setup, self._drawn_vectors(self.resamples)):
-            yield scenario, cast(Sampled, rule)
+        yield from map(self._model_at, self._drawn_vectors(self.resamples))
 
     def _drawn_vectors(self, count: int, progress: bool = True) -> np.ndarray:
         """(count, places) so many refits, or so many of the sample's draws."""
@@ -245,8 +245,14 @@ class Calibration(Result):
         return named if self.levels is None else np.r_[named, self.levels["level"]]
 
     @cached_property
-    def _setup(self) -> Setup:
-        return self._unknowns.setup(self._vector)
+    def _model(self) -> tuple[Scenario, Sampled]:
+        with jax.ensure_compile_time_eval():  # the first call may be traced
+            return self._model_at(self._vector)
+
+    def _model_at(self, vector: np.ndarray) -> tuple[Scenario, Sampled]:
+        scenario, _, rule = self._unknowns.setup(vector)
+        fit_id = f"{zlib.crc32(self._vector.astype(np.float32).tobytes()):08x}"
+        return tied_together(scenario, cast(Sampled, rule), fit_id)
 
     def effect_of_bias(
         self,
@@ -288,6 +294,7 @@ class Calibration(Result):
             warn(f"The effect rests on numbers that are not identified: {listing(vague)}.")
         functions = find_metrics(self.scenario, metrics)
         effect = fitted_effect(
+            self.scenario,
             self._unknowns,
             self._vector,
             self._drawn_vectors(resamples, progress),
