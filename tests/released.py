@@ -188,7 +188,7 @@ PROGRAMS = FIRST_PROGRAMS | {
 NOT_PROMISED = {
     *("channels", "counted", "draws", "entropy", "in_tail", "is_local", "membership"),
     *("needs_whole_adoption", "network", "plans_ahead", "policy_state", "refits", "remedy"),
-    *("rule_state", "sampled", "settles"),
+    *("rule_state", "settles"),
 }
 
 
