@@ -29,9 +29,9 @@ def on_events(monkeypatch, way, *arguments, **options):
     with monkeypatch.context() as patch:
         patch.setattr(event_driven, "_LEAST_TIE_VISITS", 0)
         patch.setattr(events, "count_adopters", counted)
-        found = ej.sweep(*arguments, **options)
+        swept = ej.sweep(*arguments, **options)
     assert calls
-    return found
+    return swept
 
 
 @settings(max_examples=30)
@@ -40,8 +40,8 @@ def test_every_kernel_equals_rational_arithmetic_at_ties(monkeypatch, society, s
     drawn = ej.Replicates(32, noise=1e-12)  # too little to move a float32 threshold
     history, _, too_close = society.run(steps)
     for way in WAYS:
-        found = on_events(monkeypatch, way, society.scenario(), {}, replicates=drawn, steps=steps)
-        assert too_close or (found["adoption"] == np.float32(len(history[-1]) / PEOPLE)).all()
+        swept = on_events(monkeypatch, way, society.scenario(), {}, replicates=drawn, steps=steps)
+        assert too_close or (swept["adoption"] == np.float32(len(history[-1]) / PEOPLE)).all()
 
 
 @pytest.mark.parametrize(

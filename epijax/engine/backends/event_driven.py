@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax import metrics
-from epijax.engine.backends.lanes import LANES
 from epijax.engine.cases import Cases, Grid
-from epijax.engine.kernels.ties import whole_weights
+from epijax.engine.kernels.lane_layout import LANES
+from epijax.engine.kernels.ties import TiesBySpeaker, first_ties, whole_weights
 from epijax.engine.named_metrics import Metric, Summary, split_metric
 from epijax.engine.replicates import RESISTIVITY, SEEDS
 from epijax.engine.runner import RunSummary
@@ -147,30 +147,29 @@ class EventDriven:
         table = self._grid.innermost.get(RESISTIVITY)
         low, high = 0.0, 0.0
         if table is not None:
-            draw = events.GIVEN
+            source = events.GIVEN
         elif replicates is not None and replicates.resistivity:
-            draw = events.UNIFORM
+            source = events.UNIFORM
             low, high = replicates.resistivity
         elif replicates is not None and replicates.noise:
-            draw = events.NOISY
+            source = events.NOISY
             high = replicates.noise
         else:
-            draw = events.FIXED
-        is_unprompted = (multiplier == 0) | ((resistivity == 0) & (draw != events.UNIFORM))
+            source = events.FIXED
+        is_unprompted = (multiplier == 0) | ((resistivity == 0) & (source != events.UNIFORM))
 
         first_tie, listener = self._ties
+        weight = whole_weights(share[self._by_speaker], listener)
         people = events.Population(
-            first_tie=first_tie,
-            listener=listener,
-            weight=whole_weights(share[self._by_speaker], listener),
+            ties=TiesBySpeaker(first_tie=first_tie, listener=listener, weight=weight),
             resistivity=np.array(resistivity, np.float32),
             multiplier=np.array(multiplier, np.float32),
             kind=self._kind,
             unprompted=np.flatnonzero(is_unprompted).astype(np.uint32),
-            given=np.zeros((0, 0)) if table is None else np.require(table, float, ["C", "W"]),
-            draw=draw,
+            source=source,
             low=np.float32(low),
             spread=np.float32(high - low),
+            table=np.zeros((0, 0)) if table is None else np.require(table, float, ["C", "W"]),
             steps=self._steps,
         )
         return _Row(people=people, seeds=np.flatnonzero(seeds).astype(np.uint32)[None])
@@ -179,9 +178,8 @@ class EventDriven:
     def _ties(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each speaker's ties begin, and each tie's listener. No row changes them."""
         scenario = self._setup.scenario
-        audiences = np.bincount(scenario.speakers, minlength=scenario.people)
         listener = np.asarray(scenario.listeners)[self._by_speaker]
-        return np.r_[0, np.cumsum(audiences)].astype(np.uint32), listener.astype(np.uint32)
+        return first_ties(scenario.speakers, scenario.people), listener.astype(np.uint32)
 
     def _metric(self, metric: Metric, adopters: np.ndarray) -> np.ndarray:
         """(cases,) from the (cases, kinds) adopters."""

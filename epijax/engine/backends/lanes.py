@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from epijax.dynamics.protocol import ADOPT
 from epijax.engine.backends.dense import Batch
 from epijax.engine.backends.vmap_last import Batched, arrays, batch_all, is_batched
 from epijax.engine.chunks import first_cases
+from epijax.engine.kernels.lane_layout import LANES, Array, ChannelMatrix, Operands
 from epijax.model.credibility import attention
 from epijax.model.noise import Sampled
 from epijax.model.policies import LQR, Schedule
@@ -20,26 +21,8 @@ from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.simulate import Record, Run, State, finish
 
-LANES = 32
 _MOST_PEOPLE = 2**19  # beyond which 32 scenarios at once take gigabytes
 _LEAST_TIE_VISITS = 2e8  # less work than this takes less time than loading Numba
-
-
-class Operands(NamedTuple):
-    """Of one scenario. All but the first two and the last are (people,), or empty if unused."""
-
-    weight: Any  # (entries,)
-    belief: Any  # (channels,)
-    total: Any  # empty if it varies, as the kernel then adds it up faster
-    seeds: Any
-    resistivity: Any
-    responsiveness: Any
-    shift: Any
-    offsets: Any
-    alone: Any  # the step of spontaneous adoption
-    gain: Any
-    margin: Any
-    inputs: Any  # (steps * people,)
 
 
 def has_whole_adoption(setup: Setup) -> bool:
@@ -80,24 +63,37 @@ def _measure_blocks(
 ) -> Any:
     from epijax.engine.kernels import closed_loop  # Numba is slow to import
 
-    channels, people = setup.scenario.channels, setup.scenario.people
-    entries = channels.pattern.backward
-    first_piece = (
-        np.arange(people + 1, dtype=np.int32)
-        if channels.pieces is None
-        else channels.pieces.forward.row_starts
-    )
-    indices = channels.speaker, entries.row_starts, entries.columns, first_piece
-    ties = closed_loop.Ties(*(_read_only(one).view(np.uint32) for one in indices))
-    operands = Operands(*map(_read_only, _start(setup, values, draws)))
-    blocks = jax.tree.leaves((values, draws))[0].shape[-1] // LANES
     totals = closed_loop.run(
-        ties, operands, blocks, steps, getattr(setup.policy, "allow_negative", False)
+        matrix=_channel_matrix(setup.scenario),
+        operands=jax.tree.map(_read_only, _start(setup, values, draws)),
+        blocks=jax.tree.leaves((values, draws))[0].shape[-1] // LANES,
+        steps=steps,
+        allow_negative=isinstance(setup.policy, LQR) and setup.policy.allow_negative,
     )
     return _end(setup, values, draws, summary, tuple(totals))
 
 
-def _read_only(array: Any) -> np.ndarray:
+def _channel_matrix(scenario: Scenario) -> ChannelMatrix:
+    """The scenario's own index arrays, without a copy."""
+
+    def unsigned(indices: Array) -> np.ndarray:
+        return _read_only(indices).view(np.uint32)
+
+    channels = scenario.channels
+    by_channel = channels.pattern.backward
+    if channels.pieces is None:
+        first_piece = unsigned(np.arange(scenario.people + 1, dtype=np.int32))
+    else:
+        first_piece = unsigned(channels.pieces.forward.row_starts)
+    return ChannelMatrix(
+        speaker=unsigned(channels.speaker),
+        first_tie=unsigned(by_channel.row_starts),
+        piece=unsigned(by_channel.columns),
+        first_piece=first_piece,
+    )
+
+
+def _read_only(array: Array) -> np.ndarray:
     """Without a copy. Numba would compile again for arrays that can be written to."""
     view = np.asarray(array).view()
     view.flags.writeable = False
@@ -130,7 +126,7 @@ def _start(setup: Setup, values: Any, draws: Any) -> Operands:
             responsiveness=scenario.responsiveness,
             shift=shift,
             offsets=offsets,
-            alone=spontaneous_step,
+            spontaneous_step=spontaneous_step,
             gain=gain,
             margin=margin,
             inputs=inputs,
@@ -141,16 +137,29 @@ def _start(setup: Setup, values: Any, draws: Any) -> Operands:
             return operand.reshape(1, len(operand), 1)
         return operand.array.reshape(len(operand.array), -1, LANES).swapaxes(0, 1)
 
-    found = Batch(setup, values, draws).each(operands)
-    found = found._replace(total=jnp.zeros(0)) if is_batched(found.total) else found
-    return Operands(*map(in_blocks, found))
+    of_cases = Batch(setup, values, draws).each(operands)
+    if is_batched(of_cases.total):
+        of_cases = of_cases._replace(total=jnp.zeros(0))
+    return Operands(*map(in_blocks, of_cases))
 
 
 @partial(jax.jit, static_argnums=3)
 def _end(setup: Setup, values: Any, draws: Any, summary: Any, totals: tuple[jax.Array, ...]) -> Any:
-    def measured(one: Setup, adoption: Any, resistivity: Any, spend: Any, waiting: Any) -> Any:
-        last = State(adoption, resistivity, adoption, spend, waiting, None, None)
-        return summary(one.scenario, finish(one, last, Record(*jnp.zeros((3, 0, len(spend))))))
+    """The summary of each case, from the kernel's `Totals`."""
+
+    def measured(own: Setup, adoption: Any, resistivity: Any, spend: Any, waiting: Any) -> Any:
+        last = State(
+            adoption=adoption,
+            resistivity=resistivity,
+            share=adoption,  # which `finish` does not read
+            spend=spend,
+            waiting=waiting,
+            rule=None,
+            policy=None,
+        )
+        no_steps = jnp.zeros((0, len(spend)))
+        history = Record(adoption=no_steps, resistivity=no_steps, inputs=no_steps)
+        return summary(own.scenario, finish(own, last, history))
 
     batch = Batch(setup, values, draws)
     columns = (Batched(part.swapaxes(0, 1).reshape(-1, batch.size)) for part in totals)

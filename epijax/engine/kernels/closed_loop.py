@@ -1,198 +1,272 @@
-"""`simulate.advance` for 32 scenarios side by side, in which only new adopters speak.
+"""`simulate.advance` for blocks of 32 scenarios side by side, in which only new adopters speak.
 
-It takes the exact and the sampled rule, under no policy, `LQR` or `Schedule`. Each operand is
-(blocks, rows, LANES), or (1, rows, 1) if all scenarios share it, and has no rows if it is unused.
+It takes the exact and the sampled rule, under no policy, `LQR` or `Schedule`. Each scenario of a
+block has a *lane*: a person's number is a row of 32 floats, and a yes or no is a mask of 32 bits
+(see `vectors`). A step has two halves:
+
+1. Whoever has just adopted, in any lane, adds their voice to what their listeners have heard.
+2. Whoever still waits, in any lane, decides, and is then paid what the policy offers.
+
+This is the one kernel that does not read `TiesBySpeaker`. In a sweep of the bias, a tie's share
+differs from lane to lane, so that layout would need 32 weights for each tie, rebuilt for each
+block. In JAX's channel matrix all lanes share a tie's weight, and only a channel's belief differs.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from epijax.engine.kernels.compile import inner, kernel
-from epijax.engine.kernels.vectors import (
-    LANES,
-    above,
-    aligned,
-    load,
-    minus,
-    over,
-    plus,
-    reaches,
-    repeat,
-    store,
-    times,
-    where,
-)
+from epijax.engine.kernels.lane_layout import LANES, Array, ChannelMatrix, Operands
+from epijax.engine.kernels.vectors import ALL_LANES, Mask, Row, aligned, load, repeat, store, where
 from epijax.model.policies import RESIDUE
 from epijax.model.rules import TIE_TOLERANCE
 
-_LEAST = np.float32(np.finfo(np.float32).tiny ** 0.5)  # as in `LQR.step`
+_LEAST_EXCESS = np.float32(np.finfo(np.float32).tiny ** 0.5)  # as in `LQR.step`
+_LAST_BIT = 63  # of `_Block.due`, which stands for that step and all later ones
 
 
-class Ties(NamedTuple):
-    """Of uint32. A channel's entries are consecutive, and so are the pieces of a person."""
+class Totals(NamedTuple):
+    """Each is (blocks, people, LANES): the fields of `simulate.State` at the end of the runs."""
 
-    speaker: np.ndarray  # (channels,)
-    first_entry: np.ndarray  # (channels + 1,)
-    piece: np.ndarray  # (entries,)
-    first_piece: np.ndarray  # (people + 1,)
-
-
-class _Work(NamedTuple):
-    """One block's state. Rows have `LANES` numbers, and words a bit for each lane."""
-
-    heard: np.ndarray  # a row per piece
-    has_news: np.ndarray  # (pieces,)
-    total: np.ndarray  # a row per person, like the next
-    target: np.ndarray
-    waits: np.ndarray  # a word per person, like the next
-    fresh: np.ndarray
-    due: np.ndarray  # (people,) a bit for each step at which some lane adopts spontaneously
-
-
-class _Totals(NamedTuple):
     adoption: np.ndarray
     resistivity: np.ndarray
     spend: np.ndarray
     waiting: np.ndarray
 
 
-def run(ties: Ties, operands: Any, blocks: int, steps: int, is_signed: bool) -> list[np.ndarray]:
-    """The `_Totals`, each (blocks, people, LANES). Seeds must be 0 or 1."""
-    people, pieces = len(ties.first_piece) - 1, int(ties.first_piece[-1])
-    totals = [aligned(blocks * people, np.float32).reshape(blocks, people, LANES) for _ in range(4)]
-    work = _Work._make(
-        [
-            aligned(pieces, np.float32),
-            np.empty(pieces, bool),
-            *(aligned(people, np.float32) for _ in range(2)),
-            *np.empty((2, people), np.uint32),
-            np.empty(people, np.uint64),
-        ]
+class _Block(NamedTuple):
+    """The state of the block that is running, besides its part of the totals."""
+
+    heard: np.ndarray  # (pieces, LANES) the weight of the adopters so far
+    has_news: np.ndarray  # (pieces,) whether `heard` has changed since `_take_news`
+    total: np.ndarray  # (people, LANES), if it is not among the operands
+    target: np.ndarray  # (people, LANES) of `LQR`
+    waits: np.ndarray  # (people,) masks of the lanes in which they have not adopted
+    speaks: np.ndarray  # (people,) masks of the lanes in which they have just adopted
+    due: np.ndarray  # (people,) a bit for each step at which they adopt spontaneously in some lane
+
+
+def run(
+    matrix: ChannelMatrix, operands: Operands, blocks: int, steps: int, allow_negative: bool
+) -> Totals:
+    """Run `blocks` times `LANES` scenarios. `allow_negative` is the option of `LQR`."""
+    people = len(matrix.first_piece) - 1
+    pieces = int(matrix.first_piece[-1])
+
+    def per_person() -> np.ndarray:
+        return aligned(blocks * people, np.float32).reshape(blocks, people, LANES)
+
+    totals = Totals(
+        adoption=per_person(), resistivity=per_person(), spend=per_person(), waiting=per_person()
     )
-    _run(ties, operands, _Totals(*totals), work, steps, is_signed)
+    state = _Block(
+        heard=aligned(pieces, np.float32),
+        has_news=np.empty(pieces, bool),
+        total=aligned(people, np.float32),
+        target=aligned(people, np.float32),
+        waits=np.empty(people, np.uint32),
+        speaks=np.empty(people, np.uint32),
+        due=np.empty(people, np.uint64),
+    )
+    _run_blocks(matrix, operands, totals, state, steps, allow_negative)
     return totals
 
 
 @kernel
-def _run(ties: Ties, given: Any, totals: _Totals, work: _Work, steps: int, is_signed: bool) -> None:
-    waits, fresh, zero, one = work.waits, work.fresh, repeat(0), repeat(1)
-    has_policy = given.gain.shape[1] + given.inputs.shape[1] > 0
+def _run_blocks(
+    matrix: ChannelMatrix,
+    operands: Operands,
+    totals: Totals,
+    state: _Block,
+    steps: int,
+    allow_negative: bool,
+) -> None:
+    people = len(state.waits)
+    has_policy = _has(operands.gain) or _has(operands.inputs)
     for block in range(len(totals.spend)):
-        first = block * len(waits)
-        _start(ties, given, block, totals, work, steps)
+        resistivity = totals.resistivity[block]
+        spend = totals.spend[block]
+        waiting = totals.waiting[block]
+        if not _has(operands.total):
+            _add_up_totals(matrix, operands.weight, operands.belief, block, state)
+        _start(operands, block, steps, totals, state)
+
         for step in range(steps):
-            _speak(ties, given, block, work)
-            goes_on = has_policy or given.alone.shape[1] > 0
-            for who in range(len(waits)):
-                fresh[who], piece = 0, ties.first_piece[who]
-                if waits[who] == 0:
+            _speak(matrix, operands.weight, operands.belief, block, state)
+            may_change = has_policy or _has(operands.spontaneous_step)
+            for who in range(people):
+                state.speaks[who] = 0
+                if state.waits[who] == 0:
                     continue
-                resistivity, adopts = load(totals.resistivity, first + who), np.uint32(0)
-                if has_policy or work.has_news[piece] or ties.first_piece[who + 1] > piece + 1:
-                    total = (
-                        _at(given.total, block, who)
-                        if given.total.shape[1]
-                        else load(work.total, who)
-                    )
-                    work.has_news[piece], share = False, over(_heard(ties, work, who), total)
-                    adopts = _adopts(given, block, who, share, resistivity)
-                    if step == 0 and given.gain.shape[1]:
-                        aim = minus(share, _at(given.margin, block, who))
-                        store(work.target, who, where(above(aim, zero), aim, zero))
-                if work.due[who] >> np.uint64(min(step + 1, 63)) & np.uint64(1):
-                    adopts |= reaches(repeat(step + 1), _at(given.alone, block, who))
+
+                # Without a policy, only news can change someone's mind.
+                adopts = Mask(0)
+                if has_policy or _take_news(matrix.first_piece, state.has_news, who):
+                    share = _share(matrix.first_piece, operands.total, block, state, who)
+                    adopts = _is_persuaded(operands, block, who, share, load(resistivity, who))
+                    if step == 0 and _has(operands.gain):  # `LQR.init`
+                        aim = share - _row(operands.margin, block, who)
+                        store(state.target, who, where(aim > repeat(0), aim, repeat(0)))
+                if state.due[who] & _bit_of_step(step + 1):
+                    adopts |= repeat(step + 1) >= _row(operands.spontaneous_step, block, who)
+
                 if has_policy:
-                    offer = _offer(given, block, work, who, step, resistivity, is_signed)
-                    moved = plus(resistivity, times(_at(given.responsiveness, block, who), offer))
-                    moved = where(above(times(repeat(RESIDUE), resistivity), moved), zero, moved)
-                    store(totals.resistivity, first + who, where(above(moved, one), one, moved))
-                    store(totals.spend, first + who, plus(load(totals.spend, first + who), offer))
-                if adopts & waits[who]:
-                    goes_on, fresh[who] = True, adopts & waits[who]
-                    waits[who] ^= fresh[who]
-                    so_far = load(totals.waiting, first + who)
-                    store(totals.waiting, first + who, where(fresh[who], repeat(step + 1), so_far))
-            if not goes_on:
+                    before = load(resistivity, who)
+                    if _has(operands.gain):
+                        excess = before - load(state.target, who)
+                        offer = _lqr_offer(_row(operands.gain, block, who), excess, allow_negative)
+                    else:
+                        offer = _scheduled_offer(operands.inputs, block, step * people + who)
+                    paid = where(state.waits[who], offer, repeat(0))
+                    change = _row(operands.responsiveness, block, who) * paid
+                    store(resistivity, who, _paid_down(before, change))
+                    store(spend, who, load(spend, who) + paid)
+
+                adopts_now = adopts & state.waits[who]
+                if adopts_now:
+                    may_change = True
+                    state.speaks[who] = adopts_now
+                    state.waits[who] ^= adopts_now
+                    store(waiting, who, where(adopts_now, repeat(step + 1), load(waiting, who)))
+            if not may_change:
                 break
-        for who in range(len(waits)):
-            store(totals.adoption, first + who, where(waits[who], zero, one))
 
-
-@inner
-def _start(ties: Ties, given: Any, block: int, totals: _Totals, work: _Work, steps: int) -> None:
-    people, zero = len(work.waits), repeat(0)
-    if given.total.shape[1] == 0:  # what they would hear if everyone adopted
         for who in range(people):
-            work.fresh[who] = 2**32 - 1
-        _silence(work)
-        _speak(ties, given, block, work)
-        for who in range(people):
-            total = _heard(ties, work, who)
-            store(work.total, who, where(above(total, zero), total, repeat(np.inf)))
-    _silence(work)
-    for who in range(people):
-        seeds, row = reaches(_at(given.seeds, block, who), repeat(1)), block * people + who
-        work.fresh[who], work.waits[who], work.due[who] = seeds, ~seeds, 0
-        store(totals.resistivity, row, _at(given.resistivity, block, who))
-        store(totals.spend, row, zero)
-        store(totals.waiting, row, where(seeds, zero, repeat(steps)))
-        for lane in range(given.alone.shape[2] if given.alone.shape[1] else 0):
-            step = min(given.alone[min(block, len(given.alone) - 1), who, lane], np.float32(63))
-            work.due[who] |= np.uint64(1) << np.uint64(step)  # the last bit is for all later steps
+            store(totals.adoption[block], who, where(state.waits[who], repeat(0), repeat(1)))
 
 
 @inner
-def _silence(work: _Work) -> None:
-    for piece in range(len(work.heard)):
-        store(work.heard, piece, repeat(0))
-        work.has_news[piece] = True
+def _start(operands: Operands, block: int, steps: int, totals: Totals, state: _Block) -> None:
+    """The state at step 0. `waiting` is the whole run for everyone, until they adopt."""
+    _silence(state.heard, state.has_news)
+    spontaneous_step = operands.spontaneous_step
+    for who in range(len(state.waits)):
+        is_seed = _row(operands.seeds, block, who) >= repeat(1)
+        state.speaks[who] = is_seed
+        state.waits[who] = ~is_seed
+        store(totals.resistivity[block], who, _row(operands.resistivity, block, who))
+        store(totals.spend[block], who, repeat(0))
+        store(totals.waiting[block], who, where(is_seed, repeat(0), repeat(steps)))
+
+        # These bits spare most steps the load of a person's row of spontaneous steps.
+        state.due[who] = 0
+        if _has(spontaneous_step):
+            own_block = min(block, len(spontaneous_step) - 1)
+            for lane in range(spontaneous_step.shape[2]):
+                state.due[who] |= _bit_of_step(float(spontaneous_step[own_block, who, lane]))
 
 
 @inner
-def _at(operand: np.ndarray, block: int, row: int) -> Any:
-    if operand.shape[2] == 1:
-        return repeat(operand[0, np.uint64(row), 0])
-    return load(operand, block * operand.shape[1] + row)
+def _add_up_totals(
+    matrix: ChannelMatrix, weight: Array, belief: Array, block: int, state: _Block
+) -> None:
+    """What each person would hear if everyone adopted. Infinity for nothing gives a share of 0."""
+    for who in range(len(state.speaks)):
+        state.speaks[who] = ALL_LANES
+    _silence(state.heard, state.has_news)
+    _speak(matrix, weight, belief, block, state)
+    for who in range(len(state.speaks)):
+        total = _heard(matrix.first_piece, state.heard, who)
+        store(state.total, who, where(total > repeat(0), total, repeat(np.inf)))
 
 
 @inner
-def _speak(ties: Ties, given: Any, block: int, work: _Work) -> None:
-    for channel in range(len(ties.speaker)):
-        lanes = work.fresh[ties.speaker[channel]]
+def _silence(heard: np.ndarray, has_news: np.ndarray) -> None:
+    """Nobody has been heard, and everyone is yet to decide."""
+    for piece in range(len(heard)):
+        store(heard, piece, repeat(0))
+        has_news[piece] = True
+
+
+@inner
+def _speak(matrix: ChannelMatrix, weight: Array, belief: Array, block: int, state: _Block) -> None:
+    """Add the voices in `state.speaks` to what their listeners have heard."""
+    for channel in range(len(matrix.speaker)):
+        lanes = state.speaks[matrix.speaker[channel]]
         if lanes:
-            belief = where(lanes, _at(given.belief, block, channel), repeat(0))
-            for entry in range(ties.first_entry[channel], ties.first_entry[channel + 1]):
-                piece, said = ties.piece[entry], times(_at(given.weight, block, entry), belief)
-                store(work.heard, piece, plus(load(work.heard, piece), said))
-                work.has_news[piece] = True
+            voice = where(lanes, _row(belief, block, channel), repeat(0))
+            for tie in range(matrix.first_tie[channel], matrix.first_tie[channel + 1]):
+                piece = matrix.piece[tie]
+                said = _row(weight, block, tie) * voice
+                store(state.heard, piece, load(state.heard, piece) + said)
+                state.has_news[piece] = True
 
 
 @inner
-def _heard(ties: Ties, work: _Work, who: int) -> Any:
-    heard = load(work.heard, ties.first_piece[who])
-    for piece in range(ties.first_piece[who] + 1, ties.first_piece[who + 1]):
-        heard = plus(heard, load(work.heard, piece))
-    return heard
+def _take_news(first_piece: np.ndarray, has_news: np.ndarray, who: int) -> bool:
+    """Whether someone may have heard more since this was last asked. A hub always may."""
+    piece = first_piece[who]
+    is_hub = first_piece[who + 1] > piece + 1
+    if has_news[piece] or is_hub:
+        has_news[piece] = False
+        return True
+    return False
 
 
 @inner
-def _adopts(given: Any, block: int, who: int, share: Any, resistivity: Any) -> np.uint32:
-    if given.offsets.shape[1] == 0:
-        return reaches(share, times(resistivity, repeat(1 - TIE_TOLERANCE)))
-    lead = minus(minus(share, resistivity), _at(given.shift, block, who))
-    persuaded = above(share, repeat(0)) & reaches(lead, _at(given.offsets, block, who))
-    return np.uint32(persuaded | reaches(repeat(0), resistivity))
+def _share(first_piece: np.ndarray, total: Array, block: int, state: _Block, who: int) -> Row:
+    own_total = _row(total, block, who) if _has(total) else load(state.total, who)
+    return _heard(first_piece, state.heard, who) / own_total
 
 
 @inner
-def _offer(
-    given: Any, block: int, work: _Work, who: int, step: int, resistivity: Any, is_signed: bool
-) -> Any:
-    row = step * len(work.waits) + who
-    if given.gain.shape[1] == 0:
-        offer = _at(given.inputs, block, row) if row < given.inputs.shape[1] else repeat(0)
-        return where(work.waits[who], offer, repeat(0))
-    excess = minus(resistivity, load(work.target, who))
-    acts = above(excess, repeat(_LEAST)) | (above(repeat(-_LEAST), excess) if is_signed else 0)
-    return where(acts & work.waits[who], times(_at(given.gain, block, who), excess), repeat(0))
+def _heard(first_piece: np.ndarray, heard: np.ndarray, who: int) -> Row:
+    """The sum over a person's pieces."""
+    total = load(heard, first_piece[who])
+    for piece in range(first_piece[who] + 1, first_piece[who + 1]):
+        total = total + load(heard, piece)
+    return total
+
+
+@inner
+def _is_persuaded(operands: Operands, block: int, who: int, share: Row, resistivity: Row) -> Mask:
+    """The comparison of `Exact`; or if there are offsets, that of `Sampled`."""
+    if not _has(operands.offsets):
+        return share >= resistivity * repeat(1 - TIE_TOLERANCE)
+    lead = share - resistivity - _row(operands.shift, block, who)
+    is_persuaded = (share > repeat(0)) & (lead >= _row(operands.offsets, block, who))
+    is_certain = repeat(0) >= resistivity
+    return Mask(is_persuaded | is_certain)
+
+
+@inner
+def _lqr_offer(gain: Row, excess: Row, allow_negative: bool) -> Row:
+    """`LQR.step`, for the excess of a resistivity over its target."""
+    acts = excess > repeat(_LEAST_EXCESS)
+    if allow_negative:
+        acts |= repeat(-_LEAST_EXCESS) > excess
+    return where(acts, gain * excess, repeat(0))
+
+
+@inner
+def _scheduled_offer(inputs: Array, block: int, index: int) -> Row:
+    """A schedule offers nothing after its last step."""
+    return _row(inputs, block, index) if index < inputs.shape[1] else repeat(0)
+
+
+@inner
+def _paid_down(resistivity: Row, change: Row) -> Row:
+    """`policies.paid_down`."""
+    moved = resistivity + change
+    moved = where(repeat(RESIDUE) * resistivity > moved, repeat(0), moved)
+    return where(moved > repeat(1), repeat(1), moved)
+
+
+@inner
+def _has(operand: Array) -> bool:
+    return operand.shape[1] > 0
+
+
+@inner
+def _row(operand: Array, block: int, index: int) -> Row:
+    """One row of an operand, in the lanes of this block."""
+    is_shared = operand.shape[2] == 1
+    if is_shared:
+        return repeat(operand[0, np.uint64(index), 0])
+    return load(operand, block * operand.shape[1] + index)
+
+
+@inner
+def _bit_of_step(step: float) -> np.uint64:
+    return np.uint64(1) << np.uint64(min(np.float32(step), np.float32(_LAST_BIT)))

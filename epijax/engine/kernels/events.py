@@ -1,26 +1,36 @@
 """Exact cascades without a policy, in which only new adopters do any work.
 
-Each person has a slack: the weight of adopters that they can hear without adopting. Weights are
-whole numbers, so the kernels give the same result whatever their order of adding. They take `keys`
-of shape (2, scenarios) and `seeds` of shape (scenarios or 1, seeds), and count the adopters of each
-kind into `adopters`, of shape (kinds, scenarios).
+Each person has a *slack*: the weight of adopters that they can still hear without adopting. A new
+adopter takes each tie's weight off its listener's slack, and whoever falls below 0 adopts at the
+next step. A tie is thus visited at most once in a scenario. There are three ways to do that:
+
+    lazy     one scenario at a time, drawing a threshold when its holder first hears an adopter
+    eager    one scenario at a time, drawing all thresholds first, in vector instructions
+    shared   32 scenarios side by side, which share each visit to a tie
+
+Weights are whole numbers, so all three give the same result. `count_adopters` runs a few scenarios,
+and picks the way that will be fastest for cascades of their size and pace.
 """
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from epijax.base.randomness import LEAST_RESISTIVITY
-from epijax.engine.kernels.compile import inner, kernel
+from epijax.engine.kernels.compile import inner, int64, kernel
+from epijax.engine.kernels.lane_layout import LANES
 from epijax.engine.kernels.noise import logistic_quantile, uniform
-from epijax.engine.kernels.vectors import ADOPTED, LANES, aligned, decide, subtract
+from epijax.engine.kernels.ties import WEIGHT_SCALE, TiesBySpeaker
+from epijax.engine.kernels.vectors import ADOPTED, adopt_where_negative, aligned, subtract_in_lanes
 from epijax.model.rules import TIE_TOLERANCE
 
-WEIGHT_SCALE = 2.0**29
+Way = Literal["lazy", "eager", "shared"]
+# Where a scenario's resistivities come from: the population's own, a uniform draw, the population's
+# own plus logistic noise, or a row of a table.
 FIXED, UNIFORM, NOISY, GIVEN = range(4)
 
-_SLACK_SCALE = np.float32(WEIGHT_SCALE * (1 - TIE_TOLERANCE))
-_PILOT = 4
+_SLACK_SCALE = np.float32(WEIGHT_SCALE * (1 - TIE_TOLERANCE))  # so that a tie adopts
+_PILOT_SCENARIOS = 4
 # Below so many visits to a tie per person, drawing everyone's threshold is the larger cost.
 _LAZY_BELOW = 0.2
 # Above this part of the ties visited in a step, scenarios share enough visits.
@@ -28,185 +38,245 @@ _SHARED_ABOVE = 0.03
 
 
 class Population(NamedTuple):
-    """One point of a design. Indices are uint32, which Numba need not check for wrapping."""
+    """What the scenarios have in common. Arrays are (people,) unless noted."""
 
-    first_tie: np.ndarray  # (people + 1,): ties are sorted by speaker
-    listener: np.ndarray  # (ties,)
-    weight: np.ndarray  # (ties,) of int32: about WEIGHT_SCALE for each listener in all
-    resistivity: np.ndarray  # (people,) before any draw
-    multiplier: np.ndarray  # (people,) applied after it
-    kind: np.ndarray  # (people,): which groups they are in
-    unprompted: np.ndarray  # who has resistivity 0
-    given: np.ndarray  # (rows, people) resistivities, of which a scenario's first key picks one
-    draw: int  # FIXED, UNIFORM, NOISY or GIVEN
-    low: np.float32
-    spread: np.float32  # the width of the range, or the scale of the noise
+    ties: TiesBySpeaker
+    resistivity: np.ndarray  # of float32, before any draw
+    multiplier: np.ndarray  # of float32, applied after it
+    kind: np.ndarray  # of uint32: adopters are counted by kind
+    unprompted: np.ndarray  # of uint32: a list of those with resistivity 0, who adopt at step 1
+    source: int  # FIXED, UNIFORM, NOISY or GIVEN
+    low: np.float32  # of the UNIFORM range
+    spread: np.float32  # the width of that range, or the scale of the noise
+    table: np.ndarray  # (rows, people) the GIVEN resistivities
     steps: int
 
 
+class _Cascade(NamedTuple):
+    """Room for one scenario at a time."""
+
+    slack: np.ndarray  # (people,) of int32
+    met_in: np.ndarray  # (people,) the last scenario that met them, so that nothing needs clearing
+    queue: np.ndarray  # (people + 1,) the adopters, in the order in which they adopted
+
+
+class _Block(NamedTuple):
+    """Room for `LANES` scenarios at a time."""
+
+    slack: np.ndarray  # (people, LANES) of int32
+    speaks: np.ndarray  # (people,) masks of the lanes in which they have just adopted
+    has_news: np.ndarray  # (people,) whether their slack has changed in this step
+
+
+def count_adopters(
+    population: Population, keys: np.ndarray, seeds: np.ndarray, kinds: int, way: Way | None = None
+) -> np.ndarray:
+    """(kinds, scenarios) how many have adopted by the last step.
+
+    Args:
+        population: What the scenarios have in common.
+        keys: (2, scenarios) the words from which each draws its thresholds, for whole blocks of
+            `LANES` scenarios. Under GIVEN, the first word is a row of the table.
+        seeds: (scenarios or 1, seeds) lists of people. A shorter list is filled with repeats.
+        kinds: The number of kinds of people.
+        way: By default, the one that a pilot suggests.
+    """
+    people = len(population.kind)
+    adopters = np.zeros((kinds, keys.shape[1]), np.int32)
+    if way is None:
+        way = _fastest_way(population, keys, seeds, kinds)
+    if way == "shared":
+        block = _Block(
+            slack=aligned(people, np.int32),
+            speaks=np.zeros(people, np.uint32),
+            has_news=np.zeros(people, bool),
+        )
+        _side_by_side(population, keys, seeds, block, adopters)
+    else:
+        _one_by_one(population, keys, seeds, _allocate_cascade(people), way == "lazy", adopters)
+    return adopters
+
+
+def _fastest_way(population: Population, keys: np.ndarray, seeds: np.ndarray, kinds: int) -> Way:
+    people = len(population.kind)
+    adopters = np.zeros((kinds, _PILOT_SCENARIOS), np.int32)
+    visits, steps = _one_by_one(population, keys, seeds, _allocate_cascade(people), False, adopters)
+    if visits > _SHARED_ABOVE * (len(population.ties.listener) + people) * steps:
+        return "shared"
+    return "lazy" if visits < _LAZY_BELOW * people * _PILOT_SCENARIOS else "eager"
+
+
+def _allocate_cascade(people: int) -> _Cascade:
+    return _Cascade(
+        slack=np.zeros(people, np.int32),
+        met_in=np.full(people, -1, np.int32),
+        queue=np.empty(people + 1, np.uint32),
+    )
+
+
 @kernel
-def one_by_one(
-    people: Population,
+def _one_by_one(
+    population: Population,
     keys: np.ndarray,
     seeds: np.ndarray,
-    adopters: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    cascade: _Cascade,
     is_lazy: bool,
+    adopters: np.ndarray,
 ) -> tuple[int, int]:
-    """If `is_lazy`, a threshold is drawn only when its holder first hears an adopter.
+    """A breadth-first search from the seeds, for each column of `adopters`.
 
-    `scratch` has three arrays with a place per person, and one more; the second starts below 0.
-    Returns the number of ties visited, and of steps taken.
+    Returns the numbers of visits to a tie and of steps, over all the scenarios.
     """
-    first_tie, listener, weight = people.first_tie, people.listener, people.weight
-    (slack, met_in, queue), visited, steps = scratch, 0, 0
+    ties = population.ties
+    slack, met_in, queue = cascade
+    visits = 0
+    steps_taken = 0
     for scenario in range(adopters.shape[1]):
-        first, second, head, tail = keys[0, scenario], keys[1, scenario], 0, 0
-        if not is_lazy and people.draw == UNIFORM:
-            for someone in range(len(people.kind)):
-                slack[someone] = _uniform_slack(people, someone, first, second)
-        elif not is_lazy and people.draw == GIVEN:
-            for someone in range(len(people.kind)):
-                slack[someone] = _given_slack(people, someone, first)
-        elif not is_lazy:
-            for someone in range(len(people.kind)):
-                slack[someone] = _slack(people, np.uint32(someone), first, second)
-        for who in seeds[min(scenario, len(seeds) - 1)]:
-            if met_in[who] != scenario:  # a short list is filled with repeats
-                met_in[who], slack[who], queue[tail] = scenario, ADOPTED, who
-                tail += 1
-        for step in range(people.steps):
-            speaking = tail
-            for who in people.unprompted[: len(people.unprompted) * (step == 0)]:
-                if met_in[who] != scenario:
-                    met_in[who], slack[who], queue[tail] = scenario, ADOPTED, who
-                    tail += 1
-            for speaker in queue[head:speaking]:
-                start, stop = first_tie[speaker], first_tie[speaker + 1]
-                visited += int(stop) - int(start)
-                for tie in range(start, stop if is_lazy else start):
-                    who = listener[tie]
-                    if met_in[who] != scenario:
-                        met_in[who], slack[who] = scenario, _slack(people, who, first, second)
-                for tie in range(start, stop):
-                    who = listener[tie]
-                    left = slack[who] - weight[tie]
-                    # No branch, which could not be foreseen: clearing the sign marks an adopter.
-                    slack[who], queue[np.uint64(tail)] = left & ADOPTED, who
-                    tail += left < 0
-            head, steps = speaking, steps + 1
-            if head == tail:
+        key = keys[0, scenario], keys[1, scenario]
+        if not is_lazy:
+            _draw_everyone(population, key, slack)
+        have_spoken = 0  # how far into the queue
+        have_adopted = _enqueue(seeds[min(scenario, len(seeds) - 1)], scenario, cascade, int64(0))
+
+        for step in range(population.steps):
+            speakers = queue[have_spoken:have_adopted]
+            have_spoken = have_adopted
+            if step == 0:
+                have_adopted = _enqueue(population.unprompted, scenario, cascade, have_adopted)
+            for speaker in speakers:
+                first_tie = ties.first_tie[speaker]
+                end_tie = ties.first_tie[speaker + 1]
+                visits += int64(end_tie) - int64(first_tie)
+                if is_lazy:
+                    for tie in range(first_tie, end_tie):
+                        who = ties.listener[tie]
+                        if met_in[who] != scenario:
+                            met_in[who] = scenario
+                            slack[who] = _draw_slack(population, who, key)
+                # Who adopts cannot be predicted, so this loop has no branch. Clearing the sign bit
+                # turns a negative slack into one near ADOPTED, and leaves any other as it is. Every
+                # listener is written to the end of the queue, which grows only for an adopter.
+                for tie in range(first_tie, end_tie):
+                    who = ties.listener[tie]
+                    left = slack[who] - ties.weight[tie]
+                    slack[who] = left & ADOPTED
+                    queue[np.uint64(have_adopted)] = who
+                    have_adopted += left < 0
+            steps_taken += 1
+            if have_spoken == have_adopted:
                 break
-        for who in queue[:tail]:
-            adopters[people.kind[who], scenario] += 1
-    return visited, steps
+
+        for who in queue[:have_adopted]:
+            adopters[population.kind[who], scenario] += 1
+    return visits, steps_taken
+
+
+@inner
+def _enqueue(people: np.ndarray, scenario: int, cascade: _Cascade, length: int) -> int:
+    """Make these people adopt, once each, before anyone has spoken. Returns the queue's length."""
+    for who in people:
+        if cascade.met_in[who] != scenario:
+            cascade.met_in[who] = scenario
+            cascade.slack[who] = ADOPTED
+            cascade.queue[length] = who
+            length += 1
+    return length
 
 
 @kernel
-def side_by_side(
-    people: Population,
-    keys: np.ndarray,
-    seeds: np.ndarray,
-    adopters: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+def _side_by_side(
+    population: Population, keys: np.ndarray, seeds: np.ndarray, block: _Block, adopters: np.ndarray
 ) -> None:
-    """For cascades that are large and fast: `LANES` scenarios share each visit to a tie.
-
-    The scenarios must fill whole blocks. `scratch` is the (people, LANES) slack, a bit for each
-    lane in which a person has just adopted, and whether they have heard news. Those start at 0.
-    """
-    slack, fresh, has_heard = scratch
-    for block in range(0, adopters.shape[1], LANES):
-        firsts, seconds = keys[0, block : block + LANES], keys[1, block : block + LANES]
-        for who in range(len(fresh)):
+    """For large and fast cascades, in which a person often adopts at one step in several lanes."""
+    ties = population.ties
+    slack, speaks, has_news = block
+    people = len(speaks)
+    for first in range(0, adopters.shape[1], LANES):
+        first_words = keys[0, first : first + LANES]
+        second_words = keys[1, first : first + LANES]
+        for who in range(people):
             row = slack[who]
-            if people.draw == UNIFORM:
+            if population.source == UNIFORM:
                 for lane in range(LANES):
-                    row[lane] = _uniform_slack(people, who, firsts[lane], seconds[lane])
+                    key = first_words[lane], second_words[lane]
+                    row[lane] = _uniform_slack(population, who, key)
             else:
                 for lane in range(LANES):
-                    row[lane] = _slack(people, np.uint32(who), firsts[lane], seconds[lane])
+                    key = first_words[lane], second_words[lane]
+                    row[lane] = _draw_slack(population, np.uint32(who), key)
         for lane in range(LANES):
-            for seed in seeds[min(block + lane, len(seeds) - 1)]:
+            for seed in seeds[min(first + lane, len(seeds) - 1)]:
                 slack[seed, lane] = ADOPTED
-                fresh[seed] |= 1 << lane
-        for step in range(people.steps):
-            for eager in people.unprompted[: len(people.unprompted) * (step == 0)]:
-                has_heard[eager] = True
-                subtract(slack, eager, ~fresh[eager], np.int32(WEIGHT_SCALE))
-            for speaker in range(len(fresh)):
-                lanes = fresh[speaker]
+                speaks[seed] |= 1 << lane
+
+        for step in range(population.steps):
+            if step == 0:  # the unprompted hear a full share, where they are no seed
+                for unprompted in population.unprompted:
+                    subtract_in_lanes(slack, unprompted, ~speaks[unprompted], int64(WEIGHT_SCALE))
+                    has_news[unprompted] = True
+            for speaker in range(people):
+                lanes = speaks[speaker]
                 if lanes:
-                    fresh[speaker] = 0
-                    for tie in range(people.first_tie[speaker], people.first_tie[speaker + 1]):
-                        has_heard[people.listener[tie]] = True
-                        subtract(slack, people.listener[tie], lanes, people.weight[tie])
-            changed = False
-            for who in range(len(fresh)):
-                if has_heard[who]:
-                    has_heard[who] = False
-                    fresh[who] = decide(slack, who)
-                    changed |= fresh[who] != 0
-            if not changed:
+                    speaks[speaker] = 0
+                    for tie in range(ties.first_tie[speaker], ties.first_tie[speaker + 1]):
+                        listener = ties.listener[tie]
+                        has_news[listener] = True
+                        subtract_in_lanes(slack, listener, lanes, ties.weight[tie])
+            anyone_adopts = False
+            for who in range(people):
+                if has_news[who]:
+                    has_news[who] = False
+                    speaks[who] = adopt_where_negative(slack, who)
+                    anyone_adopts |= speaks[who] != 0
+            if not anyone_adopts:
                 break
-        for who in range(len(fresh)):
-            fresh[who], counts = 0, adopters[people.kind[who], block : block + LANES]
+
+        for who in range(people):
+            speaks[who] = 0
+            counts = adopters[population.kind[who], first : first + LANES]
             for lane in range(LANES):
                 counts[lane] += slack[who, lane] > ADOPTED // 2
 
 
-@inner
-def _slack(people: Population, who: np.uint32, first: np.uint32, second: np.uint32) -> np.int32:
-    """The draw of `Replicates`, for one person."""
-    if people.draw == UNIFORM:
-        return _uniform_slack(people, who, first, second)
-    if people.draw == GIVEN:
-        return _given_slack(people, who, first)
-    resistivity: Any = people.resistivity[who]
-    if people.draw == NOISY and resistivity > 0:
-        moved = resistivity + people.spread * logistic_quantile(uniform(who, first, second))
-        resistivity = np.float32(min(max(moved, LEAST_RESISTIVITY), 1.0))
-    return np.int32(resistivity * people.multiplier[who] * _SLACK_SCALE)
+# The draws of `Replicates`, as slack. `_uniform_slack` and `_given_slack` have no branch, so a loop
+# that calls only one of them becomes vector instructions.
+
+_Key = tuple[np.uint32, np.uint32]
 
 
 @inner
-def _uniform_slack(people: Population, who: Any, first: np.uint32, second: np.uint32) -> np.int32:
-    """It has no branch, so a loop of its own over this becomes vector instructions."""
-    resistivity = people.low + people.spread * uniform(np.uint32(who), first, second)
-    return np.int32(resistivity * people.multiplier[who] * _SLACK_SCALE)
-
-
-@inner
-def _given_slack(people: Population, who: Any, row: np.uint32) -> np.int32:
-    return np.int32(np.float32(people.given[row, who]) * people.multiplier[who] * _SLACK_SCALE)
-
-
-def count_adopters(
-    people: Population, keys: np.ndarray, seeds: np.ndarray, kinds: int, way: str | None = None
-) -> np.ndarray:
-    """(kinds, scenarios), for whole blocks of `LANES`. `way` is "lazy", "eager" or "shared"."""
-    size, adopters = len(people.kind), np.zeros((kinds, keys.shape[1]), np.int32)
-
-    def in_turn(adopters: np.ndarray, is_lazy: bool) -> tuple[int, int]:
-        slack, met_in = np.zeros(size, np.int32), np.full(size, -1, np.int32)
-        scratch = slack, met_in, np.empty(size + 1, np.uint32)
-        return one_by_one(people, keys, seeds, adopters, scratch, is_lazy)
-
-    if way is None:
-        visited, steps = in_turn(adopters[:, :_PILOT].copy(), False)
-        way = "lazy" if visited < _LAZY_BELOW * size * _PILOT else "eager"
-        way = "shared" if visited > _SHARED_ABOVE * (len(people.listener) + size) * steps else way
-    if way == "shared":
-        scratch = aligned(size, np.int32), np.zeros(size, np.uint32), np.zeros(size, bool)
-        side_by_side(people, keys, seeds, adopters, scratch)
+def _draw_everyone(population: Population, key: _Key, slack: np.ndarray) -> None:
+    if population.source == UNIFORM:
+        for who in range(len(slack)):
+            slack[who] = _uniform_slack(population, who, key)
+    elif population.source == GIVEN:
+        for who in range(len(slack)):
+            slack[who] = _given_slack(population, who, key)
     else:
-        in_turn(adopters, way == "lazy")
-    return adopters
+        for who in range(len(slack)):
+            slack[who] = _draw_slack(population, np.uint32(who), key)
 
 
-def whole_weights(share: np.ndarray, listener: np.ndarray) -> np.ndarray:
-    """Each tie's part of WEIGHT_SCALE. The shares are summed again, as float32 drifts at a hub."""
-    totals = np.bincount(listener, share)
-    return np.ceil(share * (WEIGHT_SCALE / np.where(totals > 0, totals, 1))[listener]).astype(
-        np.int32
-    )
+@inner
+def _draw_slack(population: Population, who: np.uint32, key: _Key) -> np.int32:
+    if population.source == UNIFORM:
+        return _uniform_slack(population, int64(who), key)
+    if population.source == GIVEN:
+        return _given_slack(population, int64(who), key)
+    resistivity = population.resistivity[who]
+    if population.source == NOISY and resistivity > 0:
+        noise = population.spread * logistic_quantile(uniform(who, key[0], key[1]))
+        resistivity = np.float32(min(max(resistivity + noise, LEAST_RESISTIVITY), 1.0))
+    return np.int32(resistivity * population.multiplier[who] * _SLACK_SCALE)
+
+
+@inner
+def _uniform_slack(population: Population, who: int, key: _Key) -> np.int32:
+    resistivity = population.low + population.spread * uniform(np.uint32(who), key[0], key[1])
+    return np.int32(resistivity * population.multiplier[who] * _SLACK_SCALE)
+
+
+@inner
+def _given_slack(population: Population, who: int, key: _Key) -> np.int32:
+    resistivity = np.float32(population.table[key[0], who])
+    return np.int32(resistivity * population.multiplier[who] * _SLACK_SCALE)

@@ -30,6 +30,12 @@ def speaker_order(speakers: Any) -> np.ndarray:
     return np.argsort(np.asarray(speakers), kind="stable")
 
 
+def first_ties(speakers: Any, people: int) -> np.ndarray:
+    """(people + 1,) where each speaker's ties begin, once they are sorted by speaker."""
+    audiences = np.bincount(np.asarray(speakers), minlength=people)
+    return np.r_[0, np.cumsum(audiences)].astype(np.uint32)
+
+
 def lay_out_ties(speakers: Any, listeners: Any, attention: Any, people: int) -> TiesBySpeaker:
     """Sort (ties,) arrays by speaker, and turn the attention on each tie into a whole weight.
 
@@ -38,10 +44,9 @@ def lay_out_ties(speakers: Any, listeners: Any, attention: Any, people: int) -> 
     ([0, 1, 2, 2], [0.25, 0.75])
     """
     order = speaker_order(speakers)
-    audiences = np.bincount(np.asarray(speakers), minlength=people)
     listener = np.asarray(listeners)[order].astype(np.uint32)
     return TiesBySpeaker(
-        first_tie=np.r_[0, np.cumsum(audiences)].astype(np.uint32),
+        first_tie=first_ties(speakers, people),
         listener=listener,
         weight=whole_weights(np.asarray(attention)[order], listener),
     )

@@ -1,137 +1,182 @@
-"""Rows of 32 scenarios as vector instructions, which LLVM fits to any processor.
+"""Vector instructions for 32 scenarios at once, which LLVM fits to any processor.
 
-Numba leaves short loops over a row scalar, at a tenth of the speed. A set of lanes is a uint32.
+Numba leaves a short loop over scenarios scalar, at a tenth of the speed, so these intrinsics write
+the instructions themselves. They work only inside kernels, on two kinds of value:
+
+- A *row* holds a float32 for each of the `LANES` scenarios. `+`, `-`, `*` and `/` act lane by lane.
+- A *mask* is a uint32 with a bit for each lane. `>` and `>=` between rows give one.
+
+With `share` and `need` as rows, `store(paid, who, where(need > share, need - share, repeat(0)))`
+thus pays one person's shortfall in all scenarios. Arrays must be contiguous, with `LANES` last.
+
+An intrinsic is a function of its arguments' types, which returns a signature and a function that
+emits the LLVM code. Callers leave out its first argument, which is Numba's typing context.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-intrinsic: Any = extending.intrinsic  # callers leave out the first argument
+from epijax.engine.kernels.lane_layout import LANES
 
-LANES = 32  # the bits of a word
-# No sum of weights can bring this down to 0, or even to half of it.
+intrinsic: Any = extending.intrinsic
+Row = Any  # it exists only in compiled code
+Mask = np.uint32
+
+ALL_LANES = 2**LANES - 1
+# The slack of someone who has adopted. No sum of weights brings it down to half of this.
 ADOPTED = 2**31 - 1
 
-_WORD = ir.IntType(32)
-_ROW, _BITS = ir.VectorType(_WORD, LANES), ir.VectorType(ir.IntType(1), LANES)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_CACHE_LINE_BYTES = 64
+_NUMBER_BYTES = 4
+
+_LLVM_WORD = ir.IntType(32)
+_LLVM_BITS = ir.VectorType(ir.IntType(1), LANES)
+_LLVM_INTEGERS = ir.VectorType(_LLVM_WORD, LANES)
+_LLVM_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
-def _row(context: Any, builder: Any, kind: Any, array: Any, who: Any, row: Any = _ROW) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, row.as_pointer()), [who])
+def aligned(rows: int, dtype: type[np.float32 | np.int32]) -> np.ndarray:
+    """An empty (rows, LANES) array whose rows start on cache lines."""
+    padded = np.empty(rows * LANES + _CACHE_LINE_BYTES // _NUMBER_BYTES, dtype)
+    start = -padded.ctypes.data % _CACHE_LINE_BYTES // _NUMBER_BYTES
+    return padded[start : start + rows * LANES].reshape(rows, LANES)
 
 
-@intrinsic
-def subtract(_: Any, slack: Any, who: Any, lanes: Any, weight: Any) -> Any:
-    """Take a weight off `slack[who]`, in the lanes whose bits are set."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, who, lanes, weight = arguments
-        place = _row(context, builder, signature.args[0], array, who)
-        first = builder.insert_element(_ROW(None), weight, _WORD(0))
-        weights = builder.shuffle_vector(first, first, _ROW(None))
-        taken = builder.select(builder.bitcast(lanes, _BITS), weights, _ROW(None))
-        builder.store(builder.sub(builder.load(place, align=4), taken), place, align=4)
-
-    return types.void(slack, types.int64, types.uint32, types.int32), generate
+def _row_pointer(
+    context: Any, builder: Any, signature: Any, arguments: Any, vector: ir.VectorType
+) -> Any:
+    """Emit the address of a row, for an intrinsic whose first arguments are an array and index."""
+    array, index = arguments[:2]
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [index])
 
 
-@intrinsic
-def decide(_: Any, slack: Any, who: Any) -> Any:
-    """Set `slack[who]` to `ADOPTED` where it is negative, and return those lanes as bits."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = _row(context, builder, signature.args[0], *arguments)
-        row = builder.load(place, align=4)
-        adopts = builder.icmp_signed("<", row, _ROW(None))
-        builder.store(builder.select(adopts, _ROW([ADOPTED] * LANES), row), place, align=4)
-        return builder.bitcast(adopts, _WORD)
-
-    return types.uint32(slack, types.int64), generate
+def _broadcast(builder: Any, value: Any, vector: ir.VectorType) -> Any:
+    """Emit a vector with one value in every lane."""
+    in_first_lane = builder.insert_element(vector(None), value, _LLVM_WORD(0))
+    return builder.shuffle_vector(in_first_lane, in_first_lane, _LLVM_INTEGERS([0] * LANES))
 
 
-class _Floats(types.Type):
-    """A row of float32."""
+# Rows of float32, for `closed_loop`.
 
 
-@extending.register_model(_Floats)
-class _FloatsModel(extending.models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+class _RowType(types.Type):
+    """Numba's type for a row."""
 
 
-FLOATS = _Floats("Floats")
+@extending.register_model(_RowType)
+class _RowModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, row_type: _RowType) -> None:
+        super().__init__(manager, row_type, _LLVM_FLOATS)
+
+
+_ROW = _RowType("Row")
 
 
 @intrinsic
-def load(_: Any, array: Any, who: Any) -> Any:
-    """Row `who` of a contiguous array, counted over all its axes but the last."""
+def load(_: Any, array: Any, index: Any) -> Any:
+    """A row of an array. The index counts over all its axes but the last."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(
-            _row(context, builder, signature.args[0], arguments[0], arguments[1], _FLOATS), align=4
-        )
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _row_pointer(context, builder, signature, arguments, _LLVM_FLOATS)
+        return builder.load(pointer, align=_NUMBER_BYTES)
 
-    return FLOATS(array, types.int64), generate
+    return _ROW(array, types.int64), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, who: Any, row: Any) -> Any:
+def store(_: Any, array: Any, index: Any, row: Any) -> Any:
     """The reverse of `load`."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = _row(context, builder, signature.args[0], arguments[0], arguments[1], _FLOATS)
-        builder.store(arguments[2], place, align=4)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _row_pointer(context, builder, signature, arguments, _LLVM_FLOATS)
+        builder.store(arguments[2], pointer, align=_NUMBER_BYTES)
 
-    return types.void(array, types.int64, FLOATS), generate
+    return types.void(array, types.int64, _ROW), emit
 
 
 @intrinsic
 def repeat(_: Any, value: Any) -> Any:
-    """One number in every lane."""
+    """A row with one number in every lane."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_FLOATS(None), arguments[0], _WORD(0))
-        return builder.shuffle_vector(first, first, _ROW(None))
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _broadcast(builder, arguments[0], _LLVM_FLOATS)
 
-    return FLOATS(types.float32), generate
+    return _ROW(types.float32), emit
 
 
 @intrinsic
-def where(_: Any, lanes: Any, inside: Any, outside: Any) -> Any:
-    """The first row in these lanes, and the second in the others."""
+def where(_: Any, mask: Any, inside: Any, outside: Any) -> Any:
+    """The first row in the lanes of the mask, and the second in the others."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.bitcast(arguments[0], _BITS), *arguments[1:])
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask, inside, outside = arguments
+        return builder.select(builder.bitcast(mask, _LLVM_BITS), inside, outside)
 
-    return FLOATS(types.uint32, FLOATS, FLOATS), generate
-
-
-def _operation(name: str) -> Any:
-    """Arithmetic by LLVM's name for it, or a comparison by its sign, which gives lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if name.isalpha():
-            return getattr(builder, name)(*arguments)
-        return builder.bitcast(builder.fcmp_ordered(name, *arguments), _WORD)
-
-    def typed(_: Any, left: Any, right: Any) -> Any:
-        return (FLOATS if name.isalpha() else types.uint32)(FLOATS, FLOATS), generate
-
-    return intrinsic(typed)
+    return _ROW(types.uint32, _ROW, _ROW), emit
 
 
-plus, minus, times, over, above, reaches = map(
-    _operation, ["fadd", "fsub", "fmul", "fdiv", ">", ">="]
-)
+def _define_operator(python_operator: Callable, result: Any, emit: Callable[..., Any]) -> None:
+    """Teach Numba an operator between two rows. `emit` takes a builder and the two operands."""
+
+    @extending.type_callable(python_operator)
+    def infer_result(context: Any) -> Callable[[Any, Any], Any]:
+        return lambda left, right: result if left == right == _ROW else None
+
+    @extending.lower_builtin(python_operator, _RowType, _RowType)
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *arguments)
 
 
-def aligned(rows: int, kind: Any) -> np.ndarray:
-    """A (rows, LANES) array of 4-byte numbers whose rows start on cache lines."""
-    spare = np.empty(rows * LANES + 16, kind)
-    skipped = -spare.ctypes.data % 64 // 4
-    return spare[skipped : skipped + rows * LANES].reshape(rows, LANES)
+def _comparison(sign: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered(sign, left, right), _LLVM_WORD)
+
+    return emit
+
+
+_define_operator(operator.add, _ROW, ir.IRBuilder.fadd)
+_define_operator(operator.sub, _ROW, ir.IRBuilder.fsub)
+_define_operator(operator.mul, _ROW, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, _ROW, ir.IRBuilder.fdiv)
+_define_operator(operator.gt, types.uint32, _comparison(">"))
+_define_operator(operator.ge, types.uint32, _comparison(">="))
+
+
+# Rows of int32 slack, for `events`.
+
+
+@intrinsic
+def subtract_in_lanes(_: Any, slack: Any, who: Any, mask: Any, weight: Any) -> Any:
+    """Take a weight off `slack[who]`, in the lanes of the mask."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        mask, weight = arguments[2:]
+        pointer = _row_pointer(context, builder, signature, arguments, _LLVM_INTEGERS)
+        weights = _broadcast(builder, weight, _LLVM_INTEGERS)
+        zeros = _LLVM_INTEGERS([0] * LANES)
+        taken = builder.select(builder.bitcast(mask, _LLVM_BITS), weights, zeros)
+        left = builder.sub(builder.load(pointer, align=_NUMBER_BYTES), taken)
+        builder.store(left, pointer, align=_NUMBER_BYTES)
+
+    return types.void(slack, types.int64, types.uint32, types.int32), emit
+
+
+@intrinsic
+def adopt_where_negative(_: Any, slack: Any, who: Any) -> Any:
+    """Set `slack[who]` to `ADOPTED` where it is negative, and return the mask of those lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _row_pointer(context, builder, signature, arguments, _LLVM_INTEGERS)
+        before = builder.load(pointer, align=_NUMBER_BYTES)
+        adopts = builder.icmp_signed("<", before, _LLVM_INTEGERS([0] * LANES))
+        after = builder.select(adopts, _LLVM_INTEGERS([ADOPTED] * LANES), before)
+        builder.store(after, pointer, align=_NUMBER_BYTES)
+        return builder.bitcast(adopts, _LLVM_WORD)
+
+    return types.uint32(slack, types.int64), emit

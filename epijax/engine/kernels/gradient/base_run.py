@@ -122,7 +122,7 @@ def weight_needed(share: float) -> np.int32:
 def _spontaneous_step(log_wait: np.ndarray, who: int, uniform: np.float32) -> float:
     """The first step at which the chance of still waiting is at most `uniform`; or infinity.
 
-    It is the twin of `first_success` in `model.noise`.
+    It is the twin of `first_success` in `model.streams`.
     """
     remaining = math.log(uniform)
     last_row = len(log_wait) - 1

@@ -21,7 +21,7 @@ package's docstring, where C is made to adopt at step 1, that is:
      D    +1     2     heard C a step early
      D    -1     3     the base run has caught up
 
-Nearly all of the kernel's time is spent here, on tests that a processor cannot predict. The loops
+Most of the kernel's time is spent here, on tests that a processor cannot predict. The inner loops
 therefore have no branch on a person. They combine tests with `&` and `|`, and append to a list by
 always writing the next slot and then adding 0 or 1 to its length. Each half also looks people up in
 one loop and appends in a second, or else every lookup would wait for the one before. Indices are
