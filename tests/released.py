@@ -112,6 +112,10 @@ def rules():
     }
 
 
+def comparison(runs=256):
+    return ej.compare(club(), budget=0.5, rule=noisy(), runs=runs, **QUICK)
+
+
 def run_under(policy, **options):
     return ej.simulate(club(), policy=policy, rule=noisy(), **{"steps": 6} | options)
 
@@ -166,7 +170,7 @@ PROGRAMS = FIRST_PROGRAMS | {
     "run under MPC": lambda: run_under(policies()["MPC"]),
     "start under LQR": lambda: run_under(ej.LQR(input_weight=20), steps=2, until=6),
     "start under Budgeted": lambda: run_under(policies()["Budgeted"], steps=2, until=6),
-    "comparison": lambda: ej.compare(club(), budget=0.5, rule=noisy(), runs=256, **QUICK),
+    "comparison": comparison,
     "round": lambda: ej.next_round(club(), policies()["MPC"], step=0, steps=6),
     "introductions": lambda: ej.choose_ties(club(), 2, **QUICK),
     "persuasion": lambda: ej.persuaders(club(), ej.simulate(club(), steps=6)),

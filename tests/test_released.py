@@ -271,12 +271,14 @@ JUDGES = {
 }
 # A short search has an error of its own: the second release falls this far short on other seeds.
 SPREAD_OF_SEARCH = {"robust plan": 0.025, "sampled plan": 0.02}
+# Every run takes several searches, so today's comparison has a quarter of the stored one's runs.
+SEARCHES = PROGRAMS | {"comparison": lambda: released.comparison(runs=64)}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", JUDGES)
 def test_a_search_is_no_worse_than_it_was(name):
-    score, error = JUDGES[name](PROGRAMS[name]())
+    score, error = JUDGES[name](SEARCHES[name]())
     for stored in all_opened(name):
         old_score, old_error = JUDGES[name](stored)
         allowance = MOST_ERRORS * np.hypot(error, old_error) + SPREAD_OF_SEARCH.get(name, 1e-6)
