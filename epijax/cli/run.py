@@ -1,8 +1,6 @@
 """`epijax run` and `epijax demo`."""
 
-import operator
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -83,11 +81,11 @@ def demo(
         paths = [f"policy.input_weight[{group}]" for group in (*scenario.groups, REST)]
         options: dict[str, Any] = {"policy": policy, "objective": "fair", "steps": settings.steps}
         # Side by side, as both mostly wait for the compiler.
-        jobs = (
-            partial(overview_of, study),
-            partial(tune, scenario, paths, **options, progress=False),
-        )
-        found, tuned = in_threads(operator.call, jobs, threads=2)
+        jobs: list[Callable[[], Any]] = [
+            lambda: overview_of(study),
+            lambda: tune(scenario, paths, **options, progress=False),
+        ]
+        found, tuned = in_threads(lambda job: job(), jobs, threads=2)
         show_overview(
             study, found, [str(settings.title), _NOTE], out=out, as_json=as_json, tuned=tuned
         )

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
-from jax.typing import ArrayLike
 
 if TYPE_CHECKING:
     from epijax.model.scenario import Scenario
 
 # Every dynamics has a decision of this name. A rule's `spontaneous` and `shift` act on it.
 ADOPT = "adopt"
+
+# One number for everyone, or a (people,) array.
+PerPerson = jax.Array | float
 
 
 class DynamicsView(NamedTuple):
@@ -52,10 +54,10 @@ class Margin(NamedTuple):
         done: 1 for those who can no longer take it, such as `view.adoption` for adopting.
     """
 
-    value: ArrayLike
-    threshold: ArrayLike
-    faces: ArrayLike = 1.0
-    done: ArrayLike = 0.0
+    value: PerPerson
+    threshold: PerPerson
+    faces: PerPerson = 1.0
+    done: PerPerson = 0.0
 
 
 class Chance(NamedTuple):
@@ -69,9 +71,9 @@ class Chance(NamedTuple):
         done: 1 for those who can no longer take it, such as `view.adoption` for adopting.
     """
 
-    chance: ArrayLike
-    faces: ArrayLike = 1.0
-    done: ArrayLike = 0.0
+    chance: PerPerson
+    faces: PerPerson = 1.0
+    done: PerPerson = 0.0
 
 
 Decisions = Mapping[str, Margin | Chance]

@@ -203,6 +203,3 @@ def _seed_uniforms(keys: jax.Array, people: int) -> jax.Array:
 def mean_metrics(setup: Setup, functions: Any, steps: int, runs: int, key: Any) -> Any:  # TODO-SHIM
     keys = Expected(runs=runs, random_seed=key)._keys()
     return cascade_means.mean_metrics(setup, functions, steps, keys)
-
-
-is_estimable = cascade_means.is_estimable  # TODO-SHIM

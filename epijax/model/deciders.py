@@ -182,7 +182,7 @@ class NoisyDecider(Decider):
 
     def _lead(self, name: str, margin: Margin) -> jax.Array:
         """How far the value is past the mean threshold."""
-        lead = jnp.subtract(margin.value, margin.threshold)
+        lead = jnp.asarray(margin.value - margin.threshold)
         return lead - self.shift if name == ADOPT else lead
 
     def chance_at(self, step: Any) -> Any:

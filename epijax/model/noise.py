@@ -169,7 +169,7 @@ class Sampled(NoisyDecider):
         drawn = self.draws_for(view.scenario)
         taken, brackets, log_chance = {}, {}, state.log_chance
         for name, decision in self._decisions(state.dynamics, seen).items():
-            is_open = jnp.less(decision.done, 1)
+            is_open = jnp.asarray(decision.done < 1)
             decides = is_open & (decision.faces > 0)
             if isinstance(decision, Chance):
                 passes = (

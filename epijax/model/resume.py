@@ -277,7 +277,8 @@ def _carried(name: str, part: Any, state: Any, scenario: Scenario) -> Any:
     fresh = jax.eval_shape(part.init, scenario)
     if fresh is None:
         return None
-    if jax.tree.structure(fresh) == jax.tree.structure(state):
+    structure: Any = jax.tree.structure(fresh)
+    if structure == jax.tree.structure(state):
         state = part.resume(state, scenario) if hasattr(part, "resume") else state
         if _fits(fresh, state):
             return state

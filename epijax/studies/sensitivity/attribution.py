@@ -155,7 +155,8 @@ def attribute(
                 generator,
                 progress,
             )
-            error_of_sum = float(Estimate.of(np.sum(parts.samples, axis=0)).standard_error)
+            sums = np.asarray(parts.samples).sum(axis=0)
+            error_of_sum = float(Estimate.of(sums).standard_error)
         else:
             smooth, used_temperature = _relaxed(game, float(effect.mean), temperature)
             integral = integrated_gradients(smooth.value_and_gradient, game.players, progress)

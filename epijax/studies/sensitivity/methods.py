@@ -78,11 +78,10 @@ def _relaxations(setup: Setup) -> dict[str, Setup]:
     rule = setup.rule
     if not isinstance(rule, Sampled) or getattr(setup.policy, "needs_whole_adoption", False):
         return {}
-    kinds = {"message_passing": MessagePassing} if setup.is_threshold_model else {}
-    return {
-        name: setup._replace(rule=kind.like(rule))
-        for name, kind in {**kinds, "sigmoid": Sigmoid}.items()
-    }
+    forms = {"sigmoid": setup._replace(rule=Sigmoid.like(rule))}
+    if setup.is_threshold_model:
+        return {"message_passing": setup._replace(rule=MessagePassing.like(rule))} | forms
+    return forms
 
 
 def _with_relaxations(inquiry: Inquiry, sampled: Findings, method: str) -> Findings:

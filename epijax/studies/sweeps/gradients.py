@@ -1,12 +1,9 @@
 """The shapes and dimensions of a sweep's derivatives."""
 
 from epijax.base.checks import DOMAINS
-from epijax.engine.gradient import batch_gradients, goes_forward
 from epijax.model.parameters import ParameterPath, read
 from epijax.model.scenario import PER_TIE
 from epijax.model.setup import Setup
-
-__all__ = ["batch_gradients", "goes_forward"]  # TODO-SHIM
 
 
 def own_dimensions(path: ParameterPath, count: int) -> list[str]:

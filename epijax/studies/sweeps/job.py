@@ -12,7 +12,7 @@ import numpy as np
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.cores import devices
 from epijax.engine.draws import RandomSeed, is_given
-from epijax.engine.expected import has_cascades, is_estimable
+from epijax.engine.estimators import Counterfactual
 from epijax.engine.named_metrics import Metric, Metrics, Summary, find_metrics
 from epijax.engine.replicates import Replicates
 from epijax.engine.workload import Device, Workload
@@ -190,15 +190,16 @@ def _workload(
     wrt = parse_all(differentiated(setup), paths)
     if setup.is_random and not _has_unbiased_gradient(setup, points, functions):
         raise InputError(
-            "Gradients of a random rule need Sampled, runs or replicates, a local policy, and "
-            "our metrics of adoption, cost or waiting. Otherwise take them with sensitivity."
+            "A sweep has gradients of a random rule only for Sampled thresholds under a local "
+            "policy, with runs or replicates, and for our metrics of adoption, cost or "
+            "waiting: give rule=Expected(...), or take them with sensitivity."
         )
     return WithGradients(points, functions, steps, wrt, chunk_size)
 
 
 def _has_unbiased_gradient(setup: Setup, points: Points, functions: tuple[Metric, ...]) -> bool:
     has_draws = points.replicates is not None
-    return has_draws and has_cascades(setup) and all(map(is_estimable, functions))
+    return has_draws and Counterfactual.suits(setup, functions)
 
 
 def _variables(workload: Workload, metrics: list[str]) -> Variables:
