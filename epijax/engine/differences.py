@@ -107,7 +107,7 @@ def weighted_sums(
     Each row adds up to 0. Sampling stops once the first sum has a relative error of `precision`.
     """
     models = [_write(setup, {path: point}) for point in points]
-    runner = Runner.of(setup, Summary((metric,)), steps, sampling.most_runs)
+    runner = Runner.of(setup, Summary((metric,)), steps, sampling.likely_runs)
 
     def batch_means(keys: np.ndarray) -> list[np.ndarray]:
         samples = [runner(model, {}, keys) for model in models]

@@ -90,7 +90,7 @@ def _by_differences(
     method: Differences,
     sampling: Sampling,
 ) -> Gradient:
-    runner = Runner.of(setup, Summary((metric,)), steps, sampling.most_runs)
+    runner = Runner.of(setup, Summary((metric,)), steps, sampling.likely_runs)
 
     def batch_means(keys: np.ndarray) -> list[np.ndarray]:
         return [np.mean(np.asarray(runner(setup, {}, keys)), dtype=float)]

@@ -35,6 +35,11 @@ class Sampling:
         self.used = 0
         self._progress = progress
 
+    @property
+    def likely_runs(self) -> int:
+        """The work for which to choose a back end. Most estimates stop well before their limit."""
+        return self.most_runs // 8
+
     def batch_size(self, scenario: Scenario) -> int:
         """The runs in a batch: few enough for a difference of five points to have its batches."""
         fitting = fitting_chunk(scenario)

@@ -101,6 +101,8 @@ class Sampled(NoisyDecider):
     law: str = field(default=laws.LOGISTIC, metadata=STATIC)
     # The loop fills this in before its first step, so that no step has to draw it again.
     drawn: Drawn | None = field(default=None, init=False, repr=False)
+    # Likewise, if it knows that a first spontaneous adoption is final. No later one is then drawn.
+    adopts_once: bool = field(default=False, init=False, repr=False, metadata=STATIC)
 
     def __init__(
         self,
@@ -208,6 +210,8 @@ class Sampled(NoisyDecider):
 
     def _adopts_unprompted(self, drawn: Drawn, view: RuleView) -> jax.Array:
         """A chance at every step. Its first success is drawn at once, which the kernels rely on."""
+        if self.adopts_once:
+            return drawn.spontaneous_step <= view.step + 1
         again = self._uniforms("spontaneous", view.scenario, view.step) < self.chance_at(view.step)
         is_past_first = drawn.spontaneous_step <= view.step
         return jnp.where(is_past_first, again, drawn.spontaneous_step == view.step + 1)

@@ -1,5 +1,6 @@
 """Which rules are random, and how any of them is drawn afresh for each run of a study."""
 
+import copy
 import itertools
 from typing import Any
 
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.base.pytree import map_parts, parts_of
+from epijax.base.pytree import assign, map_parts, parts_of
 from epijax.base.randomness import LEAST_RESISTIVITY, seed_words
 from epijax.model import laws
 from epijax.model.noise import Sampled
@@ -55,6 +56,10 @@ def with_draws_made(rule: Any, scenario: Scenario) -> Any:
             return sampled
         return sampled.draw(personal_uniforms(sampled.random_seed, scenario), scenario)
 
+    # A rule around it could undo an adoption, and a resumed run may have had other draws.
+    if isinstance(rule, Sampled) and scenario.roster.first_position is None:
+        is_permanent = getattr(rule.dynamics, "is_permanent", False)
+        return assign(copy.copy(made(rule)), adopts_once=is_permanent)
     return map_parts(made, rule, Sampled)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from epijax._version import __version__
 from epijax.studies.calibration.parameters import COMMUNITIES, STEPS
-from epijax.studies.calibration.result import Calibration
+from epijax.studies.calibration.result import Calibration, interval_source
 
 
 def methods(fit: Calibration, effect: pd.DataFrame | None) -> str:
@@ -67,10 +67,9 @@ def _sentences(fit: Calibration, effect: pd.DataFrame | None) -> Iterator[str]:
             "Fairness was tested by the rise in deviance under a fair network, and is rejected "
             "only together with no influence."
         )
-    if effect is not None and (source := effect["resampled"].iloc[0]):
+    if effect is not None and (source := interval_source(effect)):
         yield (
             "The effect of bias is the mean of exact simulations less that with all factors at 1, "
-            f"on common draws. Its interval comes from {fit.resamples} refits to "
-            f"{source.replace('communities', 'resampled communities')}."
+            f"on common draws. Its interval comes from {fit.resamples} {source}."
         )
     yield f"This report was made with epijax {__version__} and JAX {version('jax')}."
