@@ -1,19 +1,24 @@
 """Baselines that know nothing of the network's cascades: an equal split, and LQR on a budget."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from epijax.model.budget import Budgeted
-from epijax.model.policies import LQR, PolicyView
+from epijax.model.policies import LQR, Policy, PolicyView
 from epijax.model.scenario import Scenario
-from epijax.model.simulate import simulate
+from epijax.model.setup import Setup
+from epijax.planning.models import Model
 from epijax.planning.problem import Problem
+from epijax.planning.samples import one_run
+
+# From a problem, its model and a budget in neutral money to (steps, people) inputs.
+Baseline = Callable[[Problem, Model, float], np.ndarray]
 
 
 class _Constant(NamedTuple):
-    """The same offers at every step. Capped at one step's worth, they are paid once, early."""
+    """The same offers at every step. Capped at one step's amount, they are paid once, early."""
 
     inputs: np.ndarray
 
@@ -24,17 +29,19 @@ class _Constant(NamedTuple):
         return self.inputs, state
 
 
-def equal_split(problem: Problem, budget: float) -> np.ndarray:
-    """(steps, people) the same amount for every non-seed, or as much of it as they can use."""
+def equal_split(problem: Problem, model: Model, budget: float) -> np.ndarray:
+    """The same amount for every non-seed, or as much of it as they can use."""
     useful = problem.deepest_cut * problem.rate
     level = least_sufficient(lambda each: np.minimum(useful, each).sum() > budget, useful.max())
     amounts = np.minimum(useful, level)
-    return _run(problem, _Constant(amounts / problem.neutral_money.price), amounts, budget)
+    policy = _Constant(amounts / problem.neutral_money.price)
+    return _rationed_inputs(problem, model, policy, budget, person_cap=amounts)
 
 
-def budgeted_lqr(problem: Problem, budget: float) -> np.ndarray:
-    """(steps, people) what `LQR()` pays until the money runs out."""
-    return _run(problem, LQR(), problem.neutral_money.person_cap, budget)
+def budgeted_lqr(problem: Problem, model: Model, budget: float) -> np.ndarray:
+    """What `LQR()` pays until the money runs out."""
+    person_cap = problem.neutral_money.person_cap
+    return _rationed_inputs(problem, model, LQR(), budget, person_cap=person_cap)
 
 
 def least_sufficient(suffices: Callable[[float], bool], most: float, bisections: int = 20) -> float:
@@ -44,15 +51,23 @@ def least_sufficient(suffices: Callable[[float], bool], most: float, bisections:
     low, high = 0.0, float(most)
     for _ in range(bisections):
         middle = (low + high) / 2
-        low, high = (low, middle) if suffices(middle) else (middle, high)
+        if suffices(middle):
+            high = middle
+        else:
+            low = middle
     return high
 
 
-def _run(problem: Problem, policy: Any, person_cap: np.ndarray, budget: float) -> np.ndarray:
+def _rationed_inputs(
+    problem: Problem, model: Model, policy: Policy, budget: float, *, person_cap: np.ndarray
+) -> np.ndarray:
+    """What a policy pays in one run of the model. A plan is fixed in advance, so it needs one."""
     money = problem.neutral_money
-    caps = {"person_cap": person_cap, "step_cap": money.step_cap}
-    caps = {name: np.minimum(cap, budget) for name, cap in caps.items()}
-    rationed = Budgeted(policy, budget, price=money.price, **caps)
-    return np.asarray(
-        simulate(problem.scenario, policy=rationed, steps=problem.steps).inputs, float
+    rationed = Budgeted(
+        policy,
+        budget,
+        price=money.price,
+        person_cap=np.minimum(person_cap, budget),
+        step_cap=np.minimum(money.step_cap, budget),
     )
+    return one_run(Setup(problem.scenario, rationed, model.setup.rule), problem.steps).inputs

@@ -1,71 +1,74 @@
-"""What a choice brings about on the exact model, and which of several is best."""
+"""What a choice brings about under the user's model, and which of several is best."""
 
 import copy
 import hashlib
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from epijax.engine.measure import mean_and_error
+from epijax.engine.estimate import Estimate
 from epijax.model.policies import Schedule
-from epijax.model.simulate import simulate
-from epijax.planning.goal import Goal
-from epijax.planning.problem import Choice, Problem
-from epijax.planning.uncertainty import Uncertainty, Worlds, adoption_in, draw_worlds
+from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup
+from epijax.planning.choices import Choice
+from epijax.planning.goal import ROUNDING, Goal
+from epijax.planning.models import Model
+from epijax.planning.problem import Problem
+from epijax.planning.samples import Sample, fresh_sample, one_run, rates_of
+
+Rank = tuple[float, float, float]
+
+# The rates of a large population vary less, so it gets fewer draws.
+_USUAL_DRAWS = 2048
+_MANY_PEOPLE = 1000
+_DRAWS_AMONG_MANY = 256
+_ERRORS_ABOVE_TARGET = 3  # standard errors, so that a target also holds on other draws
+
+
+def enough_draws(scenario: Scenario) -> int:
+    """The number of draws behind a verdict or a reported figure."""
+    return _USUAL_DRAWS if scenario.people <= _MANY_PEOPLE else _DRAWS_AMONG_MANY
 
 
 class Outcome(NamedTuple):
-    """One run, with the thresholds as given."""
+    """The one run of an exact rule."""
 
     rates: np.ndarray  # (rows,)
     paid: np.ndarray  # (steps, people): the inputs that reached a non-adopter
 
 
-def outcome(problem: Problem, choice: Choice) -> Outcome:
-    """Simulate a choice."""
-    policy = Schedule(choice.inputs)
-    run = simulate(problem.marked(choice.marks), policy=policy, steps=problem.steps)
-    return Outcome(problem.goal.rates(run.final_adoption), np.asarray(run.inputs, float))
+def outcome(problem: Problem, model: Model, choice: Choice) -> Outcome:
+    """Run a choice under an exact rule, with the thresholds as given."""
+    setup = Setup(problem.marked(choice.marks), Schedule(choice.inputs), model.setup.rule)
+    history = one_run(setup, problem.steps)
+    adopters = problem.goal.members @ history.adoption[-1].astype(float)
+    return Outcome(rates=rates_of(adopters[:, None], problem.goal)[0], paid=history.inputs)
 
 
-def rates_in(worlds: Worlds, problem: Problem, choice: Choice) -> np.ndarray:
+def rates_in(sample: Sample, problem: Problem, choice: Choice) -> np.ndarray:
     """(draws, rows) the adoption rates in each draw."""
-    return problem.goal.rates(adoption_in(worlds, problem.marked(choice.marks), choice.inputs))
-
-
-def enough_draws(problem: Problem) -> int:
-    """Fewer for a large population, whose rates vary less."""
-    return 2048 if problem.scenario.people <= 1000 else 256
-
-
-def within_limits(problem: Problem, choice: Choice) -> Choice:
-    """The choice as JAX will hold it, scaled down if it is beyond a limit."""
-    money = problem.neutral_money
-    if (total := choice.inputs.sum(axis=0) @ money.price) > money.budget * (1 + 1e-6):
-        choice = choice._replace(inputs=choice.inputs * money.budget / total)
-    for trim in 0, *np.geomspace(1e-6, 1, 13):
-        inputs = np.asarray(choice.inputs * (1 - trim), jnp.result_type(float)).astype(float)
-        if problem.money.allows(inputs):
-            break
-    return choice._replace(inputs=inputs)
+    scenario = problem.marked(choice.marks)
+    return sample.rates(scenario, Schedule(choice.inputs), problem.goal, problem.steps)
 
 
 class Judge:
-    """Ranks choices: on one run, or under uncertainty on draws that no search has seen."""
+    """Ranks choices under a model: on its one run, or if it is robust on a sample of its draws.
 
-    def __init__(
-        self, problem: Problem, uncertainty: Uncertainty | None, generator: np.random.Generator
-    ) -> None:
-        self.problem, self.uncertainty = problem, uncertainty
-        if uncertainty is not None:
-            self._seen: dict[bytes, np.ndarray] = {}  # rates do not depend on the objective
-            count = enough_draws(problem)
-            self._worlds = draw_worlds(problem.scenario, uncertainty, count, generator)
+    Args:
+        problem: The goal and the money.
+        model: The model.
+        sample: By default, fresh draws that no search has seen.
+    """
+
+    def __init__(self, problem: Problem, model: Model, sample: Sample | None = None) -> None:
+        self.problem = problem
+        self.model = model
+        self.sample = sample or fresh_sample(model, enough_draws(problem.scenario))
+        self._seen: dict[bytes, np.ndarray] = {}
 
     def for_goal(self, goal: Goal) -> "Judge":
-        """A judge of another goal, on the same draws."""
+        """A judge of another goal for the same groups. It shares the draws and the runs made."""
         other = copy.copy(self)
         other.problem = replace(self.problem, goal=goal)
         return other
@@ -73,30 +76,43 @@ class Judge:
     def rates(self, choice: Choice) -> np.ndarray:
         """(draws, rows), with one draw if all is known. Leaning on a tie earns nothing."""
         choice = choice._replace(inputs=self.problem.less_half_the_overpayment(choice.inputs))
-        if self.uncertainty is None:
-            return outcome(self.problem, choice).rates[None]
-        key = hashlib.blake2b(choice.inputs.tobytes() + choice.marks.tobytes()).digest()
-        if key not in self._seen:
-            self._seen[key] = rates_in(self._worlds, self.problem, choice)
-        return self._seen[key]
+        digest = hashlib.blake2b(choice.inputs.tobytes() + choice.marks.tobytes()).digest()
+        if digest not in self._seen:
+            if self.model.is_robust:
+                self._seen[digest] = rates_in(self.sample, self.problem, choice)
+            else:
+                self._seen[digest] = outcome(self.problem, self.model, choice).rates[None]
+        return self._seen[digest]
 
     def value(self, rates: np.ndarray) -> float:
-        """The goal's value. A target must be met by enough to hold on other draws too."""
+        """The welfare of (draws, rows) rates, or a safe estimate of their lead over the target."""
         values = self.problem.goal.value(rates)
-        if self.uncertainty is None:
+        if len(values) == 1:
             return float(values[0])
-        mean, error = mean_and_error(self.uncertainty.in_tail(values))
-        return mean if self.problem.goal.target is None else mean - 3 * error
+        estimate = Estimate.of(self.model.uncertainty.in_tail(values))
+        if not self.problem.has_target:
+            return float(estimate.mean)
+        return float(estimate.mean - _ERRORS_ABOVE_TARGET * estimate.standard_error)
 
     def meets_target(self, choice: Choice) -> bool:
-        return self.value(self.rates(choice)) >= -1e-12
+        return self.value(self.rates(choice)) >= -ROUNDING
 
-    def rank(self, choice: Choice, rates: np.ndarray | None = None) -> tuple[float, ...]:
-        """Higher is better: welfare, adoption, thrift; or the target, thrift, adoption."""
-        rates = self.rates(choice) if rates is None else rates
-        price = self.problem.neutral_money.price
-        value, adoption = round(self.value(rates), 12), float(rates[:, -1].mean())
-        thrift = -float(choice.inputs.sum(axis=0) @ price)
-        if self.problem.goal.target is None:
-            return value, adoption, thrift
-        return min(value, 0), thrift, adoption
+    def without_late_payments(self, choice: Choice) -> Choice:
+        """Without the inputs that reach only adopters. Under uncertainty, any may be in time."""
+        if self.model.is_robust:
+            return choice
+        is_paid = outcome(self.problem, self.model, choice).paid > 0
+        return choice._replace(inputs=np.where(is_paid, choice.inputs, 0))
+
+    def rank(self, choice: Choice) -> Rank:
+        """Higher is better."""
+        spend = choice.inputs.sum(axis=0) @ self.problem.neutral_money.price
+        return self.rank_of(self.rates(choice), float(spend))
+
+    def rank_of(self, rates: np.ndarray, spend: float) -> Rank:
+        """By welfare, adoption and thrift; or for a target by its shortfall, thrift and adoption."""
+        value = round(self.value(rates), 12)
+        adoption = float(rates[:, -1].mean())
+        if self.problem.has_target:
+            return min(value, 0), -spend, adoption
+        return value, adoption, -spend

@@ -16,6 +16,9 @@ from epijax.model.scenario import Scenario, occupied_groups
 _AVERSIONS = {"utilitarian": 0.0, "isoelastic": 1.0, "maximin": math.inf}
 # Maximin is the limit of isoelastic welfare, which at this aversion is within a few percent of it.
 _MOST_AVERSION = 50.0
+_LEAST_POWER = 0.01  # stands in for the power 0 of a geometric mean
+_LEAST_RATE = 1e-3  # is added to each relaxed rate, to keep its logarithm finite
+ROUNDING = 1e-12  # by which a rate may fall short of its target
 
 
 class Goal(NamedTuple):
@@ -33,12 +36,15 @@ class Goal(NamedTuple):
 
     def rates(self, adoption: Any) -> np.ndarray:
         """(rows,) from (people,) final adoption, or (draws, rows) from (people, draws)."""
-        adopted = np.asarray(adoption) == 1
-        return np.stack([adopted[row].sum(axis=0) for row in self.members], -1) / self.sizes
+        adoption = np.asarray(adoption)
+        adopters = [adoption[members].sum(axis=0, dtype=float) for members in self.members]
+        return np.stack(adopters, axis=-1) / self.sizes
 
     def welfare(self, rates: np.ndarray) -> np.ndarray:
         """The one rate that is as good as these (..., rows): their power mean of 1 - aversion."""
-        rates, weights = rates[..., self.weights > 0], self.weights[self.weights > 0]
+        counts = self.weights > 0
+        rates = rates[..., counts]
+        weights = self.weights[counts]
         if math.isinf(self.aversion):
             return rates.min(axis=-1)
         if self.aversion == 0:
@@ -46,15 +52,21 @@ class Goal(NamedTuple):
         power = 1 - self.aversion
         with np.errstate(divide="ignore"):
             logs = np.log(rates)
-        return np.exp(logsumexp(power * logs, -1, weights) / power if power else logs @ weights)
+        if power == 0:
+            return np.exp(logs @ weights)
+        return np.exp(logsumexp(power * logs, axis=-1, b=weights) / power)
 
     def value(self, rates: np.ndarray) -> np.ndarray:
         """The welfare, or the smallest lead over the target."""
         return self.welfare(rates if self.target is None else rates - self.target)
 
+    def by_group(self, rates: np.ndarray) -> dict[str, float]:
+        """Each group's entry of (rows,) rates."""
+        return dict(zip(self.groups, rates[:-1].tolist(), strict=True))
+
     def is_met(self, rates: np.ndarray) -> np.ndarray:
         """Whether (..., rows) rates reach the target, but for rounding."""
-        return self.value(rates) >= -1e-12
+        return self.value(rates) >= -ROUNDING
 
 
 def find_goal(scenario: Scenario, objective: Any, target: Any = None) -> Goal:
@@ -85,7 +97,9 @@ def goal_among(groups: np.ndarray, aversion: float) -> Goal:
         weights[:-1] = 0
     else:
         weights[-1] = 0
-    return Goal((), members, weights / weights.sum(), aversion, None)
+    return Goal(
+        groups=(), members=members, weights=weights / weights.sum(), aversion=aversion, target=None
+    )
 
 
 def _welfare_goal(scenario: Scenario, objective: Any) -> Goal:
@@ -102,17 +116,19 @@ def _target_goal(scenario: Scenario, target: Any) -> Goal:
         return goal._replace(target=np.where(goal.weights > 0, rate, 0))
     if not target:
         raise InputError("target is empty. Give a rate such as 0.8, or name a group with its rate.")
-    rates, named = np.zeros(len(goal.weights)), np.zeros(len(goal.weights))
+    rates = np.zeros(len(goal.weights))
+    named_sizes = np.zeros(len(goal.weights))
     for name, rate in target.items():
         if not scenario.members(name).any():
             raise InputError(f"target names {name!r}, which has no members. Leave it out.")
         row = goal.groups.index(name)
-        rates[row], named[row] = one_number(f"target[{name!r}]", rate, UNIT), goal.sizes[row]
-    return goal._replace(weights=named / named.sum(), target=rates)
+        rates[row] = one_number(f"target[{name!r}]", rate, UNIT)
+        named_sizes[row] = goal.sizes[row]
+    return goal._replace(weights=named_sizes / named_sizes.sum(), target=rates)
 
 
 class RelaxedGoal(NamedTuple):
-    """Only the rows that count."""
+    """A goal as a differentiable power mean. It has only the rows that count."""
 
     portions: jax.Array  # (rows, people): 1 / size for the members
     log_weights: jax.Array
@@ -124,8 +140,8 @@ class RelaxedGoal(NamedTuple):
         # Shifted, so that a group on its target stands at 1.
         shift = jnp.where(self.target.any(), 1, 0)
         rates = (self.portions * adoption[None]).sum(axis=1) - self.target + shift
-        logs = self.power * jnp.log(rates + 1e-3)
-        return jnp.exp(jax.nn.logsumexp(logs + self.log_weights) / self.power) - shift - 1e-3
+        log_terms = self.power * jnp.log(rates + _LEAST_RATE) + self.log_weights
+        return jnp.exp(jax.nn.logsumexp(log_terms) / self.power) - shift - _LEAST_RATE
 
 
 def relax(goal: Goal) -> RelaxedGoal:
@@ -136,5 +152,5 @@ def relax(goal: Goal) -> RelaxedGoal:
         portions=jnp.asarray(goal.members[counted] / goal.sizes[counted, None]),
         log_weights=jnp.log(goal.weights[counted]),
         target=jnp.asarray(target[counted]),
-        power=jnp.asarray(1 - min(goal.aversion, _MOST_AVERSION) or 0.01),
+        power=jnp.asarray(1 - min(goal.aversion, _MOST_AVERSION) or _LEAST_POWER),
     )

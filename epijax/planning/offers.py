@@ -5,35 +5,48 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import Domain, check_steps, one_number
+from epijax.base.checks import NON_NEGATIVE, Domain, check_steps, one_number
 from epijax.base.progress import progress_bar
-from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
 from epijax.base.text import figure
-from epijax.engine.measure import mean_and_error
+from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
+from epijax.model.fitted import Fitted
+from epijax.model.money import Money
 from epijax.model.people import REST, People
 from epijax.model.policies import Schedule
+from epijax.model.rules import Rule
+from epijax.model.run import Run
 from epijax.model.scenario import Scenario, names_of
-from epijax.model.setup import make_setup
-from epijax.model.simulate import simulate
 from epijax.planning.baselines import least_sufficient
 from epijax.planning.evaluation import enough_draws
-from epijax.planning.goal import find_goal
-from epijax.planning.problem import Problem, check_money
-from epijax.planning.result import LEAD, adoption_figures, in_words, shown
-from epijax.planning.uncertainty import (
-    Robust,
-    Uncertainty,
-    adoption_in,
-    check_uncertainty,
-    draw_worlds,
-)
+from epijax.planning.figures import adoption_figures, by_method, lead
+from epijax.planning.goal import ROUNDING, find_goal
+from epijax.planning.models import EXACT_MODEL, Model, read_model
+from epijax.planning.problem import Problem
+from epijax.planning.result import LEAD, in_words, shown
+from epijax.planning.samples import check_numbers, fresh_sample
+from epijax.planning.uncertainty import Robust, Uncertainty
 
-_RATIOS = (3.0, 1.7, 1.3, 1.1)
+_RISKS = Domain(0.01, 0.5)
+_CLEAR_LEAD = 2  # standard errors, by which a mix must beat the single offer
+_LEAST_OVERSPENT_DRAWS = 20  # that the risk allows, among those that check the offers
+_SAFETY_FACTOR = 1.001  # so that the offers lean on no tie
+
+# The search for a mix.
+_PART_OF_DRAWS = 1 / 8
+_LEAST_DRAWS = 64
+_RATIOS = (3.0, 1.7, 1.3, 1.1)  # by which one category's offer is changed
+_PASSES = 2  # over the categories, at each ratio
+_FIRST_PROPORTION = 0.1  # of a category that was left out
+
+_SEARCH_BISECTIONS = 11
+_SAVING_BISECTIONS = 12
+_FINAL_BISECTIONS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,13 +56,16 @@ class Offers(Result):
     Attributes:
         amounts: The offer to each category. If no mix is clearly better, all are `single`.
         single: The best offer that is the same for everyone eligible.
-        adoption: The final rate with the thresholds as given; `spend` likewise.
+        adoption: The final rate with the thresholds as given, or its mean under a random rule;
+            `spend` likewise.
         comparison: Rows for the offers, the single offer and none, as means over fresh draws of
-            `uncertainty` on the exact model. `deadweight` is the spend on people who would have
-            adopted anyway, and `overspend_chance` the part of the draws that exceed the budget.
-            `lead` is the offers' welfare less the row's, with a paired `lead_error`.
+            `uncertainty`. `deadweight` is the spend on people who would have adopted anyway, and
+            `overspend_chance` the part of the draws that exceed the budget. `lead` is the offers'
+            welfare less the row's, with a paired `lead_error`.
         policy: The promise as inputs at step 0, for `simulate`. It gives the right adoption, but
             its `cost` also counts those who never adopt and so are never paid.
+        uncertainty: What robust offers were made for; otherwise the default `Uncertainty()`.
+        model_name: What the text calls the model from which every figure comes.
     """
 
     amounts: dict[str, float]
@@ -59,6 +75,7 @@ class Offers(Result):
     comparison: pd.DataFrame
     policy: Schedule
     uncertainty: Uncertainty
+    model_name: str = EXACT_MODEL
 
     def to_pandas(self) -> pd.DataFrame:
         """A row per category, with its offer."""
@@ -67,20 +84,22 @@ class Offers(Result):
     @property
     def cautions(self) -> tuple[str, ...]:
         """There is one if the offers exceed the budget more often than any `risk` allows."""
-        if (chance := self.comparison["overspend_chance"]["offers"]) <= 0.5:
+        chance = self.comparison["overspend_chance"]["offers"]
+        if chance <= _RISKS.high:
             return ()
         return (f"FRAGILE: under noise, {chance:.0%} of the draws overspend. Make robust offers.",)
 
     def _sections(self) -> list[Section]:
-        amounts, notes = self.to_pandas(), []
+        amounts = self.to_pandas()
+        notes = []
         if len(amounts) > 1 and (amounts["offer"] == self.single).all():
             notes.append("No mix of offers was clearly better than a single one.")
         if self.uncertainty.rule is None:
             given = f"adoption {self.adoption:.1%}, spend {figure(self.spend)}"
             notes.append(f"With the thresholds as given: {given}.")
         key = (
-            f"Exact model; {in_words(self.uncertainty)}. Deadweight: paid to people who would have "
-            f"adopted anyway. {LEAD}"
+            f"On {self.model_name}, {in_words(self.uncertainty)}. Deadweight: paid to people who "
+            f"would have adopted anyway. {LEAD}"
         )
         beside = f"Beside the best single offer, of {figure(self.single)}"
         return [
@@ -90,30 +109,43 @@ class Offers(Result):
 
 
 def flat_offers(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     *,
     budget: float,
     categories: Mapping[str, Any] | None = None,
     objective: str | float = "maximin",
     steps: int = 20,
     price: Any = 1.0,
+    rule: Rule | Fitted | None = None,
     robust: Robust = True,
     risk: float = 0.05,
-    random_seed: Any = 0,
+    random_seed: RandomSeed = 0,
     progress: bool = True,
 ) -> Offers:
     """The offers that buy the most welfare, for an agency that sees only categories.
 
     An offer is announced at step 0, and lowers resistivity as an input of amount / price would.
-    It is paid to each eligible non-seed who has adopted by the last step.
+    It is paid to each eligible non-seed who has adopted by the last step. A pattern search finds
+    the proportions between the offers, and bisection their size, both on runs of the model itself.
 
     Args:
+        scenario: The people, or a fit.
+        budget: The most to spend, in money: input times `price`.
         categories: Names, each with members given like seeds; by default the groups and "rest".
             Someone in several gets the largest offer, and someone in none is not eligible.
-        risk: The chance of exceeding the budget that is allowed, from 0.01 to 0.5. Without
-            `robust` it plays no part, and the budget holds for the given thresholds only.
+        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
+        steps: The number of steps after which adoption counts.
+        price: Money per unit of input: one number, or one per person.
+        rule: The model, as for `plan`.
+        robust: True or an `Uncertainty`, to make the offers for drawn thresholds and bias factors.
+            False takes the thresholds of an exact rule as known.
+        risk: The chance of exceeding the budget that is allowed, from 0.01 to 0.5. With known
+            thresholds it plays no part, and the budget holds for those thresholds only.
+        random_seed: Seeds the draws.
+        progress: Whether long work shows a bar.
 
-    The other arguments are those of `plan`.
+    Returns:
+        The `Offers`, beside the best single offer.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([], [], people=2, seeds=[], resistivity=[0.2, 0.9])
@@ -121,38 +153,42 @@ def flat_offers(
     >>> round(offers.amounts["rest"]), offers.adoption
     (20, 0.5)
     """
-    make_setup(scenario)
-    steps, risk = check_steps(steps, 2), one_number("risk", risk, Domain(0.01, 0.5))
-    money = check_money(
-        scenario, steps, budget=one_number("budget", budget, Domain(0)), price=price
-    )
-    problem = Problem(scenario, steps, find_goal(scenario, objective), money)
+    model = read_model(scenario, rule, robust, random_seed)
+    scenario = model.scenario
+    steps = check_steps(steps, 2)
+    risk = one_number("risk", risk, _RISKS)
+    budget = one_number("budget", budget, NON_NEGATIVE)
+    money = Money.for_planning(scenario, steps, budget=budget, price=price)
+    goal = find_goal(scenario, objective)
+    problem = Problem(scenario=scenario, steps=steps, goal=goal, money=money)
     names, members = _categories(scenario, categories)
-    assumed, generator = check_uncertainty(robust, scenario), numpy_generator(random_seed)
 
-    def trial(uncertainty: Uncertainty | None, draws: int) -> _Trial:
-        if uncertainty is None:
-            uncertainty, draws = Uncertainty(0), 1
-        return _Trial(problem, members, uncertainty, risk, draws, generator)
+    draws = enough_draws(scenario)
+    search_draws = max(round(draws * _PART_OF_DRAWS), _LEAST_DRAWS)
+    mix = _best_mix(_Trial(problem, model, members, risk, search_draws), progress)
 
-    draws = enough_draws(problem)
-    mix = _best_mix(trial(assumed, max(draws // 8, 64)), progress)
-    check = trial(assumed, max(draws, round(20 / risk)))
-    best, single = (check.least_as_good(check.affordable(one, 20)) for one in (mix, mix**0))
-    lead, error = mean_and_error(check.welfare(best) - check.welfare(single))
-    best = best if lead > 2 * error + 1e-12 else single
+    check_draws = max(draws, round(_LEAST_OVERSPENT_DRAWS / risk))
+    check = _Trial(problem, model, members, risk, check_draws)
+    best = check.least_as_good(check.affordable(mix, _FINAL_BISECTIONS))
+    single = check.least_as_good(check.affordable(np.ones_like(mix), _FINAL_BISECTIONS))
+    advantage = lead(check.welfare(check.run(best)), check.welfare(check.run(single)))
+    if advantage["lead"] <= _CLEAR_LEAD * advantage["lead_error"] + ROUNDING:
+        best = single
 
-    report, unit = trial(assumed or Uncertainty(), draws), money.unit
-    policy = Schedule(report.inputs(best))
-    adopted = np.asarray(simulate(scenario, policy=policy, steps=steps).final_adoption) == 1
+    report = _Trial(problem, model.on_draws(), members, risk, draws)
+    headline = report
+    if not model.setup.is_random:
+        headline = _Trial(problem, model.as_given(), members, risk, draws=1)
+    result = headline.run(best)
     return Offers(
-        amounts=dict(zip(names, (best * unit).tolist(), strict=True)),
-        single=float(single[0] * unit),
-        adoption=float(adopted.mean()),
-        spend=float(unit * report.amounts(best) @ adopted),
+        amounts=dict(zip(names, (best * money.unit).tolist(), strict=True)),
+        single=float(single[0] * money.unit),
+        adoption=float(result.adoption.mean(dtype=float)),
+        spend=float(money.unit * result.spend.mean()),
         comparison=report.compare({"offers": best, "single": single, "none": 0 * single}),
-        policy=policy,
-        uncertainty=report.uncertainty,
+        policy=Schedule(report.inputs(best)),
+        uncertainty=model.uncertainty,
+        model_name=model.name,
     )
 
 
@@ -168,32 +204,37 @@ def _categories(scenario: Scenario, given: Any) -> tuple[list[str], np.ndarray]:
     else:
         people = People(scenario.people, names_of(scenario))
         masks = {name: people.members(f"categories[{name!r}]", who) for name, who in given.items()}
-    return list(masks), np.array(list(masks.values())) & (np.asarray(scenario.seeds) == 0)[None]
+    is_no_seed = np.asarray(scenario.seeds) == 0
+    return list(masks), np.array(list(masks.values())) & is_no_seed[None]
 
 
-class _Result(NamedTuple):
-    adopted: np.ndarray  # (people, draws)
-    spend: np.ndarray  # (draws,)
+class _Uptake(NamedTuple):
+    """What some offers bring about."""
+
+    adoption: np.ndarray  # (people, draws) in the end
+    spend: np.ndarray  # (draws,) in neutral money
+
+
+def _final_adoption(_: Scenario, run: Run) -> jax.Array:
+    return run.final_adoption
 
 
 class _Trial:
-    """Tries (categories,) offers, in neutral money, on one set of draws."""
+    """Tries (categories,) offers, in neutral money, on one set of fresh draws."""
 
     def __init__(
-        self,
-        problem: Problem,
-        members: np.ndarray,
-        uncertainty: Uncertainty,
-        risk: float,
-        draws: int,
-        generator: np.random.Generator,
+        self, problem: Problem, model: Model, members: np.ndarray, risk: float, draws: int
     ) -> None:
-        self.problem, self.members, self.uncertainty = problem, members, uncertainty
-        self._worlds = draw_worlds(problem.scenario, uncertainty, draws, generator)
+        self.problem = problem
+        self.members = members
+        self._uncertainty = model.uncertainty
+        self._sample = fresh_sample(model, draws)
         # Two standard errors inside the risk, so that it also holds on other draws.
-        self._overspent = int(max(risk * draws - 2 * np.sqrt(risk * draws), 0))
+        expected = risk * self._sample.size
+        self._most_overspent = int(max(expected - 2 * np.sqrt(expected), 0))
 
     def amounts(self, offers: np.ndarray) -> np.ndarray:
+        """(people,) the largest offer that each is eligible for."""
         return (self.members * offers[:, None]).max(axis=0)
 
     def inputs(self, offers: np.ndarray) -> np.ndarray:
@@ -201,78 +242,89 @@ class _Trial:
         inputs[0] = self.amounts(offers) / self.problem.neutral_money.price
         return inputs
 
-    def run(self, offers: np.ndarray) -> _Result:
-        inputs = self.problem.less_half_the_overpayment(self.inputs(offers))
-        adopted = adoption_in(self._worlds, self.problem.scenario, inputs)
-        return _Result(adopted, np.einsum("p,pd->d", self.amounts(offers), adopted))
+    def run(self, offers: np.ndarray) -> _Uptake:
+        problem = self.problem
+        policy = Schedule(problem.less_half_the_overpayment(self.inputs(offers)))
+        adoption = self._sample.run(problem.scenario, policy, _final_adoption, problem.steps)
+        spend = np.einsum("p,pd->d", self.amounts(offers), adoption)
+        check_numbers(spend)
+        return _Uptake(adoption=adoption, spend=spend)
 
-    def welfare(self, offers: np.ndarray) -> np.ndarray:
+    def welfare(self, uptake: _Uptake) -> np.ndarray:
         """(draws,) terms whose mean is the welfare that counts."""
         goal = self.problem.goal
-        return self.uncertainty.in_tail(goal.welfare(goal.rates(self.run(offers).adopted)))
+        return self._uncertainty.in_tail(goal.welfare(goal.rates(uptake.adoption)))
 
     def affordable(self, mix: np.ndarray, bisections: int) -> np.ndarray:
         """The largest offers in these proportions whose risk is allowed."""
         problem = self.problem
         useful = (self.members * (problem.deepest_cut * problem.rate)[None]).max(axis=1)
-        most = (useful[mix > 0] / mix[mix > 0]).max()
+        largest_scale = (useful[mix > 0] / mix[mix > 0]).max()
 
-        def is_allowed(saved: float) -> bool:
-            spend = self.run(mix * (most - saved)).spend
-            return bool((spend > problem.neutral_money.budget).sum() <= self._overspent)
+        def is_allowed(reduction: float) -> bool:
+            spend = self.run(mix * (largest_scale - reduction)).spend
+            return bool((spend > problem.neutral_money.budget).sum() <= self._most_overspent)
 
-        return mix * (most - least_sufficient(is_allowed, most, bisections))
+        return mix * (largest_scale - least_sufficient(is_allowed, largest_scale, bisections))
 
     def least_as_good(self, offers: np.ndarray) -> np.ndarray:
         """Scaled down, as far as that changes nobody's adoption in any draw."""
-        adopters = self.run(offers).adopted.sum()
-        scale = least_sufficient(
-            lambda one: self.run(one * offers).adopted.sum() == adopters, 1, 12
-        )
-        # A little more, so that the offers lean on no tie.
-        return offers * min(scale * 1.001, 1)
+        adoption = self.run(offers).adoption
+
+        def does_as_well(scale: float) -> bool:
+            return np.array_equal(self.run(scale * offers).adoption, adoption)
+
+        scale = least_sufficient(does_as_well, 1, _SAVING_BISECTIONS)
+        return offers * min(scale * _SAFETY_FACTOR, 1)
 
     def compare(self, rivals: Mapping[str, np.ndarray]) -> pd.DataFrame:
-        problem, rows = self.problem, {}
-        unit, anyway = problem.money.unit, self.run(rivals["none"]).adopted
-        ours = self.welfare(rivals["offers"])
-        for name, offers in rivals.items():
-            (adopted, spend), terms = self.run(offers), self.welfare(offers)
-            lead, error = mean_and_error(ours - terms)
+        """The table of `Offers.comparison`."""
+        goal, money = self.problem.goal, self.problem.money
+        uptakes = {name: self.run(offers) for name, offers in rivals.items()}
+        chance_anyway = uptakes["none"].adoption.mean(axis=1, dtype=float)
+        rows = {}
+        for name, uptake in uptakes.items():
+            welfare = self.welfare(uptake)
+            spend = money.unit * uptake.spend
             rows[name] = {
-                **adoption_figures(problem.goal, problem.goal.rates(adopted)),
-                "welfare": float(terms.mean()),
-                "spend": unit * spend.mean(),
-                "deadweight": unit * self.amounts(offers) @ anyway.mean(axis=1),
-                "overspend_chance": (unit * spend > problem.money.budget).mean(),
-                "lead": lead,
-                "lead_error": error,
+                **adoption_figures(goal, goal.rates(uptake.adoption)),
+                "welfare": float(welfare.mean()),
+                "spend": spend.mean(),
+                "deadweight": money.unit * self.amounts(rivals[name]) @ chance_anyway,
+                "overspend_chance": (spend > money.budget).mean(),
+                **lead(self.welfare(uptakes["offers"]), welfare),
             }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+        return by_method(rows)
 
 
 def _best_mix(trial: _Trial, progress: bool) -> np.ndarray:
     """A pattern search over the proportions between the offers, each as large as is affordable."""
-    count = len(trial.members)
+    categories = len(trial.members)
+    alike = np.ones(categories)
+    if categories == 1:
+        return alike
 
-    def merit(mix: np.ndarray) -> float:
-        return float(trial.welfare(trial.affordable(mix, 11)).mean()) if mix.any() else -1.0
+    def mean_welfare(mix: np.ndarray) -> float:
+        if not mix.any():
+            return -np.inf
+        offers = trial.affordable(mix, _SEARCH_BISECTIONS)
+        return float(trial.welfare(trial.run(offers)).mean())
 
-    best = np.ones(count)
-    if count == 1:
-        return best
     # Leaving a category out, or paying it alone, lies too far for small steps to find.
-    starts = [best, *np.eye(count), *1 - np.eye(count)]
-    with progress_bar(len(starts) + 4 * len(_RATIOS) * count, "mixes", progress) as bar:
-        merits = []
-        for start in starts:
-            merits.append(merit(start))
+    starts = [alike, *np.eye(categories), *(1 - np.eye(categories))]
+    moves = list(product(_RATIOS, range(_PASSES), range(categories), (1, -1)))
+    best, highest = alike, -np.inf
+    with progress_bar(len(starts) + len(moves), "mixes", progress) as bar:
+        for mix in starts:
+            if (welfare := mean_welfare(mix)) > highest:
+                best, highest = mix, welfare
             bar.update()
-        best, highest = starts[int(np.argmax(merits))], max(merits)
-        for ratio, _, category, sign in product(_RATIOS, range(2), range(count), (1, -1)):
+        for ratio, _, category, direction in moves:
             mix = best.copy()
-            mix[category] = (mix[category] or 0.1 * (sign > 0)) * ratio**sign
-            if (mix != best).any() and (found := merit(mix)) > highest:
-                best, highest = mix / mix.max(), found
+            if mix[category] == 0 and direction > 0:
+                mix[category] = _FIRST_PROPORTION
+            mix[category] *= ratio**direction
+            if (mix != best).any() and (welfare := mean_welfare(mix)) > highest:
+                best, highest = mix / mix.max(), welfare
             bar.update()
     return best

@@ -1,182 +1,271 @@
 """Whom to pay, whom to seed, and whom to have believed as they deserve."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
+from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
+from epijax.model.fitted import Fitted
+from epijax.model.money import Money
+from epijax.model.policies import Schedule
+from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
-from epijax.model.setup import make_setup
 from epijax.planning.goal import find_goal
-from epijax.planning.problem import Problem, check_money
+from epijax.planning.models import read_model
+from epijax.planning.problem import Problem
 from epijax.planning.result import Plan
-from epijax.planning.solving import Solver
-from epijax.planning.uncertainty import Robust, check_uncertainty
+from epijax.planning.solving import MissedTargetError, Solver
+from epijax.planning.uncertainty import Robust
 
 
 def plan(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     *,
     budget: float | None = None,
-    target: Any = None,
+    target: float | Mapping[str, float] | None = None,
     objective: str | float = "maximin",
     steps: int = 20,
     price: Any = 1.0,
     person_cap: Any = None,
     step_cap: Any = None,
+    rule: Rule | Fitted | None = None,
     robust: Robust = False,
     method: str = "auto",
     effort: float = 1.0,
-    random_seed: Any = 0,
+    random_seed: RandomSeed = 0,
     progress: bool = True,
 ) -> Plan:
     """The payments that buy the most welfare within a budget, or meet a target for the least.
 
     Resistivity never recovers, so with known thresholds a plan picks a step t >= 1 for some people
     and pays (resistivity - share(t)) / -responsiveness by step t - 1. They adopt at step t + 1.
-
     It adds 0.01% of their resistivity, so a limit that exactly equals the lack is not enough.
 
+    The search is simulated annealing under the threshold model. Under any other model its plans are
+    then improved by a local search, and the result has a caution that says so.
+
     Args:
+        scenario: The people; or a fit, to plan for its rule and over the draws of its numbers.
         budget: The most to spend, in money: input times `price`.
         target: In place of a budget, the final adoption that every group must reach, or a
             mapping from some groups to theirs.
         objective: The welfare of the groups' final adoption rates, for a budget. "utilitarian" is
             overall adoption, and "maximin" that of the worst group. A number e > 0 is isoelastic
             welfare, (sum of size * rate^(1 - e) / sum of size)^(1 / (1 - e)); "isoelastic" is 1.
+        steps: The number of steps after which adoption counts.
         price: Money per unit of input: a number, a (people,) array or a label -> value mapping.
         person_cap: The most that one person may get in all, given likewise.
         step_cap: The most that may be spent in one step: a number, or a (steps,) array.
+        rule: The model, from which every figure comes: any exact or random rule. By default it is
+            the one that the scenario remembers, or else `Exact`. A plan for a random rule is
+            robust, and its figures are means over the rule's draws.
         robust: True or an `Uncertainty`, to plan for drawn thresholds and bias factors. A plain
             plan pays just enough, and so breaks under a small error. A robust target is for the
             mean, or the tail's mean, of the smallest lead over it; single draws can fall short.
-            A random rule, such as a fitted one, plans and reports for its draws.
+            A rule or a fit that is given here counts as `rule`.
         method: "auto" takes the best of its search and the baselines, which are "equal",
             "degree", "lqr" and "greedy". "search" and "descent" run alone, and "optimum" calls an
-            integer solver, which suits about 30 people.
+            integer solver, which suits the threshold model with about 30 people.
         effort: Scales the work of the search, and the solver's time limit of two minutes.
+        random_seed: Seeds the search and the draws: an integer or a JAX key.
+        progress: Whether long work shows a bar.
+
+    Returns:
+        The `Plan`, with its baselines and how it fares under error.
 
     >>> import epijax as ej
     >>> chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[], resistivity=0.5)
-    >>> found = ej.plan(chain, target=1.0, steps=4, price=100, effort=0.01)
-    >>> found.table.round(1)
+    >>> best = ej.plan(chain, target=1.0, steps=4, price=100, effort=0.01)
+    >>> best.table.round(1)
       person  step  amount
     0      0     0    50.0
-    >>> ej.simulate(chain, policy=found.policy, steps=4).final_adoption.tolist()
+    >>> ej.simulate(chain, policy=best.policy, steps=4).final_adoption.tolist()
     [1.0, 1.0, 1.0]
     """
-    make_setup(scenario)
+    model = read_model(scenario, rule, robust, random_seed)
+    scenario = model.scenario
     if (budget is None) == (target is None):
         raise InputError("Give either budget, the most to spend, or target, the adoption to reach.")
     steps = check_steps(steps, 1)
-    money = check_money(
+    money = Money.for_planning(
         scenario, steps, budget=budget, price=price, person_cap=person_cap, step_cap=step_cap
     )
-    problem = Problem(scenario, steps, find_goal(scenario, objective, target), money)
-    uncertainty = check_uncertainty(robust, scenario)
-    return Solver.checked(uncertainty, effort, random_seed, progress).solve(problem, method)
+    goal = find_goal(scenario, objective, target)
+    problem = Problem(scenario=scenario, steps=steps, goal=goal, money=money)
+    solver = Solver.checked(model, effort=effort, random_seed=random_seed, progress=progress)
+    return solver.solve(problem, method)
 
 
 def choose_seeds(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     count: int,
     *,
     objective: str | float = "maximin",
     steps: int = 20,
+    rule: Rule | Fitted | None = None,
     robust: Robust = False,
     method: str = "auto",
     effort: float = 1.0,
-    random_seed: Any = 0,
+    random_seed: RandomSeed = 0,
     progress: bool = True,
 ) -> Plan:
-    """The `count` people to add to the seeds for the most welfare, without payments.
+    """The people to add to the seeds for the most welfare, without payments.
 
-    The arguments are those of `plan`, and the methods "auto", "search", "greedy" and "degree".
+    Args:
+        scenario: The people, or a fit.
+        count: The number of seeds to add.
+        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
+        steps: The number of steps after which adoption counts.
+        rule: The model, as for `plan`.
+        robust: True or an `Uncertainty`, to choose for drawn thresholds and bias factors.
+        method: "auto", "search", or one of the baselines "greedy" and "degree".
+        effort: Scales the work of the search.
+        random_seed: Seeds the search and the draws.
+        progress: Whether long work shows a bar.
+
+    Returns:
+        A `Plan` with the `seeds`, and the `scenario` that has them.
 
     >>> import epijax as ej
     >>> chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[], resistivity=0.5)
-    >>> found = ej.choose_seeds(chain, 1, steps=4, effort=0.01)
-    >>> found.seeds, found.adoption
+    >>> seeded = ej.choose_seeds(chain, 1, steps=4, effort=0.01)
+    >>> seeded.seeds, seeded.adoption
     ([0], 1.0)
     """
-    make_setup(scenario)
-    steps, count = check_steps(steps, 1), whole_number("count", count, 0)
-    money = check_money(scenario, steps, budget=0)
-    problem = Problem(scenario, steps, find_goal(scenario, objective), money, "seeds", count)
-    if count > (most := int(problem.markable.sum())):
+    model = read_model(scenario, rule, robust, random_seed)
+    scenario = model.scenario
+    steps = check_steps(steps, 1)
+    problem = Problem(
+        scenario=scenario,
+        steps=steps,
+        goal=find_goal(scenario, objective),
+        money=Money.for_planning(scenario, steps, budget=0),
+        lever="seeds",
+        marks=whole_number("count", count, 0),
+    )
+    most = int(problem.markable.sum())
+    if problem.marks > most:
         raise InputError(
-            f"count is {count:,}, but only {most:,} of the {scenario.people:,} people are not "
-            f"seeds yet. Give at most {most:,}."
+            f"count is {problem.marks:,}, but only {most:,} of the {scenario.people:,} people are "
+            f"not seeds yet. Give at most {most:,}."
         )
-    uncertainty = check_uncertainty(robust, scenario)
-    return Solver.checked(uncertainty, effort, random_seed, progress).solve(problem, method)
+    solver = Solver.checked(model, effort=effort, random_seed=random_seed, progress=progress)
+    return solver.solve(problem, method)
 
 
 def choose_repairs(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     count: int,
     *,
-    target: Any = None,
+    target: float | Mapping[str, float] | None = None,
     objective: str | float = "maximin",
     steps: int = 20,
     price: Any = 1.0,
+    rule: Rule | Fitted | None = None,
     robust: Robust = False,
     method: str = "auto",
     effort: float = 1.0,
-    random_seed: Any = 0,
+    random_seed: RandomSeed = 0,
     progress: bool = True,
 ) -> Plan:
-    """Up to `count` speakers to be believed as much as they are reliable, and what that saves.
+    """Speakers to be believed as much as they are reliable, and what that saves.
 
     Without a target, the repairs alone raise the welfare, and `saving` is what payments alone would
     cost to give each group as much. With one, repairs and payments meet it together, and `saving`
-    is the fall in the spend. A repair that adds nothing is left out. With `robust`, only a target
-    gives a `saving`.
+    is the fall in the spend. For a robust choice, only a target gives a `saving`.
 
-    The arguments are those of `plan`, and the methods "auto", "search", "greedy" and "degree".
+    Args:
+        scenario: The people, or a fit.
+        count: The most speakers to repair. A repair that adds nothing is left out.
+        target: The final adoption that every group must reach, or a mapping from groups to theirs.
+        objective: Without a target: "maximin", "utilitarian", "isoelastic" or an aversion.
+        steps: The number of steps after which adoption counts.
+        price: Money per unit of input: one number, or one per person.
+        rule: The model, as for `plan`.
+        robust: True or an `Uncertainty`, to choose for drawn thresholds and bias factors.
+        method: "auto", "search", or one of the baselines "greedy" and "degree".
+        effort: Scales the work of the search.
+        random_seed: Seeds the search and the draws.
+        progress: Whether long work shows a bar.
+
+    Returns:
+        A `Plan` with the `repaired` speakers, the `scenario` after that, and the `saving`.
 
     >>> import epijax as ej
     >>> trio = ej.Scenario.from_edges(
     ...     [0, 1], [2, 2], people=3, seeds=[0], resistivity=0.5, groups={"doubted": [0]}
     ... )
-    >>> found = ej.choose_repairs(trio, 1, steps=4, price=60, effort=0.01)
-    >>> found.repaired, round(found.saving)
+    >>> mended = ej.choose_repairs(trio, 1, steps=4, price=60, effort=0.01)
+    >>> mended.repaired, round(mended.saving)
     ([0], 10)
     """
-    make_setup(scenario)
-    steps, count = check_steps(steps, 2), whole_number("count", count, 0)
-    money = check_money(scenario, steps, budget=0 if target is None else None, price=price)
-    goal = find_goal(scenario, objective, target)
-    problem = Problem(scenario, steps, goal, money, "repairs", count)
+    model = read_model(scenario, rule, robust, random_seed)
+    scenario = model.scenario
+    steps = check_steps(steps, 2)
+    count = whole_number("count", count, 0)
+    budget = 0 if target is None else None
+    problem = Problem(
+        scenario=scenario,
+        steps=steps,
+        goal=find_goal(scenario, objective, target),
+        money=Money.for_planning(scenario, steps, budget=budget, price=price),
+        lever="repairs",
+    )
     if not problem.markable.any():
         raise InputError(
             "Everyone is believed as much as they are reliable, so there is nothing to repair. "
             "Give the scenario groups and a bias."
         )
     problem = replace(problem, marks=min(count, int(problem.markable.sum())))
-    solver = Solver.checked(check_uncertainty(robust, scenario), effort, random_seed, progress)
-    if target is not None:
-        return _beside_payments(solver, problem, method)
-    found = solver.solve(problem, method)
-    if not found.repaired:
-        return replace(found, saving=0.0)
-    if solver.uncertainty is not None:
-        return found
-    rates = np.array([*found.group_adoption.values(), found.adoption])
-    as_much = goal._replace(aversion=np.inf, weights=goal.sizes / goal.sizes.sum(), target=rates)
-    paying = Problem(scenario, steps, as_much, money._replace(budget=np.inf))
-    return replace(found, saving=solver.solve(paying, method).spend)
+    solver = Solver.checked(model, effort=effort, random_seed=random_seed, progress=progress)
+    if problem.has_target:
+        return _repairs_beside_payments(solver, problem, method)
+    return _repairs_alone(solver, problem, method)
 
 
-def _beside_payments(solver: Solver, problem: Problem, method: str) -> Plan:
-    """Each search also starts from the other's plan, so that luck does not pass for a saving."""
+def _repairs_alone(solver: Solver, problem: Problem, method: str) -> Plan:
+    """With the cost of the payments that would give each group as much."""
+    repairing = solver.solve(problem, method)
+    if not repairing.repaired:
+        return replace(repairing, saving=0.0)
+    if solver.model.is_robust:
+        return repairing
+    goal = problem.goal
+    as_much = goal._replace(
+        aversion=math.inf,
+        weights=goal.sizes / goal.sizes.sum(),
+        target=np.array([*repairing.group_adoption.values(), repairing.adoption]),
+    )
+    unlimited = replace(problem.money, budget=math.inf)
+    paying = _payments_alone(solver, replace(problem, goal=as_much, money=unlimited), method)
+    return replace(repairing, saving=math.inf if paying is None else paying.spend)
+
+
+def _repairs_beside_payments(solver: Solver, problem: Problem, method: str) -> Plan:
+    """Each search also starts from the other's plan, so that chance does not pass for a saving."""
     solver.check_method(problem, method)
-    unrepaired = replace(problem, lever=None, marks=0)
-    first = solver.solve(unrepaired, method)
-    found = solver.solve(problem, method, first.policy)
-    paying = min(first, solver.solve(unrepaired, method, found.policy), key=lambda one: one.spend)
-    if found.repaired and found.spend < paying.spend:
-        return replace(found, saving=paying.spend - found.spend)
-    return replace(paying, saving=0.0)
+    first = _payments_alone(solver, problem, method)
+    repairing = solver.solve(problem, method, None if first is None else first.policy)
+    second = _payments_alone(solver, problem, method, repairing.policy)
+    unrepaired = [paying for paying in (first, second) if paying is not None]
+    if not unrepaired:
+        return replace(repairing, saving=math.inf if repairing.repaired else 0.0)
+    cheapest = min(unrepaired, key=lambda paying: paying.spend)
+    if repairing.repaired and repairing.spend < cheapest.spend:
+        return replace(repairing, saving=cheapest.spend - repairing.spend)
+    return replace(cheapest, saving=0.0)
+
+
+def _payments_alone(
+    solver: Solver, problem: Problem, method: str, hint: Schedule | None = None
+) -> Plan | None:
+    """The plan for a problem's target without its repairs, or None if none is found."""
+    try:
+        return solver.solve(replace(problem, lever=None, marks=0), method, hint)
+    except MissedTargetError:
+        return None

@@ -1,6 +1,7 @@
-"""A plan with its figures, all from the exact model."""
+"""A plan with its figures, and the words that the planners' results share."""
 
-from collections.abc import Hashable, Mapping
+import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,21 +9,16 @@ import pandas as pd
 
 from epijax.base.result import Result, Section
 from epijax.base.text import figure, headcount
-from epijax.engine.measure import mean_and_error
 from epijax.errors import listing
 from epijax.io.output import with_index
-from epijax.model.noise import inner_noise
 from epijax.model.policies import Schedule
-from epijax.model.scenario import Scenario, names_of
-from epijax.planning.evaluation import enough_draws, outcome, rates_in
-from epijax.planning.goal import Goal
-from epijax.planning.problem import Choice, Problem
-from epijax.planning.uncertainty import Uncertainty, Worlds, changed, draw_worlds
+from epijax.model.scenario import Scenario
+from epijax.planning.models import EXACT_MODEL
+from epijax.planning.uncertainty import Uncertainty
 
-_MOST_PAYMENTS = 8
 LEAD = "Lead: how far the first row is ahead under noise, with its paired standard error."
-_NOISES = (0.01, 0.02, 0.05)
-_WORST_TENTH = Uncertainty(tail=0.1)
+_MOST_PAYMENTS = 8  # that the text shows
+_MONEY_COLUMNS = ("budget", "spend", "deadweight")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,13 +41,16 @@ class Plan(Result):
         proven: Whether the integer solver proved that no plan has more welfare, or meets the
             target for less.
         saving: For `choose_repairs`, how much more the same adoption costs without the repairs.
+            It is infinite if no payments alone were found that reach it.
         comparison: A row for this plan and for each baseline, with the thresholds as given but
-            for `noisy_welfare`. `lead` is this plan's
-            `noisy_welfare` less the row's, and `lead_error` its paired standard error.
+            for `noisy_welfare`. `lead` is this plan's `noisy_welfare` less the row's, and
+            `lead_error` its paired standard error.
         under_error: This plan on fresh draws at several scales of threshold noise: the mean
             `welfare` with its standard error, that of the `worst_tenth`, and mean adoption.
         uncertainty: What a robust plan was made for; otherwise the default `Uncertainty()`.
         price: (people,) the money per unit of input.
+        model_name: What the text calls the model from which every figure comes.
+        approximate: Whether the search was partly under the threshold model, in place of that one.
     """
 
     table: pd.DataFrame
@@ -72,167 +71,105 @@ class Plan(Result):
     under_error: pd.DataFrame
     uncertainty: Uncertainty
     price: np.ndarray
+    model_name: str = EXACT_MODEL
+    approximate: bool = False
 
     @property
     def cautions(self) -> tuple[str, ...]:
-        """For a plain plan that noise undoes, and for a missed target."""
-        table, found = self.comparison, []
-        nothing, noisy = table.loc["none"], self.under_error["welfare"].iloc[-1]
-        gain, kept = self.welfare - nothing["welfare"], noisy - nothing["noisy_welfare"]
-        if "plain" not in table.index and gain > 0 and kept < gain / 2:
-            found.append(
+        """For a plain plan that noise undoes, a missed target, and an approximate search."""
+        cautions = []
+        has_robust_search = "plain" in self.comparison.index
+        if not has_robust_search and self._is_fragile():
+            cautions.append(
                 "FRAGILE: under the largest noise, over half of this plan's gain is lost. Unless "
                 "the thresholds are known, make a robust plan."
             )
-        if (
-            "meets_target" in table
-            and "plain" not in table.index
-            and not table["meets_target"]["plan"]
-        ):
-            found.append("The target is NOT MET by this baseline. Leave out the method.")
-        return tuple(found)
+        misses_target = not self.comparison.loc["plan"].get("meets_target", True)
+        if not has_robust_search and misses_target:
+            cautions.append("The target is NOT MET by this baseline. Leave out the method.")
+        if self.approximate:
+            cautions.append(approximate_caution(self.model_name))
+        return tuple(cautions)
+
+    def _is_fragile(self) -> bool:
+        nothing = self.comparison.loc["none"]
+        gain = self.welfare - nothing["welfare"]
+        noisy_gain = self.under_error["welfare"].iloc[-1] - nothing["noisy_welfare"]
+        return self.uncertainty.rule is None and gain > 0 and noisy_gain < gain / 2
 
     def _sections(self) -> list[Section]:
         proof = ", proven optimal" if self.proven else ""
         paid = headcount(self.table["person"].nunique())
-        notes = []
-        if len(self.table) > _MOST_PAYMENTS:
-            notes.append(f"The largest {_MOST_PAYMENTS} of {len(self.table):,} payments are shown.")
-        for verb, people in ("Seed", self.seeds), ("Repair the credibility of", self.repaired):
-            notes += [f"{verb} {listing(people)}."] if people else []
-        if self.saving is not None:
-            saved = f"Without the repairs, this adoption costs {figure(self.saving)} more."
-            notes.append(saved if self.repaired else "No repair was found that helps.")
-        model, basis = "as a mean under the rule", "Means under the rule. Noisy welfare"
-        if self.uncertainty.rule is None:
-            model, basis = "on the exact model", "Thresholds as given, but for noisy welfare"
-        groups = ", ".join(f"{name} {rate:.1%}" for name, rate in self.group_adoption.items())
-        notes.append(f"Adoption after {self.steps} steps, {model}: {self.adoption:.1%} ({groups}).")
+        heading = f"Spend {figure(self.spend)} on {paid} ({self.method}{proof})"
         largest = self.table.sort_values("amount", ascending=False)[:_MOST_PAYMENTS]
+        basis = "Thresholds as given, but for noisy welfare"
+        if self.uncertainty.rule is not None:
+            basis = "Means under the rule. Noisy welfare"
         key = f"{basis}: {in_words(self.uncertainty)}. {LEAD}"
         return [
-            Section(f"Spend {figure(self.spend)} on {paid} ({self.method}{proof})", largest, notes),
+            Section(heading, largest, self._notes()),
             Section("Beside the baselines", shown(self.comparison, "worst_adoption"), [key]),
             Section("If the thresholds are off", shown(self.under_error)),
         ]
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if len(self.table) > _MOST_PAYMENTS:
+            notes.append(f"The largest {_MOST_PAYMENTS} of {len(self.table):,} payments are shown.")
+        if self.seeds:
+            notes.append(f"Seed {listing(self.seeds)}.")
+        if self.repaired:
+            notes.append(f"Repair the credibility of {listing(self.repaired)}.")
+        if self.saving is not None:
+            notes.append(self._saving_in_words(self.saving))
+        basis = basis_in_words(self.model_name, self.uncertainty)
+        rates = rates_in_words(self.adoption, self.group_adoption)
+        notes.append(f"Adoption after {self.steps} steps, {basis}: {rates}.")
+        return notes
+
+    def _saving_in_words(self, saving: float) -> str:
+        if not self.repaired:
+            return "No repair was found that helps."
+        if math.isinf(saving):
+            return "Without the repairs, no payments were found that reach this adoption."
+        return f"Without the repairs, this adoption costs {figure(saving)} more."
+
+
+def approximate_caution(model_name: str) -> str:
+    """For a search that began under the threshold model, in place of the user's."""
+    return (
+        f"APPROXIMATE: every figure is that of {model_name}, but the search was partly under the "
+        "threshold model, so a better choice may exist. Raise the effort to search further."
+    )
+
+
+def basis_in_words(model_name: str, uncertainty: Uncertainty) -> str:
+    """Where a figure comes from that is not said to be noisy."""
+    return f"on {model_name}" if uncertainty.rule is None else "as a mean under the rule"
+
+
+def rates_in_words(adoption: float, group_adoption: dict[str, float]) -> str:
+    """The overall rate, and in brackets that of each group."""
+    groups = ", ".join(f"{name} {rate:.1%}" for name, rate in group_adoption.items())
+    return f"{adoption:.1%} ({groups})"
 
 
 def in_words(uncertainty: Uncertainty) -> str:
     """What a noisy figure is a mean of."""
     part = "mean" if uncertainty.tail == 1 else f"mean of the worst {uncertainty.tail:.0%}"
-    drawn = "of the rule" if uncertainty.rule else f"with threshold noise {uncertainty.noise:.3g}"
     if uncertainty.refits is not None:
         drawn = "of the fitted model and of its parameters"
+    elif uncertainty.rule is not None:
+        drawn = "of the rule"
+    else:
+        drawn = f"with threshold noise {uncertainty.noise:.3g}"
     if uncertainty.factor is not None:
-        drawn += " and bias factors from {:g} to {:g}".format(*uncertainty.factor)
+        low, high = uncertainty.factor
+        drawn += f" and bias factors from {low:g} to {high:g}"
     return f"the {part} over fresh draws {drawn}"
 
 
 def shown(table: pd.DataFrame, *hidden: str) -> pd.DataFrame:
-    """Rates to four decimals; money has no natural scale."""
-    rates = [name for name in table if name not in ("budget", "spend", "deadweight")]
+    """A table without the `hidden` columns, and with rates to four decimals."""
+    rates = [name for name in table if name not in _MONEY_COLUMNS]
     return with_index(table.round(dict.fromkeys(rates, 4)).drop(columns=list(hidden)))
-
-
-def describe(
-    problem: Problem,
-    choice: Choice,
-    method: str,
-    rivals: Mapping[str, Choice],
-    uncertainty: Uncertainty | None,
-    generator: np.random.Generator,
-) -> Plan:
-    """Run a choice and its rivals, with the thresholds as given and on common fresh draws."""
-    uncertainty = uncertainty or Uncertainty()
-    goal, labels, price = problem.goal, names_of(problem.scenario), problem.money.price
-    others = _NOISES if uncertainty.rule is None else (uncertainty.noise / 2, 2 * uncertainty.noise)
-    has_scale = uncertainty.rule is None or inner_noise(uncertainty.rule)
-    noises = sorted({*others, uncertainty.noise}) if has_scale else [np.nan]
-    seed = generator.integers(2**63)
-
-    def worlds(noise: float) -> Worlds:
-        at_noise = changed(uncertainty, noise=noise)
-        return draw_worlds(
-            problem.scenario, at_noise, enough_draws(problem), np.random.default_rng(seed)
-        )
-
-    usual = worlds(uncertainty.noise)
-    comparison = _compare(problem, {"plan": choice, **rivals}, usual, uncertainty)
-    errors = [_under_error(goal, rates_in(worlds(noise), problem, choice)) for noise in noises]
-    rates, marked = outcome(problem, choice).rates, np.flatnonzero(choice.marks).tolist()
-    if uncertainty.rule is not None:
-        rates = rates_in(usual, problem, choice).mean(axis=0)
-    steps, people = np.nonzero(choice.inputs)
-    payments = {
-        "person": pd.Series([labels[person] for person in people.tolist()], dtype=object),
-        "step": steps,
-        "amount": choice.inputs[steps, people] * price[people],
-    }
-    return Plan(
-        table=pd.DataFrame(payments),
-        policy=Schedule(choice.inputs),
-        scenario=problem.marked(choice.marks),
-        steps=problem.steps,
-        seeds=[labels[person] for person in marked if problem.lever == "seeds"],
-        repaired=[labels[person] for person in marked if problem.lever == "repairs"],
-        spend=float(comparison["spend"]["plan"]),
-        adoption=float(rates[-1]),
-        group_adoption=dict(zip(goal.groups, rates.tolist(), strict=False)),
-        welfare=float(comparison["welfare"]["plan"]),
-        noisy_welfare=float(comparison["noisy_welfare"]["plan"]),
-        method=method,
-        proven=False,
-        saving=None,
-        comparison=comparison,
-        under_error=pd.DataFrame(errors, pd.Index(noises, name="noise")),
-        uncertainty=uncertainty,
-        price=np.array(price),
-    )
-
-
-def adoption_figures(goal: Goal, rates: np.ndarray) -> dict[str, float]:
-    """Means over (draws, rows) rates."""
-    groups = rates[:, :-1] if goal.groups else rates
-    return {
-        "welfare": float(goal.welfare(rates).mean()),
-        "adoption": float(rates[:, -1].mean()),
-        "worst_adoption": float(groups.min(axis=1).mean()),
-        "adoption_gap": float(np.ptp(groups, axis=1).mean()),
-    }
-
-
-def _compare(
-    problem: Problem, choices: Mapping[str, Choice], worlds: Worlds, uncertainty: Uncertainty
-) -> pd.DataFrame:
-    goal, rows, terms = problem.goal, {}, {}
-    for name, choice in choices.items():
-        rates, paid = outcome(problem, choice)
-        drawn, rates = rates_in(worlds, problem, choice), rates[None]
-        if uncertainty.rule is not None:  # a fitted model has no thresholds as given
-            rates, paid = drawn, choice.inputs
-        terms[name] = uncertainty.in_tail(goal.welfare(drawn))
-        lead, error = mean_and_error(terms["plan"] - terms[name])
-        rows[name] = {
-            "spend": float((paid * problem.money.price[None]).sum()),
-            **adoption_figures(goal, rates),
-            **(
-                {}
-                if goal.target is None
-                else {"meets_target": bool(goal.is_met(rates.mean(axis=0)))}
-            ),
-            "noisy_welfare": float(terms[name].mean()),
-            "lead": lead,
-            "lead_error": error,
-        }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
-
-
-def _under_error(goal: Goal, rates: np.ndarray) -> dict[str, float]:
-    welfare, figures = goal.welfare(rates), adoption_figures(goal, rates)
-    return {
-        "welfare": figures.pop("welfare"),
-        "welfare_error": mean_and_error(welfare)[1],
-        "worst_tenth": float(_WORST_TENTH.in_tail(welfare).mean()),
-        **figures,
-        **({} if goal.target is None else {"chance_of_target": float(goal.is_met(rates).mean())}),
-    }

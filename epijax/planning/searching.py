@@ -1,18 +1,20 @@
-"""From a planning problem and its uncertainty to the plain arrays that the search reads."""
+"""From a planning problem and a threshold model to the plain arrays that the search reads."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from epijax.model.noise import in_world
-from epijax.model.parameters import ParameterPath, write
+from epijax.dynamics.protocol import ADOPT
+from epijax.engine.cases import Values
+from epijax.model.parameters import write
+from epijax.model.random_rules import drawn_rule
 from epijax.model.rules import TIE_TOLERANCE
-from epijax.model.scenario import Scenario
-from epijax.model.setup import Setup, make_setup
+from epijax.model.setup import Setup
+from epijax.planning.choices import SearchPlan
+from epijax.planning.models import Model
 from epijax.planning.problem import Problem
+from epijax.planning.samples import Sample, search_sample
 from epijax.planning.search.inputs import (
     DrawnThresholds,
     Marks,
@@ -24,7 +26,6 @@ from epijax.planning.search.inputs import (
 )
 from epijax.planning.search.payments import search_payments
 from epijax.planning.search.state import SearchState
-from epijax.planning.uncertainty import Uncertainty, Worlds, draw_worlds
 
 # A large population leaves little work for each draw, so it gets fewer.
 _USUAL_DRAWS = 48
@@ -35,56 +36,54 @@ _LEAST_PART_IN_TAIL = 1 / 6  # of those draws
 
 def search(
     problem: Problem,
-    uncertainty: Uncertainty | None,
-    starts: Sequence[np.ndarray],
+    model: Model,
+    starts: Sequence[SearchPlan],
     generator: np.random.Generator,
+    *,
     effort: float,
     progress: bool,
-) -> list[np.ndarray]:
-    """Each chain's best plan, as fixed payments. The chains take the starts in turn."""
-    if not (problem.deepest_cut.any() or (problem.marks and problem.markable.any())):
+) -> list[SearchPlan]:
+    """Each chain's best plan under a threshold model, as fixed payments.
+
+    The chains take the `starts` in turn.
+    """
+    can_mark = problem.marks > 0 and problem.markable.any()
+    if not (problem.can_pay or can_mark):
         return list(starts)
 
-    def make_state(draws: int, own_generator: np.random.Generator) -> SearchState:
-        if uncertainty is None:
+    def make_state(draws: int, chain_generator: np.random.Generator) -> SearchState:
+        if not model.is_robust:
             return search_state(problem)
-        worlds = draw_worlds(problem.scenario, uncertainty, draws, own_generator, for_search=True)
-        return search_state(problem, worlds, uncertainty.counted(draws))
+        sample = search_sample(model, draws, chain_generator)
+        return search_state(problem, sample, model.uncertainty.counted(sample.size))
 
     draws = None
-    if uncertainty is not None:
+    if model.is_robust:
         usual = _USUAL_DRAWS if problem.scenario.people <= _MANY_PEOPLE else _DRAWS_AMONG_MANY
-        draws = max(usual, round(usual * _LEAST_PART_IN_TAIL / uncertainty.tail))
+        draws = max(usual, round(usual * _LEAST_PART_IN_TAIL / model.uncertainty.tail))
     return search_payments(
         make_state, starts, generator, draws=draws, effort=effort, progress=progress
     )
 
 
 def search_state(
-    problem: Problem, worlds: Worlds | None = None, counted_draws: int | None = None
+    problem: Problem, sample: Sample | None = None, counted_draws: int | None = None
 ) -> SearchState:
-    """A state of shortfall offers at the given thresholds, or of fixed payments in `worlds`."""
-    resistivity = problem.resistivity[:, None]
-    if worlds is None:
-        # Half the tolerance, so that whoever adopts in the search also does so in float32.
-        draws = DrawnThresholds(thresholds=resistivity * (1 - TIE_TOLERANCE / 2))
-    else:
-        offsets, spontaneous_steps = jax.device_get(_drawn_offsets(worlds, problem.scenario))
-        draws = DrawnThresholds(resistivity + offsets, spontaneous_steps)
+    """A state of shortfall offers at the given thresholds, or of fixed payments in a `sample`."""
     money = problem.neutral_money
     # The search dates a payment by the decision on which it acts, which is one step later.
     step_cap = np.r_[0.0, money.step_cap][: problem.steps]
     return SearchState(
-        kind=OfferKind.SHORTFALL if worlds is None else OfferKind.FIXED,
+        kind=OfferKind.SHORTFALL if sample is None else OfferKind.FIXED,
         goal=problem.goal,
-        ties=_weighted_ties(problem, worlds),
+        ties=_weighted_ties(problem, sample),
         population=Population(
             resistivity=problem.resistivity,
             has_adopted=problem.is_seed,
             rate=problem.rate,
             deepest_cut=problem.deepest_cut,
         ),
-        draws=draws,
+        draws=_drawn_thresholds(problem, sample),
         limits=SpendLimits(budget=money.budget, step_cap=step_cap),
         marks=Marks(
             limit=problem.marks,
@@ -95,21 +94,33 @@ def search_state(
     )
 
 
+def _drawn_thresholds(problem: Problem, sample: Sample | None) -> DrawnThresholds:
+    resistivity = problem.resistivity[:, None]
+    if sample is None or sample.keys is None:
+        # Half the tolerance, so that whoever adopts in the search also does so in float32.
+        thresholds = resistivity * (1 - TIE_TOLERANCE / 2)
+        return DrawnThresholds(np.tile(thresholds, 1 if sample is None else sample.size))
+    setup = Setup(problem.scenario, None, sample.rule)
+    offsets, spontaneous_steps = jax.device_get(_drawn_offsets(setup, sample.values, sample.keys))
+    return DrawnThresholds(thresholds=resistivity + offsets, spontaneous_steps=spontaneous_steps)
+
+
 @jax.jit
-@partial(jax.vmap, in_axes=(Worlds(None, -1, -1, -1), None), out_axes=-1)  # type: ignore[arg-type]
-def _drawn_offsets(worlds: Worlds, scenario: Scenario) -> tuple[jax.Array, jax.Array | float]:
-    """What is added to each threshold, and each spontaneous step, with the draws last."""
-    rule = write(Setup(scenario, None, worlds.rule), worlds.values).rule
-    sampled, offsets, spontaneous_steps = in_world(rule, scenario, worlds.draws)
-    return offsets + sampled.shift, jnp.inf if spontaneous_steps is None else spontaneous_steps
+def _drawn_offsets(setup: Setup, values: Values, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """(people, draws) what is added to each threshold, and likewise each spontaneous step."""
+
+    def in_one_draw(own_values: Values, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        rule = drawn_rule(write(setup, own_values).rule, setup.scenario, key)
+        drawn = rule.draws_for(setup.scenario)
+        return drawn.offsets[ADOPT] + rule.shift, drawn.spontaneous_step
+
+    return jax.vmap(in_one_draw, in_axes=-1, out_axes=-1)(values, keys)
 
 
-def _weighted_ties(problem: Problem, worlds: Worlds | None) -> WeightedTies:
+def _weighted_ties(problem: Problem, sample: Sample | None) -> WeightedTies:
     """With a row of weights for each draw, if the draws differ in their bias."""
     scenario = problem.scenario
-    drawn_values = {} if worlds is None else worlds.values
-    bias = {path: values for path, values in drawn_values.items() if not path.is_own}
-    believed = _credibility_at(make_setup(scenario), bias) if bias else scenario.tie_credibility()
+    believed = scenario.tie_credibility() if sample is None else sample.tie_credibility(scenario)
     tie_weight = np.asarray(scenario.weight, float)
     repaired_attention = None
     if problem.lever == "repairs":
@@ -121,10 +132,3 @@ def _weighted_ties(problem: Problem, worlds: Worlds | None) -> WeightedTies:
         people=scenario.people,
         repaired_attention=repaired_attention,
     )
-
-
-@jax.jit
-@partial(jax.vmap, in_axes=(None, 1))
-def _credibility_at(setup: Setup, bias: dict[ParameterPath, jax.Array]) -> jax.Array:
-    """(draws, ties) the credibility under each draw of the bias."""
-    return write(setup, bias).scenario.tie_credibility()

@@ -1,32 +1,39 @@
 """What money buys, what fairness costs, and what is lost by overlooking the bias."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from epijax.base.checks import NON_NEGATIVE, check_steps, checked
 from epijax.base.progress import progress_bar
 from epijax.base.result import Result, Section
+from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
+from epijax.model.fitted import Fitted
+from epijax.model.money import Money
 from epijax.model.policies import Schedule
+from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
-from epijax.model.setup import make_setup
+from epijax.planning.choices import Choice
 from epijax.planning.evaluation import Judge
+from epijax.planning.figures import adoption_figures
 from epijax.planning.goal import find_goal
-from epijax.planning.problem import Choice, Problem, check_money
-from epijax.planning.result import adoption_figures, shown
+from epijax.planning.models import EXACT_MODEL, read_model
+from epijax.planning.problem import Problem
+from epijax.planning.result import approximate_caution, shown
 from epijax.planning.solving import PAYING_BASELINES, Solver
-from epijax.planning.uncertainty import Robust, check_uncertainty, without_bias
+from epijax.planning.uncertainty import Robust
 
-Key = tuple[float, str]
+Key = tuple[float, str]  # a budget and an objective
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TradeOff(Result):
-    """The result of `trade_off`, on the exact model; if robust, as means over fresh draws.
+    """The result of `trade_off`. If it is robust, its figures are means over fresh draws.
 
     Attributes:
         table: A row per budget and objective: the plan's `spend`, `welfare`, `adoption`,
@@ -36,12 +43,14 @@ class TradeOff(Result):
             `blind_welfare`: that of the plan made as if there were no bias;
             `blind_loss`: `welfare` less that.
         policies: Each row's payments, by (budget, objective).
+        model_name: What the text calls the model from which every figure comes.
+        cautions: There is one if the search was partly under the threshold model, in its place.
     """
 
     table: pd.DataFrame
     policies: dict[Key, Schedule]
-
-    cautions = ()
+    model_name: str = EXACT_MODEL
+    cautions: tuple[str, ...] = ()
 
     def _sections(self) -> list[Section]:
         key = (
@@ -50,108 +59,139 @@ class TradeOff(Result):
             "adoption and gap together."
         )
         table = shown(self.table, "worst_adoption", "blind_welfare")
-        return [Section("What each budget buys, on the exact model", table, [key])]
+        return [Section(f"What each budget buys, on {self.model_name}", table, [key])]
 
 
 def trade_off(
-    scenario: Scenario,
-    budgets: Any,
+    scenario: Scenario | Fitted,
+    budgets: ArrayLike,
     *,
     objectives: Sequence[str | float] = ("isoelastic", "maximin"),
     steps: int = 20,
     price: Any = 1.0,
     person_cap: Any = None,
     step_cap: Any = None,
+    rule: Rule | Fitted | None = None,
     robust: Robust = False,
     effort: float = 0.25,
-    random_seed: Any = 0,
+    random_seed: RandomSeed = 0,
     progress: bool = True,
 ) -> TradeOff:
     """Plan for each budget and objective, with the bias and as if there were none.
 
-    "utilitarian" is always among the objectives. Each row takes the best of all the plans that its
-    budget can pay for, so that a weak search does not pass for a price of fairness. A plain plan
-    breaks under any error, the bias included; with `robust`, `blind_loss` is less of a knife edge.
-
-    The other arguments are those of `plan`.
+    Each row takes the best of all the plans that its budget can pay for, so that a weak search does
+    not pass for a price of fairness. A plain plan breaks under any error, the bias included; with
+    `robust`, `blind_loss` is less of a knife edge.
 
     Args:
+        scenario: The people, or a fit.
         budgets: The amounts to plan for.
-        objectives: One or several, each as for `plan`.
+        objectives: One or several, each as for `plan`. "utilitarian" is always added.
+        steps: The number of steps after which adoption counts.
+        price: Money per unit of input: one number, or one per person.
+        person_cap: The most that one person may get in all, given likewise.
+        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
+        rule: The model, as for `plan`.
+        robust: True or an `Uncertainty`, to plan for drawn thresholds and bias factors.
+        effort: Scales the work of each search.
+        random_seed: Seeds the searches and the draws.
+        progress: Whether long work shows a bar.
+
+    Returns:
+        The `TradeOff`, with a row and a policy for each budget and objective.
 
     >>> import epijax as ej
     >>> apart = ej.Scenario.from_edges(
     ...     [], [], people=4, seeds=[], resistivity=[0.3, 0.3, 0.3, 0.6], groups={"poor": [3]}
     ... )
-    >>> found = ej.trade_off(apart, [1.0], objectives=["maximin"], steps=2, effort=0.01)
-    >>> found.table[["objective", "adoption", "price_of_fairness"]].round(2)
+    >>> fronts = ej.trade_off(apart, [1.0], objectives=["maximin"], steps=2, effort=0.01)
+    >>> fronts.table[["objective", "adoption", "price_of_fairness"]].round(2)
          objective  adoption  price_of_fairness
     0  utilitarian      0.75               0.00
     1      maximin      0.50               0.33
     """
-    make_setup(scenario)
-    steps, amounts = check_steps(steps, 1), checked("budgets", budgets, NON_NEGATIVE)
+    model = read_model(scenario, rule, robust, random_seed)
+    scenario = model.scenario
+    steps = check_steps(steps, 1)
+    amounts = checked("budgets", budgets, NON_NEGATIVE)
     if amounts.ndim != 1 or amounts.size == 0:
         raise InputError(f"budgets has shape {amounts.shape}. Give a row of amounts.")
     listed = [objectives] if np.ndim(objectives) == 0 else objectives
     goals = {str(name): find_goal(scenario, name) for name in ("utilitarian", *listed)}
-    money = check_money(
+    money = Money.for_planning(
         scenario, steps, budget=0, price=price, person_cap=person_cap, step_cap=step_cap
     )
     problems = {
-        (budget, name): Problem(scenario, steps, goal, money._replace(budget=budget))
+        (budget, name): Problem(
+            scenario=scenario, steps=steps, goal=goal, money=replace(money, budget=budget)
+        )
         for budget in np.unique(amounts).tolist()
         for name, goal in goals.items()
     }
-    unaware = {key: replace(one, scenario=scenario.fair()) for key, one in problems.items()}
-    solver = Solver.checked(check_uncertainty(robust, scenario), effort, random_seed, False)
-    drawn = solver.uncertainty
-    sure = replace(solver, uncertainty=drawn and without_bias(drawn))
+    solver = Solver.checked(model, effort=effort, random_seed=random_seed, progress=False)
+    blind_solver = replace(solver, model=model.without_bias())
+    blind_problems = {
+        key: replace(problem, scenario=blind_solver.model.scenario)
+        for key, problem in problems.items()
+    }
     with progress_bar(2 * len(problems), "plans", progress) as bar:
-        blind = _best_of_all(sure, unaware, [], bar)
-        aware = _best_of_all(solver, problems, list(blind.values()), bar)
+        blind = _best_of_all(blind_solver, blind_problems, [], bar.update)
+        aware = _best_of_all(solver, problems, list(blind.values()), bar.update)
 
-    fresh, rows = Judge(next(iter(problems.values())), drawn, solver.generator), []
-    for key, problem in problems.items():
-        judge, rates = fresh.for_goal(problem.goal), fresh.rates(aware[key])
+    fresh_judge = Judge(next(iter(problems.values())), model)
+    rows = []
+    for (budget, name), problem in problems.items():
+        judge = fresh_judge.for_goal(problem.goal)
+        choice = aware[budget, name]
         rows.append(
             {
-                "budget": key[0],
-                "objective": key[1],
-                "spend": float(aware[key].inputs.sum(axis=0) @ money.price),
-                **adoption_figures(problem.goal, rates),
-                "welfare": judge.value(rates),
-                "blind_welfare": judge.value(fresh.rates(blind[key])),
+                "budget": budget,
+                "objective": name,
+                "spend": float(choice.inputs.sum(axis=0) @ money.price),
+                **adoption_figures(problem.goal, judge.rates(choice)),
+                "welfare": judge.value(judge.rates(choice)),
+                "blind_welfare": judge.value(judge.rates(blind[budget, name])),
             }
         )
-    policies = {key: Schedule(choice.inputs) for key, choice in aware.items()}
-    return TradeOff(_with_verdicts(pd.DataFrame(rows)), policies)
+    return TradeOff(
+        table=_with_verdicts(pd.DataFrame(rows)),
+        policies={key: Schedule(choice.inputs) for key, choice in aware.items()},
+        model_name=model.name,
+        cautions=() if model.setup.is_threshold_model else (approximate_caution(model.name),),
+    )
 
 
 def _best_of_all(
-    solver: Solver, problems: dict[Key, Problem], pool: list[Choice], bar: Any
+    solver: Solver,
+    problems: Mapping[Key, Problem],
+    other_choices: Sequence[Choice],
+    advance: Callable[[], object],
 ) -> dict[Key, Choice]:
+    """For each problem, the best choice that it can afford among those made for any."""
+    judge = Judge(next(iter(problems.values())), solver.model)
+    pool = [judge.without_late_payments(choice) for choice in other_choices]
     for problem in problems.values():
         methods = solver.methods(problem)
-        pool += [methods.choose(name) for name in (*solver.own_methods(problem), *PAYING_BASELINES)]
-        bar.update()
-    judge = Judge(next(iter(problems.values())), solver.uncertainty, solver.generator)
-    tried = [(choice, judge.rates(choice)) for choice in pool]
+        pool += [methods.choose(name) for name in (*solver.searches(problem), *PAYING_BASELINES)]
+        advance()
 
-    def best(problem: Problem) -> Choice:
-        affordable = (pair for pair in tried if problem.money.allows(pair[0].inputs))
-        return max(affordable, key=lambda pair: judge.for_goal(problem.goal).rank(*pair))[0]
+    def best_for(problem: Problem) -> Choice:
+        affordable = [choice for choice in pool if problem.money.allows(choice.inputs)]
+        return max(affordable, key=judge.for_goal(problem.goal).rank)
 
-    return {key: best(problem) for key, problem in problems.items()}
+    return {key: best_for(problem) for key, problem in problems.items()}
 
 
 def _with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
-    costs = table[["spend", "adoption", "adoption_gap"]].to_numpy() * [1, -1, 1]
-    costs = (costs / np.maximum(np.abs(costs).max(axis=0), 1e-300)).round(9)
-    beats = (costs[:, None] <= costs).all(axis=2) & (costs[:, None] < costs).any(axis=2)
-    most = table.groupby("budget")["adoption"].transform("first")
+    """Add the columns that compare rows."""
+    losses = np.c_[table["spend"], -table["adoption"], table["adoption_gap"]]
+    scales = np.maximum(np.abs(losses).max(axis=0), np.finfo(float).tiny)
+    losses = (losses / scales).round(9)  # so that rounding beats nothing
+    is_no_worse = (losses[:, None] <= losses).all(axis=2)
+    is_ever_better = (losses[:, None] < losses).any(axis=2)
+    utilitarian_adoption = table.groupby("budget")["adoption"].transform("first")
     return table.assign(
         blind_loss=table["welfare"] - table["blind_welfare"],
-        price_of_fairness=(1 - table["adoption"] / most).fillna(0),
-        on_front=~beats.any(axis=0),
+        price_of_fairness=(1 - table["adoption"] / utilitarian_adoption).fillna(0),
+        on_front=~(is_no_worse & is_ever_better).any(axis=0),
     )

@@ -1,4 +1,4 @@
-"""Draws of the thresholds and bias factors that nobody knows exactly."""
+"""What a user declares that nobody knows exactly: thresholds, bias factors, or a fit's numbers."""
 
 import copy
 import itertools
@@ -12,24 +12,45 @@ import numpy as np
 
 from epijax.base.checks import NON_NEGATIVE, POSITIVE, Domain, one_number, span
 from epijax.base.pytree import assign
-from epijax.engine.backends.dense import measure_batch
-from epijax.engine.measure import Runner, fresh_draws
 from epijax.errors import InputError
-from epijax.model.bias import moving_factors
 from epijax.model.fitted import Fitted, is_fitted
-from epijax.model.noise import (
-    Sampled,
-    inner_noise,
-    is_random,
-    takes_uniforms,
-    with_temperature,
-)
-from epijax.model.parameters import FACTOR, ParameterPath, parse_all, read, shape_in_full
-from epijax.model.policies import Schedule
-from epijax.model.rules import TIE_TOLERANCE, Rule
+from epijax.model.noise import DEFAULT_NOISE, Sampled
+from epijax.model.parameters import ParameterPath, parse_all, read, shape_in_full
+from epijax.model.random_rules import inner_noise, is_mean, is_random
+from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, has_prejudice_model
-from epijax.model.setup import Setup, make_setup
-from epijax.model.simulate import Run
+from epijax.model.setup import Setup
+
+TEMPERATURE = ParameterPath("rule.temperature", None)
+SHIFT = ParameterPath("rule.shift", None)
+
+_TAILS = Domain(0.01, 1)
+# A fit's draws are cut short once their spontaneous chances would hold so many numbers.
+_MOST_CELLS = 2**25
+_LEAST_REFITS = 32
+
+
+class Refits(NamedTuple):
+    """The draws of a fit's numbers.
+
+    Payments act on the fit's own resistivity, so a draw's thresholds differ by its shift alone.
+    """
+
+    resistivity: np.ndarray  # (people,) that of the fit
+    values: dict[ParameterPath, Any]  # with the draws last; the noise is relative to the fit's
+
+    @property
+    def size(self) -> int:
+        return self.values[TEMPERATURE].shape[-1]
+
+    def without(self, owner: str) -> "Refits":
+        """With no draws of the numbers of "bias", or of "dynamics"."""
+        kept = {
+            path: values
+            for path, values in self.values.items()
+            if not path.field.startswith(f"{owner}.")
+        }
+        return self._replace(values=kept)
 
 
 @dataclass(frozen=True, init=False)
@@ -37,9 +58,9 @@ class Uncertainty:
     """How far the scenario may be from the truth, and which outcomes to guard against.
 
     Args:
-        noise: The scale of the logistic error on each threshold, drawn once per person. Its
-            standard deviation is 1.8 times that. Or a random rule. Or a `Calibration`: each world
-            then takes the bias, thresholds, noise and chances of one of its `draws`.
+        noise: The scale of the logistic error on each threshold, drawn once per person; by default
+            0.05. Its standard deviation is 1.8 times that. Leave it out if the planner's rule is
+            random, as that has noise of its own. It may also be the random rule itself, or a fit.
         factor: A (low, high) from which each group's bias factor is drawn uniformly; by default
             the factors are known. A group with factor 1 keeps it, unless all have it.
         tail: The worst part of the draws whose mean counts. 1 is the plain mean.
@@ -51,74 +72,48 @@ class Uncertainty:
     noise: float
     factor: tuple[float, float] | None
     tail: float
-    rule: Any = field(repr=False)
-    refits: "Refits | None" = field(default=None, repr=False, compare=False)
+    rule: Any = field(repr=False)  # the random rule whose draws count, or None
+    refits: Refits | None = field(default=None, repr=False, compare=False)
+    _is_noise_given: bool = field(default=True, repr=False, compare=False)
 
     def __init__(
-        self, noise: float | Rule | Fitted = 0.05, *, factor: Any = None, tail: float = 1.0
+        self, noise: float | Rule | Fitted | None = None, *, factor: Any = None, tail: float = 1.0
     ) -> None:
-        refits = _refits_of(noise) if is_fitted(noise) else None
-        rule: Any = noise.rule if is_fitted(noise) else noise if hasattr(noise, "step") else None
-        if rule is not None and not is_random(rule):
-            raise InputError(
-                "This rule draws nothing, and plans are judged on exact runs: give True, a noise "
-                "or a random rule such as Sampled."
-            )
-        scale = noise if rule is None else (inner_noise(rule) or Sampled()).temperature
+        rule: Any = None
+        refits = None
+        scale: Any = DEFAULT_NOISE if noise is None else noise
+        if is_fitted(noise):
+            rule = noise.rule
+            refits = _refits_of(noise) if noise.resamples else None
+        elif hasattr(noise, "step"):
+            rule = noise.sampled if is_mean(noise) else noise  # type: ignore[union-attr]
+        if rule is not None:
+            scale = _noise_of(rule)
         assign(
             self,
             noise=one_number("noise", scale, NON_NEGATIVE),
             factor=None if factor is None else span("factor", factor, POSITIVE, may_be_point=True),
-            tail=one_number("tail", tail, Domain(0.01, 1)),
+            tail=one_number("tail", tail, _TAILS),
             rule=rule,
             refits=refits,
+            _is_noise_given=noise is not None,
         )
 
     def counted(self, draws: int) -> int:
-        """How many of the draws lie in the tail."""
+        """How many of so many `draws` lie in the tail."""
         return math.ceil(self.tail * draws - 1e-9)
 
     def in_tail(self, values: np.ndarray) -> np.ndarray:
-        """(draws,) terms whose mean is that of the lowest values, and has their standard error."""
+        """(draws,) terms whose mean is that of the lowest `values`, and has their standard error.
+
+        This is the form of Rockafellar and Uryasev for the conditional value at risk.
+        """
         counted = self.counted(len(values))
-        edge = np.sort(values)[counted - 1]
-        return edge + np.minimum(values - edge, 0) * len(values) / counted
+        quantile = np.sort(values)[counted - 1]
+        return quantile + np.minimum(values - quantile, 0) * len(values) / counted
 
 
 Robust = bool | Uncertainty | Rule | Fitted
-_TEMPERATURE, _SHIFT = ParameterPath("rule.temperature", None), ParameterPath("rule.shift", None)
-_MOST_CELLS = 2**25  # of the spontaneous chances of all refits
-
-
-class Refits(NamedTuple):
-    """A fit's draws. Payments act on one resistivity, so thresholds differ by the shift."""
-
-    resistivity: np.ndarray
-    values: dict[ParameterPath, Any]  # with the draws last; the noise is relative to the fit's
-
-
-def _refits_of(fitted: Fitted) -> Refits:
-    known, law, rows = np.asarray(fitted.scenario.resistivity), fitted.rule, []
-    paths = [
-        "rule.spontaneous",
-        *["bias.factor", "bias.solidarity"] * has_prejudice_model(fitted.scenario),
-    ]
-    most = max(_MOST_CELLS // law.spontaneous.size, 32)
-    for scenario, rule in itertools.islice(fitted.drawn_models(), most):
-        setup = Setup(scenario, None, rule)
-        row = {
-            path: np.broadcast_to(read(setup, path), shape_in_full(setup, path))
-            for path in parse_all(setup, paths)
-        }
-        shift = np.asarray(scenario.resistivity) + np.asarray(rule.shift) - known
-        rows.append(
-            row
-            | {
-                _SHIFT: shift,
-                _TEMPERATURE: np.asarray(rule.temperature) / np.asarray(law.temperature),
-            }
-        )
-    return Refits(known, jax.tree.map(lambda *parts: jnp.asarray(np.stack(parts, axis=-1)), *rows))
 
 
 def changed(uncertainty: Uncertainty, **fields: Any) -> Uncertainty:
@@ -126,126 +121,53 @@ def changed(uncertainty: Uncertainty, **fields: Any) -> Uncertainty:
     return assign(copy.copy(uncertainty), **fields)
 
 
-def without_bias(uncertainty: Uncertainty) -> Uncertainty:
-    """A copy that leaves a scenario's bias as it is."""
-    if refits := uncertainty.refits:
-        refits = refits._replace(values={at: one for at, one in refits.values.items() if at.is_own})
-    return changed(uncertainty, factor=None, refits=refits)
-
-
-def check_uncertainty(given: Any, scenario: Scenario) -> Uncertainty | None:
-    """True stands for the default, and False or None for certainty."""
-    if given is None or isinstance(given, bool):
-        return Uncertainty() if given else None
-    if hasattr(given, "step"):
-        if make_setup(scenario, rule=given).is_exact:
-            return None
-        given = Uncertainty(given)
-    given = Uncertainty(given) if is_fitted(given) else given
-    if not isinstance(given, Uncertainty):
-        raise InputError(f"robust is {given!r}. Give True, an epijax.Uncertainty or a fit.")
-    if given.refits and not np.array_equal(given.refits.resistivity, scenario.resistivity):
+def under_rule(uncertainty: Uncertainty, rule: Rule | Fitted) -> Uncertainty:
+    """The factors and the tail of an uncertainty, with the draws of a random rule or a fit."""
+    combined = Uncertainty(rule, factor=uncertainty.factor, tail=uncertainty.tail)
+    if uncertainty.rule is not None:
+        return changed(combined, refits=combined.refits or uncertainty.refits)
+    own_noise = inner_noise(combined.rule)
+    is_same = own_noise is not None and np.allclose(own_noise.temperature, uncertainty.noise)
+    if uncertainty._is_noise_given and not is_same:
         raise InputError(
-            "robust holds a fit with other thresholds than these. Give fitted.scenario."
+            f"robust has a noise of {uncertainty.noise:g}, but the rule is random and has noise of "
+            "its own. Leave it out, as in Uncertainty(tail=0.2), or set it in the rule."
         )
-    if law := inner_noise(given.rule):
-        law.check(scenario)
-    if given.factor is not None and not has_prejudice_model(scenario):
+    return combined
+
+
+def _noise_of(rule: Rule) -> Any:
+    """The mean scale of a random rule's threshold noise, or the default if it shows none."""
+    if not is_random(rule):
         raise InputError(
-            "robust draws bias factors, but none acts here: the scenario has no groups, or its "
-            "credibility is given per tie. Leave out factor."
+            "Uncertainty takes a noise, a random rule or a fit, and this rule draws nothing. Give "
+            "it to the planner as rule=."
         )
-    return given
+    own_noise = inner_noise(rule)
+    return DEFAULT_NOISE if own_noise is None else np.mean(own_noise.temperature)
 
 
-class Worlds(NamedTuple):
-    """A random rule with its draws, which are on the last axis."""
-
-    rule: Any
-    draws: Any  # as `measure_batch` takes them
-    factors: np.ndarray | None  # (groups, draws)
-    which: np.ndarray | None = None  # (draws,) each one's place among the refits
-    refits: dict[ParameterPath, Any] | None = None
-
-    @property
-    def values(self) -> dict[ParameterPath, Any]:
-        """Of the parameters that differ between the worlds."""
-        values = {path: table[..., self.which] for path, table in (self.refits or {}).items()}
-        return values if self.factors is None else values | {FACTOR: self.factors}
-
-    @property
-    def size(self) -> int:
-        return self.draws.shape[-1]
-
-    def measure(self, scenario: Scenario, inputs: Any, summary: Any, **options: Any) -> Any:
-        """`measure_batch` in these worlds, under (steps, people) inputs."""
-        setup = Setup(scenario, Schedule(inputs), self.rule)
-        return measure_batch(setup, self.values, len(inputs), summary, draws=self.draws, **options)
+def _refits_of(fit: Fitted) -> Refits:
+    most = max(_MOST_CELLS // np.size(fit.rule.spontaneous), _LEAST_REFITS)
+    models = itertools.islice(fit.drawn_models(), most)
+    draws = [_drawn_values(fit, scenario, rule) for scenario, rule in models]
+    stacked = jax.tree.map(lambda *values: jnp.asarray(np.stack(values, axis=-1)), *draws)
+    return Refits(resistivity=np.asarray(fit.scenario.resistivity), values=stacked)
 
 
-def threshold_noise(scenario: Scenario, uncertainty: Uncertainty) -> Sampled:
-    """The uncertainty's own noise, or what stands in for a user's rule in the search."""
-    law = inner_noise(uncertainty.rule) or assign(
-        object.__new__(Sampled), random_seed=np.zeros(2, np.uint32)
-    )
-    # Ties still adopt, which matters without noise.
-    shift = np.asarray(law.shift) - TIE_TOLERANCE * np.asarray(scenario.resistivity)
-    return assign(copy.copy(law), temperature=uncertainty.noise, shift=shift)
-
-
-def draw_worlds(
-    scenario: Scenario,
-    uncertainty: Uncertainty,
-    count: int,
-    generator: np.random.Generator,
-    *,
-    for_search: bool = False,
-) -> Worlds:
-    """Independent draws; `for_search`, always of threshold noise."""
-    rule, law = uncertainty.rule, threshold_noise(scenario, uncertainty)
-    if for_search or rule is None or takes_uniforms(rule):
-        rows = [generator.random((scenario.people, count)).astype(jnp.result_type(float))]
-        rows += [] if rule is None else [generator.random(rows[0].shape, np.float32)]
-        rule, draws = law, np.stack(rows)
-    else:
-        rule = make_setup(scenario, rule=with_temperature(rule, uncertainty.noise)).rule
-        draws = fresh_draws(Setup(scenario, None, rule), 2, count, generator)
-    return Worlds(rule, draws, *draw_parameters(scenario, uncertainty, count, generator))
-
-
-def draw_parameters(
-    scenario: Scenario, uncertainty: Uncertainty, count: int, generator: np.random.Generator
-) -> tuple[Any, Any, Any]:
-    """The `factors`, `which` and `refits` of so many worlds."""
-    factors = _draw_factors(scenario, uncertainty, count, generator)
-    if uncertainty.refits is None:
-        return factors, None, None
-    noises = uncertainty.refits.values[_TEMPERATURE] * max(uncertainty.noise, 1e-9)
-    which = np.resize(generator.permutation(len(noises)), count)
-    return factors, which, uncertainty.refits.values | {_TEMPERATURE: noises}
-
-
-def _draw_factors(
-    scenario: Scenario, uncertainty: Uncertainty, count: int, generator: np.random.Generator
-) -> np.ndarray | None:
-    """(groups, count), or None if they are known."""
-    if uncertainty.factor is None:
-        return None
-    present = np.broadcast_to(read(make_setup(scenario), FACTOR), len(scenario.groups))
-    drawn = generator.uniform(*uncertainty.factor, (len(present), count))
-    return np.where(moving_factors(present)[:, None], drawn, 1.0)
-
-
-def adoption_in(worlds: Worlds, scenario: Scenario, inputs: np.ndarray) -> np.ndarray:
-    """(people, draws) who has adopted in the end, on the exact model, under these inputs."""
-
-    def arguments(some: np.ndarray) -> tuple[Any, Any]:
-        draws, factors, which = jax.tree.map(lambda draws: draws[..., some], worlds[1:4])
-        return Worlds(None, draws, factors, which, worlds.refits).values, draws
-
-    setup = Setup(scenario, Schedule(inputs), worlds.rule)
-    return Runner.of(setup, _adopted, len(inputs), worlds.size).over(setup, arguments, worlds.size)
-
-
-def _adopted(_: Scenario, run: Run) -> jax.Array:
-    return run.final_adoption == 1
+def _drawn_values(fit: Fitted, scenario: Scenario, rule: Sampled) -> dict[ParameterPath, Any]:
+    """What turns the fitted model into one of its draws."""
+    setup = Setup(scenario, None, rule)
+    names = ["rule.spontaneous"]
+    if has_prejudice_model(fit.scenario):
+        names += ["bias.factor", "bias.solidarity"]
+    values: dict[ParameterPath, Any] = {
+        path: np.broadcast_to(read(setup, path), shape_in_full(setup, path))
+        for path in parse_all(setup, names)
+    }
+    if jax.tree.leaves(rule.dynamics):
+        values |= {path: read(setup, path) for path in parse_all(setup, "dynamics")}
+    threshold = np.asarray(scenario.resistivity) + np.asarray(rule.shift)
+    values[SHIFT] = threshold - np.asarray(fit.scenario.resistivity)
+    values[TEMPERATURE] = np.asarray(rule.temperature) / np.asarray(fit.rule.temperature)
+    return values
