@@ -12,8 +12,9 @@ from epijax.errors import InputError
 from epijax.model.noise import Sampled
 from epijax.model.parameters import set_parameters
 from epijax.planning.compare import compare as compare_policies
-from epijax.planning.files import load_plan, summary_and_table
+from epijax.planning.files import load_plan
 from epijax.planning.mpc import MPC
+from epijax.planning.summaries import summary_and_table
 
 
 def compare(

@@ -16,9 +16,10 @@ from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
 from epijax.planning import offers, trade_off
 from epijax.planning import plan as planners
-from epijax.planning.files import load_plan, summary_and_table
+from epijax.planning.files import load_plan
 from epijax.planning.mpc import MPC
 from epijax.planning.rounds import Round, next_round
+from epijax.planning.summaries import summary_and_table
 from epijax.planning.ties import choose_ties
 from epijax.planning.uncertainty import Uncertainty
 from epijax.studies.calibration.files import has_draws

@@ -110,7 +110,7 @@ class Judge:
         return self.rank_of(self.rates(choice), float(spend))
 
     def rank_of(self, rates: np.ndarray, spend: float) -> Rank:
-        """By welfare, adoption and thrift; or for a target by its shortfall, thrift and adoption."""
+        """By welfare, adoption and thrift; or by the miss of a target, thrift and adoption."""
         value = round(self.value(rates), 12)
         adoption = float(rates[:, -1].mean())
         if self.problem.has_target:

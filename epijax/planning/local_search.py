@@ -183,7 +183,10 @@ class LocalSearch:
         people = options[:, 0].astype(int)
         cuts = best.plan["cut"][people] * options[:, 1]
         tried = self._try(
-            [_edited(best.plan, [person], cut=cut) for person, cut in zip(people, cuts, strict=True)]
+            [
+                _edited(best.plan, [person], cut=cut)
+                for person, cut in zip(people, cuts, strict=True)
+            ]
         )
         better = [index for index, entry in enumerate(tried) if entry.rank > best.rank]
         better.sort(key=lambda index: tried[index].rank, reverse=True)
@@ -262,7 +265,7 @@ class LocalSearch:
         return float(self._problem.neutral_money.budget - plan["cut"] @ self._problem.rate)
 
     def _paying(self, plan: SearchPlan, person: int, cut: float) -> SearchPlan:
-        """With this cut for one person, at the first step by which the caps cover the whole plan."""
+        """With this cut for one person, at the first step by which the caps cover the plan."""
         problem = self._problem
         plan = _edited(plan, [person], cut=cut)
         room_so_far = np.cumsum(problem.neutral_money.step_cap)

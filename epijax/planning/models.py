@@ -53,7 +53,7 @@ class Model:
 
     @cached_property
     def drawn_setup(self) -> Setup:
-        """The model of each draw: a random rule as it is, and an exact one with noisy thresholds."""
+        """The model of each draw: a random rule as it is, or an exact one with threshold noise."""
         if self.setup.is_random or self.uncertainty.noise == 0:
             return self.setup
         return self.setup.with_noise(self.uncertainty.noise)

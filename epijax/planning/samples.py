@@ -68,7 +68,9 @@ class Sample:
         """The parameters that differ between the draws."""
         return self.cases(np.arange(self.size))[0]
 
-    def run(self, scenario: Scenario, policy: Policy | None, summary: RunSummary, steps: int) -> Any:
+    def run(
+        self, scenario: Scenario, policy: Policy | None, summary: RunSummary, steps: int
+    ) -> Any:
         """The summary of the run in each draw, with the draws last."""
         setup = Setup(scenario, policy, self.rule)
         if self.keys is None and self.size == 1 and self.factors is None:

@@ -9,10 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epijax as ej
+from epijax.model.money import Money
+from epijax.planning.choices import on_time
 from epijax.planning.goal import find_goal
-from epijax.planning.problem import Problem, check_money, on_time
+from epijax.planning.models import read_model
+from epijax.planning.problem import Problem
+from epijax.planning.samples import fresh_sample
 from epijax.planning.searching import search_state
-from epijax.planning.uncertainty import adoption_in, draw_worlds
 from tests.reference import PEOPLE, members, societies
 
 pytestmark = pytest.mark.filterwarnings("ignore:A better plan costs exactly")
@@ -110,7 +113,8 @@ def test_a_target_is_met_in_every_group_for_the_least(society, target):
 @given(societies(), st.sampled_from(["seeds", "repairs"]), st.integers(0, 2**32))
 def test_edits_and_their_undoing_track_the_reference(society, lever, seed):
     scenario, generator = society.scenario(), np.random.default_rng(seed)
-    goal, unlimited = find_goal(scenario, "maximin"), check_money(scenario, STEPS, budget=None)
+    goal = find_goal(scenario, "maximin")
+    unlimited = Money.for_planning(scenario, STEPS, budget=None)
     problem = Problem(scenario, STEPS, goal, unlimited, lever, PEOPLE)
     state = search_state(problem)
     state.load(state.empty_plan())
@@ -133,22 +137,27 @@ def test_edits_and_their_undoing_track_the_reference(society, lever, seed):
     assert too_close or [members(steps <= step) for step in range(STEPS + 1)] == history
 
 
+def final_adoption(scenario, run):
+    return run.final_adoption
+
+
 @settings(max_examples=20)
 @given(societies(), st.integers(0, 2**32), st.booleans())
 def test_the_search_sees_the_drawn_worlds_as_the_loop_does(society, seed, is_fitted):
     scenario, generator = society.scenario(), np.random.default_rng(seed)
-    unlimited = check_money(scenario, STEPS, budget=None)
+    unlimited = Money.for_planning(scenario, STEPS, budget=None)
     problem = Problem(scenario, STEPS, find_goal(scenario, 2.0), unlimited)
     rule = ej.Sampled(0.1, spontaneous=0.2, shift=generator.normal(0, 0.3, PEOPLE))
     uncertainty = ej.Uncertainty(rule if is_fitted else 0.1, factor=(0.2, 2), tail=0.25)
-    worlds = draw_worlds(scenario, uncertainty, 16, generator)
-    state = search_state(problem, worlds, uncertainty.counted(16))
+    sample = fresh_sample(read_model(scenario, None, uncertainty, seed), 16)
+    state = search_state(problem, sample, uncertainty.counted(16))
     plan = state.empty_plan()
     plan["cut"] = problem.deepest_cut * generator.choice([0, 0.3, 1], PEOPLE)
     plan["start"] = generator.integers(1, STEPS, PEOPLE)
     value = state.load(plan).value
 
-    adopted = adoption_in(worlds, scenario, on_time(problem, plan).inputs)
+    policy = ej.Schedule(on_time(problem, plan).inputs)
+    adopted = sample.run(scenario, policy, final_adoption, STEPS) == 1
     np.testing.assert_array_equal(state.adoption_steps <= STEPS, adopted)
     assert value == pytest.approx(
         np.sort(problem.goal.welfare(problem.goal.rates(adopted)))[:4].mean()
