@@ -284,7 +284,7 @@ class Replanner:
         """By rollouts on common fresh draws. The present offers stay, unless others are better."""
         draws = int(np.clip(_PEOPLE_TIMES_JUDGING_DRAWS // self._people, *_JUDGING_DRAWS_RANGE))
         state = self._state_on_fresh_draws(draws, self._generator)
-        return max([self._plan, *plans], key=lambda plan: state.roll_out(plan).merit)
+        return max([self._plan, *plans], key=lambda plan: state.roll_out(plan).score.progress)
 
     def _handed_on(self, cuts: np.ndarray) -> np.ndarray:
         """(people, 4) the offers as they stand one step later, once these cuts are paid."""

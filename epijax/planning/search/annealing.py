@@ -23,9 +23,9 @@ import numpy as np
 from epijax.engine.kernels.compile import inner, kernel
 from epijax.planning.search.cascade import Cascade, edit, finish
 from epijax.planning.search.inputs import OfferKind, SpendLimits
-from epijax.planning.search.moves import Mover, note_accepted, propose
-from epijax.planning.search.rollouts import Rollouts, merit, roll_out
-from epijax.planning.search.sampling import uniform
+from epijax.planning.search.moves import Marker, Mover, propose_mark, propose_offer
+from epijax.planning.search.rollouts import Rollouts, roll_out
+from epijax.planning.search.sampling import set_membership, uniform
 from epijax.planning.search.score import PlanScore, SearchGoal, score_plan
 
 CAP_TOLERANCE = 1e-12  # the excess over the step caps that is only rounding
@@ -47,7 +47,14 @@ class Stage(NamedTuple):
     most_adoption: float  # that money can buy. There the multiplier rises, to save money.
     adaptation: float  # the part by which the multiplier changes at each move
     work: int  # after which the stage ends
-    by_rollouts: bool  # whether plans are judged by their `merit`, which needs no multiplier
+    by_rollouts: bool  # whether plans are judged by their merit, which needs no multiplier
+
+
+class Position(NamedTuple):
+    """What a walk carries from one stage to the next, besides its plan."""
+
+    score: PlanScore  # of that plan
+    multiplier: float  # people per unit of money
 
 
 class BestPlan(NamedTuple):
@@ -62,34 +69,46 @@ def anneal(
     cascade: Cascade,
     goal: SearchGoal,
     limits: SpendLimits,
-    mover: Mover,
     stage: Stage,
-    multiplier: float,
+    start: Position,
+    mover: Mover,
+    marker: Marker | None,
     best: BestPlan | None,
     rollouts: Rollouts | None,
-) -> float:
-    """Walk from the cascade's plan for one stage, and return the multiplier at its end.
+) -> Position:
+    """Walk from the cascade's plan for one stage.
 
-    Numba compiles no code for an argument that is None. A search for payments has a `best` to keep
-    up to date, and one for rising offers has `rollouts`.
+    The last three arguments are for searches that place marks, that keep their best plan, and that
+    may judge by rollouts. Numba compiles no code for one that is None.
     """
-    old_score = _evaluate(cascade, goal, limits, stage, rollouts)
+    score, multiplier = start
     if best is not None:
-        _remember_if_best(cascade.offers, old_score, goal, limits, best)
+        _remember_if_best(cascade.offers, score, goal, limits, best)
 
     cascade.counts.work = 0
     while cascade.counts.work < stage.work:
         cascade.counts.work += _WORK_PER_MOVE + len(cascade.adopters)
-        edit_count = propose(cascade, mover)
+
+        # Propose a move.
+        if marker is not None and uniform(mover.stream) < marker.chance:
+            edit_count = propose_mark(cascade, mover, marker)
+        else:
+            edit_count = propose_offer(cascade, mover)
         if edit_count == 0:
             continue
+
+        # Make it, and see what it brings.
         for index in range(edit_count):
             edit(cascade, mover.edits[index], not stage.by_rollouts)
-        new_score = _evaluate(cascade, goal, limits, stage, rollouts)
+        if rollouts is not None and stage.by_rollouts:
+            new_score = roll_out(cascade, cascade.offers, goal, limits, rollouts)
+        else:
+            new_score = score_plan(cascade.adopters, cascade.spend, goal, limits)
         if best is not None:
             _remember_if_best(cascade.offers, new_score, goal, limits, best)
 
-        old_energy = _energy(old_score, goal, stage, multiplier)
+        # Keep it or undo it.
+        old_energy = _energy(score, goal, stage, multiplier)
         new_energy = _energy(new_score, goal, stage, multiplier)
         acceptance_chance = math.exp((old_energy - new_energy) / stage.temperature)  # Metropolis
         # Rising offers are rationed when they are paid. Any other plan has to keep the step caps.
@@ -97,10 +116,14 @@ def anneal(
         is_accepted = is_allowed and uniform(mover.stream) < acceptance_chance
         finish(cascade, is_accepted)
         if is_accepted:
-            note_accepted(mover, edit_count)
-            old_score = new_score
-        multiplier = _adapted(multiplier, old_score, goal, stage)
-    return multiplier
+            score = new_score
+            for index in range(edit_count):
+                offer = mover.edits[index]
+                set_membership(mover.holders, offer.person, offer.cut > 0)
+                if marker is not None:
+                    set_membership(marker.holders, offer.person, offer.marked)
+        multiplier = _adapted(multiplier, score, goal, stage)
+    return Position(score=score, multiplier=multiplier)
 
 
 @kernel
@@ -123,29 +146,10 @@ def try_edits(
 
 @kernel
 def try_rollouts(
-    cascade: Cascade, goal: SearchGoal, limits: SpendLimits, offers: np.ndarray, rollouts: Rollouts
-) -> float:
-    """Roll a plan out in every draw, and return its merit."""
-    roll_out(cascade, offers, limits, rollouts)
-    return merit(score_plan(rollouts.adopters, rollouts.spend, goal, limits), goal, rollouts)
-
-
-@inner
-def _evaluate(
-    cascade: Cascade, goal: SearchGoal, limits: SpendLimits, stage: Stage, rollouts: Rollouts | None
+    cascade: Cascade, offers: np.ndarray, goal: SearchGoal, limits: SpendLimits, rollouts: Rollouts
 ) -> PlanScore:
-    """The score of the present plan. By rollouts, its `progress` is its merit."""
-    if rollouts is not None and stage.by_rollouts:
-        roll_out(cascade, cascade.offers, limits, rollouts)
-        score = score_plan(rollouts.adopters, rollouts.spend, goal, limits)
-        return PlanScore(
-            value=score.value,
-            progress=merit(score, goal, rollouts),
-            adoption=score.adoption,
-            spend=score.spend,
-            excess=score.excess,
-        )
-    return score_plan(cascade.adopters, cascade.spend, goal, limits)
+    """`roll_out`, for Python to call."""
+    return roll_out(cascade, offers, goal, limits, rollouts)
 
 
 @inner

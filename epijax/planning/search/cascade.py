@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epijax.engine.kernels.compile import inner
+from epijax.engine.kernels.compile import inner, int64
 from epijax.planning.search.adoption import Record, Terms, adopts, cut_after_payment, lead_at
 from epijax.planning.search.inputs import OfferKind
 
@@ -72,10 +72,10 @@ def edit(cascade: Cascade, offer: Record, follows: bool) -> None:
     if not follows:
         return
     for draw in range(len(cascade.adopters)):
-        tail = _enqueue(cascade, person, draw, np.int64(0))  # a bare 0 would compile it twice
+        tail = _enqueue(cascade, person, draw, int64(0))
         if is_reweighted:
             for tie in range(cascade.first_tie[person], cascade.first_tie[person + 1]):
-                tail = _enqueue(cascade, np.int64(cascade.listener[tie]), draw, tail)
+                tail = _enqueue(cascade, int64(cascade.listener[tie]), draw, tail)
         _propagate(cascade, draw, tail)
 
 
@@ -87,10 +87,10 @@ def finish(cascade: Cascade, keeps: bool) -> None:
             _set_offer(cascade, cascade.old_offers[index])
     for index in range(cascade.counts.old_outcomes):
         old = cascade.old_outcomes[index]
-        person, draw = np.int64(old.person), np.int64(old.draw)
+        person, draw = int64(old.person), int64(old.draw)
         if not keeps:
-            _set_payment(cascade, person, draw, old.paid_cut, np.int64(old.paid_at))
-            _set_step(cascade, person, draw, np.int64(old.step))
+            _set_payment(cascade, person, draw, old.paid_cut, int64(old.paid_at))
+            _set_step(cascade, person, draw, int64(old.step))
         cascade.outcomes[person, draw].is_logged = False
     cascade.counts.old_offers = 0
     cascade.counts.old_outcomes = 0
@@ -129,7 +129,7 @@ def _propagate(cascade: Cascade, draw: int, tail: int) -> None:
         # A listener does not notice what changes once they have adopted, or at the horizon.
         first_change = min(step, old_step)
         for tie in range(cascade.first_tie[person], cascade.first_tie[person + 1]):
-            listener = np.int64(cascade.listener[tie])
+            listener = int64(cascade.listener[tie])
             if first_change < min(cascade.outcomes[listener, draw].step, cascade.terms.horizon):
                 tail = _enqueue(cascade, listener, draw, tail)
 
@@ -233,7 +233,7 @@ def _set_payment(cascade: Cascade, person: int, draw: int, paid_cut: float, paid
     if paid_cut == outcome.paid_cut and paid_at == outcome.paid_at:
         return
     draws = len(cascade.adopters)
-    _charge(cascade, person, np.int64(outcome.paid_at), -outcome.paid_cut / draws)
+    _charge(cascade, person, int64(outcome.paid_at), -outcome.paid_cut / draws)
     _charge(cascade, person, paid_at, paid_cut / draws)
     outcome.paid_cut = paid_cut
     outcome.paid_at = paid_at

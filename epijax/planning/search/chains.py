@@ -13,10 +13,11 @@ import numpy as np
 from epijax.base.cores import usable_cores
 from epijax.base.progress import progress_bar
 from epijax.base.threads import in_threads
-from epijax.planning.search.annealing import BestPlan, Stage, anneal
+from epijax.planning.search.annealing import BestPlan, Position, Stage, anneal
 from epijax.planning.search.cooling import CoolingSchedule, Wave
 from epijax.planning.search.inputs import OfferKind
-from epijax.planning.search.moves import new_mover
+from epijax.planning.search.moves import new_marker, new_mover
+from epijax.planning.search.rollouts import Rollouts
 from epijax.planning.search.sampling import new_stream
 from epijax.planning.search.state import SearchState
 
@@ -43,13 +44,15 @@ class Chain:
         self._generator = generator
         self._boldness = boldness
         self._stream = new_stream(generator)
-        self._multiplier = _FIRST_MULTIPLIER
         self._state: SearchState | None = None
         self._best: BestPlan | None = None
+        self._rollouts: Rollouts | None = None
+        self._position: Position
 
     def begin_wave(self, wave: Wave, make_state: StateMaker) -> None:
         """Go on from the latest plan. Fresh draws keep it from fitting one sample."""
-        if self._state is not None and self._state.kind == OfferKind.SHORTFALL:
+        is_first = self._state is None
+        if not is_first and self.state.kind == OfferKind.SHORTFALL:
             return  # the thresholds are known, so the state and its best plan still hold
         state = self._state = make_state(wave.draws, self._generator)
         plan = self.plans[-1]
@@ -58,11 +61,15 @@ class Chain:
             self._rollouts = state.new_rollouts(plan)
             self._most_adoption = math.inf
         else:
-            self._rollouts = None
-            self._most_adoption = state.most_adoption()
             self._best = BestPlan(offers=plan.copy(), rank=np.full(3, -np.inf))
-        state.load(plan)
-        self._mover = new_mover(state.cascade, state.marks, state.has_step_cap, self._stream)
+            self._most_adoption = state.most_adoption()
+        score = state.load(plan)
+        self._position = Position(
+            score=state.roll_out(plan).score if wave.by_rollouts else score,
+            multiplier=_FIRST_MULTIPLIER if is_first else self._position.multiplier,
+        )
+        self._mover = new_mover(state.cascade, state.has_step_cap, self._stream)
+        self._marker = new_marker(state.cascade, state.marks)
 
     def walk(
         self, schedule: CoolingSchedule, wave: Wave, temperature: float, overspend: float
@@ -77,13 +84,14 @@ class Chain:
             work=int(schedule.work / schedule.stage_count) + 1,
             by_rollouts=wave.by_rollouts,
         )
-        self._multiplier = anneal(
+        self._position = anneal(
             state.cascade,
             state.search_goal,
             state.limits,
-            self._mover,
             stage,
-            self._multiplier,
+            self._position,
+            self._mover,
+            self._marker,
             self._best,
             self._rollouts,
         )

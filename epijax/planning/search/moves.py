@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epijax.engine.kernels.compile import inner
+from epijax.engine.kernels.compile import inner, int64
 from epijax.planning.search.adoption import Record
 from epijax.planning.search.cascade import MOST_EDITS_PER_MOVE, Cascade, share_at
 from epijax.planning.search.inputs import OFFER, Marks, OfferKind
@@ -21,7 +21,6 @@ from epijax.planning.search.sampling import (
     below,
     between,
     person_set,
-    set_membership,
     uniform,
 )
 
@@ -56,63 +55,63 @@ _SAFE_LEAD = 1e-4  # which persuades in float32 too, where the threshold is know
 
 
 class Mover(NamedTuple):
-    """Whom the moves of one chain choose from."""
+    """What one chain's moves of offers choose from."""
 
     stream: np.ndarray  # of random numbers
     move_edges: np.ndarray  # (moves,) the running sum of their chances
     payable: np.ndarray  # the people who may be offered anything
-    markable: np.ndarray  # the people who may be marked
-    mark_limit: int
+    holders: PersonSet  # of an offer
     has_step_cap: bool  # without one, paying a fixed amount later cannot help
-    offer_holders: PersonSet
-    mark_holders: PersonSet
     edits: np.ndarray  # (MOST_EDITS_PER_MOVE,) of OFFER: the latest proposal
 
 
-def new_mover(cascade: Cascade, marks: Marks, has_step_cap: bool, stream: np.ndarray) -> Mover:
+class Marker(NamedTuple):
+    """What one chain's moves of marks choose from."""
+
+    markable: np.ndarray  # the people who may be marked
+    holders: PersonSet  # of a mark
+    limit: int
+    chance: float  # that a move is one of a mark
+
+
+def new_mover(cascade: Cascade, has_step_cap: bool, stream: np.ndarray) -> Mover:
     """A mover that starts from the cascade's present plan."""
     running_sum = np.cumsum(_MOVE_CHANCES[OfferKind(cascade.terms.kind)])
     return Mover(
         stream=stream,
         move_edges=running_sum / running_sum[-1],
         payable=np.flatnonzero(cascade.people["deepest_cut"] > 0),
-        markable=np.flatnonzero(marks.is_eligible),
-        mark_limit=int(marks.limit) if marks.is_eligible.any() else 0,
+        holders=person_set(cascade.offers["cut"] > 0),
         has_step_cap=has_step_cap,
-        offer_holders=person_set(cascade.offers["cut"] > 0),
-        mark_holders=person_set(cascade.offers["marked"]),
         edits=np.zeros(MOST_EDITS_PER_MOVE, OFFER),
     )
 
 
-@inner
-def propose(cascade: Cascade, mover: Mover) -> int:
-    """Write a random move into `mover.edits`, and return how many edits it has, which may be 0."""
-    mark_chance = _MARK_MOVE_CHANCE if len(mover.payable) > 0 else 1.0
-    if mover.mark_limit > 0 and uniform(mover.stream) < mark_chance:
-        return _propose_mark(cascade, mover)
-    return _propose_offer(cascade, mover)
+def new_marker(cascade: Cascade, marks: Marks) -> Marker | None:
+    """A marker that starts from the cascade's present plan, or None if nobody can be marked."""
+    if marks.limit == 0 or not marks.is_eligible.any():
+        return None
+    return Marker(
+        markable=np.flatnonzero(marks.is_eligible),
+        holders=person_set(cascade.offers["marked"]),
+        limit=int(marks.limit),
+        chance=_MARK_MOVE_CHANCE if cascade.people["deepest_cut"].any() else 1.0,
+    )
 
 
 @inner
-def note_accepted(mover: Mover, edit_count: int) -> None:
-    """Keep track of who holds an offer or a mark, once the latest proposal is accepted."""
-    for index in range(edit_count):
-        offer = mover.edits[index]
-        set_membership(mover.offer_holders, offer.person, offer.cut > 0)
-        set_membership(mover.mark_holders, offer.person, offer.marked)
+def propose_mark(cascade: Cascade, mover: Mover, marker: Marker) -> int:
+    """Take one of the marks, which may be unused, and give it to someone else.
 
-
-@inner
-def _propose_mark(cascade: Cascade, mover: Mover) -> int:
-    """Take one of the marks, which may be unused, and give it to someone else."""
-    heir = mover.markable[below(mover.stream, len(mover.markable))]
+    Like `propose_offer`, it writes into `mover.edits`, and returns how many: 0, 1 or 2.
+    """
+    heir = marker.markable[below(mover.stream, len(marker.markable))]
     if cascade.offers[heir].marked:
         return 0
     edit_count = 0
-    mark = below(mover.stream, mover.mark_limit)
-    if mark < mover.mark_holders.size[0]:
-        mover.edits[0] = cascade.offers[mover.mark_holders.order[mark]]
+    mark = below(mover.stream, marker.limit)
+    if mark < marker.holders.size[0]:
+        mover.edits[0] = cascade.offers[marker.holders.order[mark]]
         mover.edits[0].marked = False
         edit_count = 1
     if cascade.terms.marks_are_repairs and uniform(mover.stream) < _REPAIR_LAPSE_CHANCE:
@@ -123,14 +122,20 @@ def _propose_mark(cascade: Cascade, mover: Mover) -> int:
 
 
 @inner
-def _propose_offer(cascade: Cascade, mover: Mover) -> int:
-    """Draw a holder and a `Move`. With no holders, the only move is to add an offer."""
+def propose_offer(cascade: Cascade, mover: Mover) -> int:
+    """Draw a holder and a `Move`. With no holders, the only move is to add an offer.
+
+    It writes into `mover.edits`, and returns how many: 0, 1 or 2.
+    """
     stream = mover.stream
     recipient = mover.payable[below(stream, len(mover.payable))]
     edit_count = 0
-    if mover.offer_holders.size[0] > 0:
-        holder = mover.offer_holders.order[below(stream, mover.offer_holders.size[0])]
-        move = _draw_move(mover)
+    if mover.holders.size[0] > 0:
+        holder = mover.holders.order[below(stream, mover.holders.size[0])]
+        chance = uniform(stream)
+        move = 0
+        while chance >= mover.move_edges[move]:
+            move += 1
         if move >= Move.DROP:
             mover.edits[0] = cascade.offers[holder]
             mover.edits[0].cut = 0.0
@@ -157,18 +162,9 @@ def _propose_offer(cascade: Cascade, mover: Mover) -> int:
 
 
 @inner
-def _draw_move(mover: Mover) -> int:
-    chance = uniform(mover.stream)
-    move = 0
-    while chance >= mover.move_edges[move]:
-        move += 1
-    return move
-
-
-@inner
 def _draw_listener(cascade: Cascade, speaker: int, stream: np.ndarray) -> int:
     """One of someone's listeners, or they themselves if they have none."""
-    first_tie = np.int64(cascade.first_tie[speaker])
+    first_tie = int64(cascade.first_tie[speaker])
     audience = cascade.first_tie[speaker + 1] - first_tie
     return cascade.listener[first_tie + below(stream, audience)] if audience else speaker
 

@@ -16,7 +16,7 @@ from epijax.engine.kernels.compile import inner
 from epijax.planning.search.adoption import adopts, cut_after_payment, lead_at
 from epijax.planning.search.cascade import Cascade
 from epijax.planning.search.inputs import SpendLimits
-from epijax.planning.search.score import PlanScore, SearchGoal
+from epijax.planning.search.score import PlanScore, SearchGoal, score_plan
 
 _PROGRESS_WEIGHT = 0.2  # in a plan's merit; the rest is its exact value
 _THRIFT = 0.01  # people per unit of money, so that the cheaper of two equal plans wins
@@ -59,8 +59,14 @@ class Rollouts(NamedTuple):
 
 
 @inner
-def roll_out(cascade: Cascade, offers: np.ndarray, limits: SpendLimits, rollouts: Rollouts) -> None:
-    """Fill in the results for these offers. It reads the cascade's draws, and not its plan."""
+def roll_out(
+    cascade: Cascade, offers: np.ndarray, goal: SearchGoal, limits: SpendLimits, rollouts: Rollouts
+) -> PlanScore:
+    """Fill in the results for these offers. It reads the cascade's draws, and not its plan.
+
+    The `progress` of the score is the plan's *merit*, in people: mostly its exact value, with a
+    little for progress and for thrift to break ties.
+    """
     horizon = cascade.terms.horizon
     draws = len(rollouts.adopters)
     rollouts.spend[:] = 0
@@ -84,14 +90,18 @@ def roll_out(cascade: Cascade, offers: np.ndarray, limits: SpendLimits, rollouts
             _hear_new_adopters(cascade, rollouts, draw, step)
     cascade.counts.work += draws * len(offers) * (horizon + 2)
 
-
-@inner
-def merit(score: PlanScore, goal: SearchGoal, rollouts: Rollouts) -> float:
-    """How good a plan is, in people, from the score of its rollouts."""
+    score = score_plan(rollouts.adopters, rollouts.spend, goal, limits)
     exact = score.value * goal.people_per_value
     # Money paid at once counts twice, since waiting leaves room to learn and plan again.
     money = score.spend + rollouts.spend[0, 0]
-    return (1 - _PROGRESS_WEIGHT) * exact + _PROGRESS_WEIGHT * score.progress - _THRIFT * money
+    merit = (1 - _PROGRESS_WEIGHT) * exact + _PROGRESS_WEIGHT * score.progress - _THRIFT * money
+    return PlanScore(
+        value=score.value,
+        progress=merit,
+        adoption=score.adoption,
+        spend=score.spend,
+        excess=score.excess,
+    )
 
 
 @inner

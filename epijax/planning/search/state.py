@@ -26,7 +26,7 @@ from epijax.planning.search.score import PlanScore, search_goal
 class RolledOut(NamedTuple):
     """What rising offers bring about when every limit holds in every draw."""
 
-    merit: float  # in people
+    score: PlanScore  # whose `progress` is the plan's merit
     adopters: np.ndarray  # (draws, groups) at the horizon
     instalments: np.ndarray  # (horizon, people) the cuts that are paid for in the last draw
     adoption_steps: np.ndarray  # (people,) in the last draw; the horizon + 1 for never
@@ -182,7 +182,7 @@ class SearchState:
         """Run rising offers in each draw with every limit enforced. This needs no `load`."""
         rollouts = self.new_rollouts(plan)
         return RolledOut(
-            merit=try_rollouts(self.cascade, self.search_goal, self.limits, plan, rollouts),
+            score=try_rollouts(self.cascade, plan, self.search_goal, self.limits, rollouts),
             adopters=rollouts.adopters,
             instalments=rollouts.instalments,
             adoption_steps=rollouts.tracks["step"],
