@@ -79,8 +79,8 @@ _POLISHING_ROUNDS = 2
 _FEW_PEOPLE = 30
 _MANY_PEOPLE = 2000  # above which a wave takes a third of its draws
 
-_WORK_PER_PERSON = 1.2e5  # in an ordinary decision, at an effort of 1
-_WORK_RANGE = 4e6, 3e8
+_WORK_PER_PERSON = 1.1e5  # in an ordinary decision, at an effort of 1
+_WORK_RANGE = 4e6, 2.7e8
 _STAGES_PER_WAVE = 8
 _ADAPTATION_TIMES_PEOPLE = 0.3
 _LEAST_ADAPTATION = 3e-4  # since a decision on a large network has few moves for each person

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import epijax as ej
+from epijax.dynamics.protocol import ADOPT
 from epijax.planning.goal import goal_among
 from epijax.planning.mpc import settings_of, situation
 from epijax.planning.replanning import Replanner
@@ -50,9 +51,10 @@ def random_offers(generator):
 def test_the_cascade_and_the_rollouts_follow_the_simulator(town, has_lag):
     rule = ej.Sampled(0.1, spontaneous=0.02)
     planner = replanner(town, ej.MPC(1e3), random_offers(np.random.default_rng(0)), has_lag)
-    offsets, spontaneous_steps = (np.asarray(drawn, float)[:, None] for drawn in rule.init(town))
-    thresholds = np.asarray(town.resistivity)[:, None] + offsets
-    state = planner.search_state(DrawnThresholds(thresholds, spontaneous_steps))
+    drawn = jax.device_get(rule.draws_for(town))
+    thresholds = np.asarray(town.resistivity) + drawn.offsets[ADOPT]
+    draws = DrawnThresholds(thresholds[:, None], drawn.spontaneous_step[:, None])
+    state = planner.search_state(draws)
     score = state.load(planner.plan)
     rolled = state.roll_out(planner.plan)
 
