@@ -14,7 +14,8 @@ its plans on the real model. To learn how it works, read the modules in this ord
     chains      several walks through that schedule, on threads
 
 `state` holds the arrays for Python's side, `payments` sets the schedule for `plan`, `greedy` builds
-its starts, and `rollouts` runs rising offers with every limit enforced, for `MPC`.
+its starts, and `sampling` gives the kernels random numbers. `rollouts` runs rising offers with
+every limit enforced, for `MPC`, whose schedules are in `planning.replanning`.
 
 All but `inputs` and `cooling` import Numba, which takes a while.
 """

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epijax.engine.kernels.compile import inner, kernel
-from epijax.planning.search.cascade import Cascade, edit, finish
+from epijax.planning.search.cascade import Cascade, edit, finish, follow_edit
 from epijax.planning.search.inputs import OfferKind, SpendLimits
 from epijax.planning.search.moves import Marker, Mover, propose_mark, propose_offer
 from epijax.planning.search.rollouts import Rollouts, roll_out
@@ -99,7 +99,9 @@ def anneal(
 
         # Make it, and see what it brings.
         for index in range(edit_count):
-            edit(cascade, mover.edits[index], not stage.by_rollouts)
+            edit(cascade, mover.edits[index])
+            if not stage.by_rollouts:
+                follow_edit(cascade)
         if rollouts is not None and stage.by_rollouts:
             new_score = roll_out(cascade, cascade.offers, goal, limits, rollouts)
         else:
@@ -137,7 +139,8 @@ def try_edits(
 ) -> None:
     """Make each edit in turn, write the `PlanScore` into a row of `scores`, and keep or undo it."""
     for index in range(len(edits)):
-        edit(cascade, edits[index], np.bool_(True))  # a bare True would compile it twice
+        edit(cascade, edits[index])
+        follow_edit(cascade)
         score = score_plan(cascade.adopters, cascade.spend, goal, limits)
         for place, figure in enumerate(score):
             scores[index, place] = figure

@@ -4,7 +4,7 @@ Simulating a whole run for each edit would be far too slow. So the cascade keeps
 adoption step in each draw, and their *arrivals*: the weight of their ties that adopts at each step.
 The arrivals and their own offer are all that their step depends on. An edit then goes like this:
 
-1. Put the edited person in a queue.
+1. Put the edited person in a queue, and after a repair their listeners too.
 2. Take someone from the queue, and work out their step from their arrivals.
 3. If it has changed, move their weight in each listener's arrivals from the old step to the new
    one, and queue the listeners who could notice. Go on from 2 until the queue is empty.
@@ -62,15 +62,19 @@ class Cascade(NamedTuple):
 
 
 @inner
-def edit(cascade: Cascade, offer: Record, follows: bool) -> None:
-    """Give someone a new `OFFER` and, if it `follows`, bring every draw up to date."""
-    person = offer.person
-    is_reweighted = _changes_weights(cascade, offer)
-    cascade.old_offers[cascade.counts.old_offers] = cascade.offers[person]
+def edit(cascade: Cascade, offer: Record) -> None:
+    """Give someone a new `OFFER`. Nobody responds until `follow_edit`."""
+    cascade.old_offers[cascade.counts.old_offers] = cascade.offers[offer.person]
     cascade.counts.old_offers += 1
     _set_offer(cascade, offer)
-    if not follows:
-        return
+
+
+@inner
+def follow_edit(cascade: Cascade) -> None:
+    """Bring every draw up to date with the latest edit."""
+    old_offer = cascade.old_offers[cascade.counts.old_offers - 1]
+    person = old_offer.person
+    is_reweighted = _changes_weights(cascade, old_offer)
     for draw in range(len(cascade.adopters)):
         tail = _enqueue(cascade, person, draw, int64(0))
         if is_reweighted:
@@ -271,7 +275,7 @@ def _charge(cascade: Cascade, person: int, step: int, cut: float) -> None:
 
 @inner
 def _changes_weights(cascade: Cascade, offer: Record) -> bool:
-    """Whether a new offer makes or takes back a repair."""
+    """Whether this offer and the one that the person holds differ by a repair."""
     return cascade.terms.marks_are_repairs and offer.marked != cascade.offers[offer.person].marked
 
 

@@ -110,9 +110,8 @@ class SearchState:
 
     @property
     def has_step_cap(self) -> bool:
-        """Whether any step limits payments, once they can start."""
-        step_cap = self.limits.step_cap
-        return bool(self.terms.first_step > 1 or np.isfinite(step_cap[1:]).any())
+        """Whether any step after the first limits payments."""
+        return bool(np.isfinite(self.limits.step_cap[1:]).any())
 
     @property
     def adoption_steps(self) -> np.ndarray:
