@@ -21,6 +21,7 @@ from epijax.planning.search.inputs import (
     DrawnThresholds,
     OfferKind,
     Population,
+    SpendGap,
     SpendLimits,
     full_cut,
     weigh_ties,
@@ -401,11 +402,12 @@ def _limits_left(
     if np.isinf(situation.spend_gap):
         return limits
     is_counted = groups & (situation.seeds == 0)[None]
-    return limits._replace(
-        spend_gap=float(situation.spend_gap) * _USABLE_PART / unit,
+    gap = SpendGap(
+        width=float(situation.spend_gap) * _USABLE_PART / unit,
         heads=is_counted.sum(axis=1),
         spent=is_counted @ paid / unit,
     )
+    return limits._replace(gap=gap)
 
 
 def _population(

@@ -15,6 +15,7 @@ from epijax.planning.search.inputs import (
     Marks,
     OfferKind,
     Population,
+    SpendGap,
     SpendLimits,
     weigh_ties,
 )
@@ -157,9 +158,7 @@ def test_edits_that_are_kept_or_undone_end_where_a_fresh_start_does(town, kind, 
         limits=SpendLimits(
             budget=5,
             step_cap=np.r_[0, np.ones(STEPS - 1)],
-            spend_gap=0.01,
-            heads=groups.sum(axis=1),
-            spent=np.zeros(2),
+            gap=SpendGap(width=0.01, heads=groups.sum(axis=1), spent=np.zeros(2)),
         ),
         marks=Marks(limit=PEOPLE, is_eligible=np.ones(PEOPLE, bool), are_repairs=are_repairs),
     )

@@ -33,7 +33,6 @@ PERSON = np.dtype(
         ("deepest_cut", "f8"),  # the most that they may be offered
         ("rate", "f8"),  # money per unit of cut
         ("highest_lead", "f8"),  # at which they have held out before step 0
-        ("noise_scale", "f8"),  # about how far their threshold is from its mean
     ]
 )
 # One person in one draw. The first two fields are drawn, and `cascade` keeps the rest up to date.

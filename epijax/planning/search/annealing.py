@@ -93,7 +93,7 @@ def anneal(
         if marker is not None and uniform(mover.stream) < marker.chance:
             edit_count = propose_mark(cascade, mover, marker)
         else:
-            edit_count = propose_offer(cascade, mover)
+            edit_count = propose_offer(cascade, mover, mover.noise_scales)
         if edit_count == 0:
             continue
 

@@ -68,8 +68,8 @@ class Chain:
             score=state.roll_out(plan).score if wave.by_rollouts else score,
             multiplier=_FIRST_MULTIPLIER if is_first else self._position.multiplier,
         )
-        self._mover = new_mover(state.cascade, state.has_step_cap, self._stream)
-        self._marker = new_marker(state.cascade, state.marks)
+        self._mover = new_mover(state, self._stream)
+        self._marker = new_marker(state)
 
     def walk(
         self, schedule: CoolingSchedule, wave: Wave, temperature: float, overspend: float

@@ -110,15 +110,23 @@ class DrawnThresholds(NamedTuple):
     spontaneous_steps: np.ndarray | float = math.inf  # at which they would adopt by themselves
 
 
+class SpendGap(NamedTuple):
+    """A limit on how far the groups' spend per head may differ, at any step.
+
+    Its arrays have an entry for each group of the goal, and none for everyone.
+    """
+
+    width: float
+    heads: np.ndarray  # the members among whom a group's spend is divided; 0 if it does not count
+    spent: np.ndarray  # on those members, before step 0
+
+
 class SpendLimits(NamedTuple):
-    """Limits on money, which are infinite where none is set. `step_cap` sets the horizon."""
+    """Limits on money. The first two are infinite where none is set."""
 
     budget: float
     step_cap: np.ndarray  # (horizon,) the most to pay at each step; 0 before payments can start
-    spend_gap: float = math.inf  # the most by which the groups' spend per head may differ
-    # With a gap, these have an entry for each group of the goal, and none for everyone.
-    heads: np.ndarray = np.zeros(0)  # the members among whom the group's spend is divided
-    spent: np.ndarray = np.zeros(0)  # on those members, before step 0
+    gap: SpendGap | None = None  # Numba compiles no code for it if it is None
 
 
 class Marks(NamedTuple):

@@ -8,14 +8,14 @@ amount drawn blindly would mostly be too little or too much.
 
 import math
 from enum import IntEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from epijax.engine.kernels.compile import inner, int64
 from epijax.planning.search.adoption import Record
 from epijax.planning.search.cascade import MOST_EDITS_PER_MOVE, Cascade, share_at
-from epijax.planning.search.inputs import OFFER, Marks, OfferKind
+from epijax.planning.search.inputs import OFFER, OfferKind
 from epijax.planning.search.sampling import (
     PersonSet,
     below,
@@ -23,6 +23,9 @@ from epijax.planning.search.sampling import (
     person_set,
     uniform,
 )
+
+if TYPE_CHECKING:
+    from epijax.planning.search.state import SearchState
 
 
 class Move(IntEnum):
@@ -62,6 +65,7 @@ class Mover(NamedTuple):
     payable: np.ndarray  # the people who may be offered anything
     holders: PersonSet  # of an offer
     has_step_cap: bool  # without one, paying a fixed amount later cannot help
+    noise_scales: np.ndarray | None  # (people,) for rising offers; None for the other kinds
     edits: np.ndarray  # (MOST_EDITS_PER_MOVE,) of OFFER: the latest proposal
 
 
@@ -74,21 +78,26 @@ class Marker(NamedTuple):
     chance: float  # that a move is one of a mark
 
 
-def new_mover(cascade: Cascade, has_step_cap: bool, stream: np.ndarray) -> Mover:
-    """A mover that starts from the cascade's present plan."""
-    running_sum = np.cumsum(_MOVE_CHANCES[OfferKind(cascade.terms.kind)])
+def new_mover(state: "SearchState", stream: np.ndarray) -> Mover:
+    """A mover that starts from the state's present plan."""
+    cascade = state.cascade
+    running_sum = np.cumsum(_MOVE_CHANCES[state.kind])
+    noise_scales = np.full(len(cascade.people), state.population.noise_scale, float)
     return Mover(
         stream=stream,
         move_edges=running_sum / running_sum[-1],
         payable=np.flatnonzero(cascade.people["deepest_cut"] > 0),
         holders=person_set(cascade.offers["cut"] > 0),
-        has_step_cap=has_step_cap,
+        has_step_cap=state.has_step_cap,
+        noise_scales=noise_scales if state.kind == OfferKind.RISING else None,
         edits=np.zeros(MOST_EDITS_PER_MOVE, OFFER),
     )
 
 
-def new_marker(cascade: Cascade, marks: Marks) -> Marker | None:
-    """A marker that starts from the cascade's present plan, or None if nobody can be marked."""
+def new_marker(state: "SearchState") -> Marker | None:
+    """A marker that starts from the state's present plan, or None if nobody can be marked."""
+    cascade = state.cascade
+    marks = state.marks
     if marks.limit == 0 or not marks.is_eligible.any():
         return None
     return Marker(
@@ -122,10 +131,11 @@ def propose_mark(cascade: Cascade, mover: Mover, marker: Marker) -> int:
 
 
 @inner
-def propose_offer(cascade: Cascade, mover: Mover) -> int:
+def propose_offer(cascade: Cascade, mover: Mover, noise_scales: np.ndarray | None) -> int:
     """Draw a holder and a `Move`. With no holders, the only move is to add an offer.
 
-    It writes into `mover.edits`, and returns how many: 0, 1 or 2.
+    It writes into `mover.edits`, and returns how many: 0, 1 or 2. The mover's `noise_scales` come
+    as an argument, since only then does Numba leave out the rising offers' code if they are None.
     """
     stream = mover.stream
     recipient = mover.payable[below(stream, len(mover.payable))]
@@ -154,8 +164,8 @@ def propose_offer(cascade: Cascade, mover: Mover) -> int:
     mover.edits[edit_count] = cascade.offers[recipient]
     offer = mover.edits[edit_count]
     draw = below(stream, len(cascade.adopters))
-    if cascade.terms.kind == OfferKind.RISING:
-        _vary_rising_offer(cascade, offer, draw, stream)
+    if noise_scales is not None:
+        _vary_rising_offer(cascade, offer, draw, noise_scales[recipient], stream)
     elif not _vary_payment(cascade, offer, draw, mover):
         return edit_count
     return edit_count + 1
@@ -206,11 +216,12 @@ def _vary_payment(cascade: Cascade, offer: Record, draw: int, mover: Mover) -> b
 
 
 @inner
-def _vary_rising_offer(cascade: Cascade, offer: Record, draw: int, stream: np.ndarray) -> None:
-    """Nudge one of a rising offer's four numbers, or draw them all anew."""
+def _vary_rising_offer(
+    cascade: Cascade, offer: Record, draw: int, scale: float, stream: np.ndarray
+) -> None:
+    """Nudge one of a rising offer's four numbers, or draw all anew, on the `scale` of the noise."""
     traits = cascade.people[offer.person]
     last_step = cascade.terms.last_step
-    scale = traits.noise_scale
     chance = uniform(stream)
 
     if offer.cut > 0 and chance < _NUDGE_CHANCE:

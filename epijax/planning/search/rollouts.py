@@ -15,7 +15,7 @@ import numpy as np
 from epijax.engine.kernels.compile import inner
 from epijax.planning.search.adoption import adopts, cut_after_payment, lead_at
 from epijax.planning.search.cascade import Cascade
-from epijax.planning.search.inputs import SpendLimits
+from epijax.planning.search.inputs import SpendGap, SpendLimits
 from epijax.planning.search.score import PlanScore, SearchGoal, score_plan
 
 _PROGRESS_WEIGHT = 0.2  # in a plan's merit; the rest is its exact value
@@ -49,7 +49,7 @@ class Rollouts(NamedTuple):
     tie_share: np.ndarray  # (ties,) each tie's part of its listener's attention
     first_tracks: np.ndarray  # (people,) of TRACK, at step 0
     first_adopters: np.ndarray  # (groups,) at step 0
-    group_spend: np.ndarray  # of GROUP_SPEND, for the groups that `SpendLimits.heads` has
+    group_spend: np.ndarray  # of GROUP_SPEND, for the groups of the `SpendGap`, if there is one
 
     # The results.
     adopters: np.ndarray  # (draws, groups) at the horizon
@@ -75,15 +75,12 @@ def roll_out(
             rollouts.tracks[person] = rollouts.first_tracks[person]
         for group in range(len(rollouts.first_adopters)):
             rollouts.adopters[draw, group] = rollouts.first_adopters[group]
-        for group in range(len(limits.heads)):
-            rollouts.group_spend[group].before = limits.spent[group] / max(limits.heads[group], 1)
 
         money_left = limits.budget
         for step in range(horizon):
             allowance = min(money_left, limits.step_cap[step])
             _offer_instalments(cascade, offers, rollouts, draw, step, allowance)
-            if limits.spend_gap < math.inf:
-                _keep_gap(cascade, limits, rollouts)
+            _keep_gap(cascade, limits.gap, rollouts, step)
             paid = _pay_and_decide(cascade, rollouts, draw, step)
             money_left -= paid
             rollouts.spend[0, step] += paid / draws
@@ -163,32 +160,37 @@ def _hear_new_adopters(cascade: Cascade, rollouts: Rollouts, draw: int, step: in
 
 
 @inner
-def _keep_gap(cascade: Cascade, limits: SpendLimits, rollouts: Rollouts) -> None:
+def _keep_gap(cascade: Cascade, gap: SpendGap | None, rollouts: Rollouts, step: int) -> None:
     """Shrink this step's instalments until no group's spend per head is a gap ahead of another's.
 
     JAX rations the controller's real payments by the same two passes, in `model.rationing`.
     """
+    if gap is None:
+        return
     groups = rollouts.group_spend
-    _add_up_groups(cascade, limits, rollouts)
+    if step == 0:
+        for group in range(len(groups)):
+            groups[group].before = gap.spent[group] / max(gap.heads[group], 1)
+    _add_up_groups(cascade, gap, rollouts)
 
     # First hold each group to the gap above the one that gets least.
     least = math.inf
     for group in range(len(groups)):
-        if limits.heads[group] > 0:
+        if gap.heads[group] > 0:
             least = min(least, groups[group].before + groups[group].now)
     for spend in groups:
-        room = max(least + limits.spend_gap - spend.before, 0.0)
+        room = max(least + gap.width - spend.before, 0.0)
         spend.allowed_part = room / spend.now if spend.now > room else 1.0
     _shrink_instalments(cascade, rollouts)
-    _add_up_groups(cascade, limits, rollouts)
+    _add_up_groups(cascade, gap, rollouts)
 
     # Where groups overlap, that also took from the last one. So shrink all alike to fit every pair.
     common_part = 1.0
     for ahead in groups:
         for group in range(len(groups)):
             behind = groups[group]
-            room = max(limits.spend_gap - ahead.before + behind.before, 0.0) + _ROUNDING * ahead.now
-            if limits.heads[group] > 0 and ahead.now - behind.now > room:
+            room = max(gap.width - ahead.before + behind.before, 0.0) + _ROUNDING * ahead.now
+            if gap.heads[group] > 0 and ahead.now - behind.now > room:
                 common_part = min(common_part, room / (ahead.now - behind.now))
     for spend in groups:
         spend.allowed_part = common_part
@@ -197,7 +199,7 @@ def _keep_gap(cascade: Cascade, limits: SpendLimits, rollouts: Rollouts) -> None
 
 
 @inner
-def _add_up_groups(cascade: Cascade, limits: SpendLimits, rollouts: Rollouts) -> None:
+def _add_up_groups(cascade: Cascade, gap: SpendGap, rollouts: Rollouts) -> None:
     """Set each group's spend per head at this step, from the instalments."""
     groups = rollouts.group_spend
     for spend in groups:
@@ -207,8 +209,8 @@ def _add_up_groups(cascade: Cascade, limits: SpendLimits, rollouts: Rollouts) ->
         if track.new_cut > track.cut:
             amount = (track.new_cut - track.cut) * cascade.people[person].rate
             for group in range(len(groups)):
-                if cascade.members[person, group] and limits.heads[group] > 0:
-                    groups[group].now += amount / limits.heads[group]
+                if cascade.members[person, group] and gap.heads[group] > 0:
+                    groups[group].now += amount / gap.heads[group]
 
 
 @inner

@@ -11,7 +11,7 @@ import numpy as np
 
 from epijax.engine.kernels.compile import inner
 from epijax.planning.goal import Goal
-from epijax.planning.search.inputs import SpendLimits
+from epijax.planning.search.inputs import SpendGap, SpendLimits
 
 # The part of progress that any adopter earns, even in a group that does not count, since they may
 # persuade others.
@@ -87,9 +87,7 @@ def score_plan(
     for step in range(len(limits.step_cap)):
         total_spend += spend[-1, step]
         total_cap += limits.step_cap[step]
-        excess = max(excess, total_spend - total_cap)
-        if len(spend) > 1:
-            excess = max(excess, _past_gap(spend, limits, step))
+        excess = max(excess, total_spend - total_cap, _past_gap(spend, limits.gap, step))
 
     return PlanScore(
         value=_mean_of_lowest(goal.values, goal.counted_draws),
@@ -152,24 +150,26 @@ def _mean_of_lowest(values: np.ndarray, count: int) -> float:
 
 
 @inner
-def _past_gap(spend: np.ndarray, limits: SpendLimits, step: int) -> float:
+def _past_gap(spend: np.ndarray, gap: SpendGap | None, step: int) -> float:
     """The most money by which a group's spend up to a step is too far ahead of another's."""
+    if gap is None:
+        return 0.0
     least_per_head = math.inf
-    for group in range(len(limits.heads)):
-        if limits.heads[group] > 0:
-            per_head = _spent_by(spend, limits, group, step) / limits.heads[group]
+    for group in range(len(gap.heads)):
+        if gap.heads[group] > 0:
+            per_head = _spent_by(spend, gap, group, step) / gap.heads[group]
             least_per_head = min(least_per_head, per_head)
     excess = 0.0
-    for group in range(len(limits.heads)):
-        if limits.heads[group] > 0:
-            allowed = (least_per_head + limits.spend_gap) * limits.heads[group]
-            excess = max(excess, _spent_by(spend, limits, group, step) - allowed)
+    for group in range(len(gap.heads)):
+        if gap.heads[group] > 0:
+            allowed = (least_per_head + gap.width) * gap.heads[group]
+            excess = max(excess, _spent_by(spend, gap, group, step) - allowed)
     return excess
 
 
 @inner
-def _spent_by(spend: np.ndarray, limits: SpendLimits, group: int, step: int) -> float:
-    total = limits.spent[group]
+def _spent_by(spend: np.ndarray, gap: SpendGap, group: int, step: int) -> float:
+    total = gap.spent[group]
     for earlier in range(step + 1):
         total += spend[group, earlier]
     return total

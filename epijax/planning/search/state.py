@@ -15,6 +15,7 @@ from epijax.planning.search.inputs import (
     Marks,
     OfferKind,
     Population,
+    SpendGap,
     SpendLimits,
     WeightedTies,
     full_cut,
@@ -68,14 +69,8 @@ class SearchState:
         self.ties = ties
         self.population = population
         self.marks = marks or Marks(limit=0, is_eligible=np.zeros(people, bool), are_repairs=False)
-        # Numba would compile the kernels again for each other type of number or array.
-        self.limits = SpendLimits(
-            budget=float(limits.budget),
-            step_cap=np.array(limits.step_cap, float),
-            spend_gap=float(limits.spend_gap),
-            heads=np.array(limits.heads, float),
-            spent=np.array(limits.spent, float),
-        )
+        self.limits = _as_floats(limits)
+        self._gap_groups = 0 if limits.gap is None else len(limits.gap.heads)
         self.search_goal = search_goal(goal, draw_count, counted_draws or draw_count)
         self._total_weight = ties.heard(np.ones(people, bool))
 
@@ -101,7 +96,7 @@ class SearchState:
             outcomes=_outcomes(draws, population.has_adopted, traits["full_cut"], horizon),
             arrivals=np.zeros((people, draw_count, horizon + 2), np.int32),
             adopters=np.zeros((draw_count, len(goal.sizes)), np.int64),
-            spend=np.zeros((len(limits.heads) + 1, horizon)),
+            spend=np.zeros((self._gap_groups + 1, horizon)),
             queue=np.zeros(people + 1, np.int64),
             old_offers=np.zeros(MOST_EDITS_PER_MOVE, OFFER),
             old_outcomes=np.zeros(people * draw_count, OLD_OUTCOME),
@@ -203,7 +198,7 @@ class SearchState:
             tie_share=self.ties.weight[0] / total_weight[self.ties.listener],
             first_tracks=tracks,
             first_adopters=self.goal.members[:, has_adopted].sum(axis=1),
-            group_spend=np.zeros(len(self.limits.heads), GROUP_SPEND),
+            group_spend=np.zeros(self._gap_groups, GROUP_SPEND),
             adopters=np.zeros_like(self.cascade.adopters),
             spend=np.zeros((1, horizon)),
             tracks=tracks.copy(),
@@ -217,6 +212,20 @@ class SearchState:
         return scores
 
 
+def _as_floats(limits: SpendLimits) -> SpendLimits:
+    """Numba would compile the kernels again for each other type of number or array."""
+    gap = limits.gap
+    if gap is not None:
+        gap = SpendGap(
+            width=float(gap.width),
+            heads=np.array(gap.heads, float),
+            spent=np.array(gap.spent, float),
+        )
+    return SpendLimits(
+        budget=float(limits.budget), step_cap=np.array(limits.step_cap, float), gap=gap
+    )
+
+
 def _traits(population: Population, kind: OfferKind) -> np.ndarray:
     """(people,) of `PERSON`."""
     resistivity = np.asarray(population.resistivity, float)
@@ -228,7 +237,6 @@ def _traits(population: Population, kind: OfferKind) -> np.ndarray:
     traits["deepest_cut"] = population.deepest_cut
     traits["rate"] = population.rate
     traits["highest_lead"] = population.highest_lead
-    traits["noise_scale"] = population.noise_scale
     return traits
 
 
