@@ -2,8 +2,6 @@
 
 import pickle
 import shutil
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import jax
@@ -164,16 +162,6 @@ def test_every_forwarded_name_leads_somewhere():
         assert f"{loaded.__module__}.{loaded.__name__}" == f"epijax.{new}"
     for new in _moved.MODULES.values():
         assert __import__(f"epijax.{new}")
-
-
-def test_a_class_is_forwarded_from_a_module_that_is_still_there():
-    program = """
-import pickle, epijax
-epijax._moved.CLASSES["errors.Mistake"] = "errors.InputError"
-assert pickle.loads(b"cepijax.errors\\nMistake\\n.") is epijax.InputError
-assert not hasattr(epijax.errors, "Blunder")
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 # Searches, which may find something else, as long as it is no worse

@@ -39,7 +39,7 @@ class Continuation(NamedTuple):
 
 def continuation(setup: Setup, run: Run) -> Continuation:
     """Fit the end of a run to the scenario, rule and policy that go on from it."""
-    if hasattr(setup.rule, "run"):
+    if setup.makes_whole_runs:
         raise InputError("This rule makes whole runs, and cannot resume one. Resume Sampled runs.")
     if isinstance(run.rule_state, MeanState):
         raise InputError("resume is a mean over runs, which has no state. Resume Sampled runs.")

@@ -65,6 +65,16 @@ class Setup(NamedTuple):
         return all(getattr(part, "is_local", False) for part in parts)
 
     @property
+    def needs_whole_adoption(self) -> bool:
+        """Whether the policy plans from who has adopted, and so rules out any smooth run."""
+        return getattr(self.policy, "needs_whole_adoption", False)
+
+    @property
+    def makes_whole_runs(self) -> bool:
+        """Whether the rule has a loop of its own."""
+        return hasattr(self.rule, "run")
+
+    @property
     def settles(self) -> bool:
         """Whether a step in which nobody adopts is the last that changes anything."""
         return self.policy is None and getattr(self.rule, "settles", False)
@@ -114,7 +124,7 @@ class Setup(NamedTuple):
         """An exact model, with a logistic error of this scale on each threshold."""
         if isinstance(self.rule, Exact):
             return self._replace(rule=Sampled(noise, dynamics=self.rule.dynamics))
-        if hasattr(self.rule, "run"):
+        if self.makes_whole_runs:
             raise InputError(
                 f"{kind_of(self.rule).__name__} makes whole runs, so its thresholds cannot be "
                 "given noise: sweep it, or declare `is_smooth = True` if it is smooth."
@@ -155,7 +165,7 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
         policy=None if policy is None else pluggable("policy", policy, "LQR()"),
         rule=pluggable("rule", rule, "Exact()"),
     )
-    if getattr(setup.policy, "needs_whole_adoption", False) and setup.drawing().is_smooth:
+    if setup.needs_whole_adoption and setup.drawing().is_smooth:
         raise InputError(
             f"{type(policy).__name__} plans from who has adopted, so it has no smooth run and no "
             "gradient. Run it under Exact or Sampled, or train a NeuralPolicy."

@@ -133,7 +133,7 @@ def check_run(scenario: Scenario | Fitted, run: Any, name: str = "run") -> Run:
 @partial(jax.jit, static_argnums=(1, 2))
 def _simulate(setup: Setup, steps: int, until: int) -> Run:
     setup = in_current_precision(setup)
-    if hasattr(setup.rule, "run"):
+    if setup.makes_whole_runs:
         return whole_run(setup, steps, until)
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
     network = attention(setup.scenario)

@@ -49,7 +49,8 @@ class Batch:
 
     @property
     def makes_whole_runs(self) -> bool:
-        return hasattr(self._setup.rule if self._drawn_rule is None else self._drawn_rule, "run")
+        rule = self._setup.rule if self._drawn_rule is None else self._drawn_rule
+        return self._setup._replace(rule=rule).makes_whole_runs
 
 
 def _drawn(setup: Setup, key: jax.Array) -> Any:

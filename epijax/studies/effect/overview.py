@@ -74,7 +74,7 @@ def overview(
     keys = run_keys(setups[0], _DRAWS, random_seed)
     tables = compare_twins(setups, metrics, steps, keys, shuffles * varies, random_seed, progress)
     headline = "adoption" if policy is None else "cost"
-    has_slope = varies and not getattr(policy, "needs_whole_adoption", False)
+    has_slope = varies and not setups[-1].needs_whole_adoption
     return Overview(
         scenario=scenario,
         steps=steps,

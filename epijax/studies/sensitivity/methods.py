@@ -76,7 +76,7 @@ def _by_sampling(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Estimate
 def _relaxations(setup: Setup) -> dict[str, Setup]:
     """The smooth forms of this very model, which have its parameter paths, by method."""
     rule = setup.rule
-    if not isinstance(rule, Sampled) or getattr(setup.policy, "needs_whole_adoption", False):
+    if not isinstance(rule, Sampled) or setup.needs_whole_adoption:
         return {}
     forms = {"sigmoid": setup._replace(rule=Sigmoid.like(rule))}
     if setup.is_threshold_model:
