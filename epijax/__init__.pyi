@@ -33,8 +33,8 @@ from .model.rules import Sigmoid as Sigmoid
 from .model.run import Run as Run
 from .model.scenario import Scenario as Scenario
 from .model.simulate import simulate as simulate
-from .planning.compare import Comparison as Comparison
 from .planning.compare import compare as compare
+from .planning.comparison import Comparison as Comparison
 from .planning.files import load_plan as load_plan
 from .planning.files import save_plan as save_plan
 from .planning.mpc import MPC as MPC

@@ -31,6 +31,7 @@ MODULES = {
 
 # Classes of those modules that have another name or home, as "old.module.Old": "new.module.New".
 CLASSES = {
+    "engine.mpc.Belief": "planning.belief.StoredBelief",
     "model.paths.Path": "model.parameters.ParameterPath",
 }
 

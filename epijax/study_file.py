@@ -15,7 +15,7 @@ from epijax.io.networks.ties import ties_among
 from epijax.io.settings import PlanSection, Settings, read_settings
 from epijax.io.study import Study
 from epijax.model.bias import Bias
-from epijax.model.noise import Sampled
+from epijax.model.noise import DEFAULT_NOISE, Sampled
 from epijax.model.parameters import set_parameters
 from epijax.model.policies import LQR
 from epijax.model.scenario import PER_PERSON, Scenario
@@ -122,9 +122,9 @@ def _policy(settings: Settings, people: Population) -> LQR | MPC | None:
     if given.kind == "mpc":
         if given.budget is None:
             raise InputError('policy.budget is missing. "mpc" needs the most that it may spend.')
-        model = Sampled(one_number("policy.noise", of_mpc.pop("noise", 0.05), POSITIVE))
+        noise = one_number("policy.noise", of_mpc.pop("noise", DEFAULT_NOISE), POSITIVE)
         money = _money(settings.plan or PlanSection(), people)
-        return MPC(model=model, random_seed=settings.random_seed, **of_mpc, **money)
+        return MPC(rule=Sampled(noise), random_seed=settings.random_seed, **of_mpc, **money)
     weights = {
         name: people.values(f"policy.{name}", getattr(given, name), DOMAINS[f"policy.{name}"])
         for name in ("tracking_weight", "input_weight")

@@ -226,5 +226,7 @@ def load_fitted(
         )
     settings = study.settings | {"steps": steps, "fitted": found.estimate}
     if isinstance(study.policy, MPC):
+        if "noise" in study.settings["policy"]:
+            warn("Ignored policy.noise, as the controller assumes the fit, which has its own.")
         study = replace(study, policy=replace(study.policy, model=found.rule))
     return replace(study, scenario=found.scenario, steps=steps, settings=settings), found

@@ -55,11 +55,8 @@ def compare(
             raise InputError("--fitted has a noise of its own. Leave out --noise.")
         overrides = common.parse_overrides(assignments)
         overrides |= {} if price is None else {"plan.price": price}
-        study, fit = common.load_fitted(study_file, data, overrides, fitted)
-        names, beliefs = (
-            policies or ["lqr", "plan", "mpc"],
-            common.parse_overrides(assume, "--assume"),
-        )
+        study, _ = common.load_fitted(study_file, data, overrides, fitted)
+        beliefs = common.parse_overrides(assume, "--assume")
 
         def policy(name: str) -> Any:
             if name == "study" and study.policy is None:
@@ -83,17 +80,21 @@ def compare(
         options |= {name: value for name, value in flags.items() if value is not None}
         if options["budget"] is None:
             raise InputError("compare needs --budget. Give the most that a policy may spend.")
-        rule = fit.rule if fit else study.policy.model if isinstance(study.policy, MPC) else None
-        found = compare_policies(
+        rule = None  # that of a fit, or else the default
+        if noise is not None:
+            rule = Sampled(noise)
+        elif isinstance(study.policy, MPC):
+            rule = study.policy.model
+        comparison = compare_policies(
             study.scenario,
-            {name: policy(name) for name in names},
-            rule=rule if noise is None else Sampled(noise),
+            {name: policy(name) for name in policies or ["lqr", "plan", "mpc"]},
+            rule=rule,
             assumed=set_parameters(study.scenario, beliefs)[0] if beliefs else None,
             steps=study.steps,
             random_seed=study.settings["random_seed"],
             progress=common.shows_progress(),
             **study.money | options,
         )
-        texts = summary_and_table(study, options | {"noise": noise, "assume": beliefs}, found)
-        common.save_decision(out, "comparison", texts, found)
-        common.show(study, study_file, texts[0] if as_json else sections_of(found))
+        texts = summary_and_table(study, options | {"noise": noise, "assume": beliefs}, comparison)
+        common.save_decision(out, "comparison", texts, comparison)
+        common.show(study, study_file, texts[0] if as_json else sections_of(comparison))

@@ -18,26 +18,31 @@ from epijax.model.scenario import Scenario, names_of
 _READER = "the format"  # what messages say needs a column
 
 
-class Record(NamedTuple):
-    """Who has adopted."""
+class Adopters(NamedTuple):
+    """Who has adopted, and when."""
 
-    times: np.ndarray  # (people,) infinite for not yet
-    has_times: bool = True
+    steps: np.ndarray  # (people,) infinite for not yet
+    has_steps: bool = True  # False if they had to be assumed
     cautions: tuple[str, ...] = ()
 
     @property
     def latest(self) -> int:
-        return int(self.times.max(where=np.isfinite(self.times), initial=0))
+        """The step of the last adoption."""
+        return int(self.steps.max(where=np.isfinite(self.steps), initial=0))
+
+    def by(self, step: int) -> np.ndarray:
+        """(people,) who had adopted by a step."""
+        return self.steps <= step
 
 
-def read_adoption(given: Any, scenario: Scenario, step: int) -> Record:
+def read_adoption(given: Any, scenario: Scenario, step: int) -> Adopters:
     """The seeds, and those in a table of `person` and `step`."""
     is_seed = np.asarray(scenario.seeds) == 1
-    times = np.where(is_seed, 0, np.inf)
+    steps = np.where(is_seed, 0, np.inf)
     if given is None and step > 0:
         raise InputError("Give observed, the adopters so far, even if it lists only the seeds.")
     if given is None:
-        return Record(times)
+        return Adopters(steps)
     if isinstance(given, Mapping | pd.Series):
         given = pd.DataFrame(list(given.items()), columns=["person", "step"])
     table = as_table("observed", given, "person", "step")
@@ -46,32 +51,34 @@ def read_adoption(given: Any, scenario: Scenario, step: int) -> Record:
     if not table.has("step"):
         if len(table.header) > 1:
             table.column("step", _READER)  # which says what is there instead
-        times[people] = np.minimum(times[people], max(step, 1))
-        doubt = (
+        steps[people] = np.minimum(steps[people], max(step, 1))
+        caution = (
             "observed has no column step, so all are taken to have adopted just now, and little is "
             "learned of those who held out. Add each adopter's step."
         )
-        return Record(times, False, (doubt,))
+        return Adopters(steps=steps, has_steps=False, cautions=(caution,))
     has_adopted = table.column("step", _READER) != ""
     refuse(table, ~has_adopted & is_seed[people], "person", "is a seed, with no step. Give 0")
-    table, people = table.subset(has_adopted), people[has_adopted]
+    table = table.subset(has_adopted)
+    people = people[has_adopted]
     when = whole_steps(table, step + 2, "Give the step of adoption, or a later step for this round")
     fault = "is at odds with the study's seeds, who are those of step 0. Correct one of them"
     refuse(table, (when == 0) != is_seed[people], "step", fault)
-    times[people] = when
-    return Record(times)
+    steps[people] = when
+    return Adopters(steps)
 
 
 def read_payments(given: Any, scenario: Scenario, step: int) -> np.ndarray:
     """(step, people) the money paid in the rounds before a step."""
     amounts = np.zeros((step, scenario.people))
-    for one in [] if given is None else given if isinstance(given, list | tuple) else [given]:
-        table = as_table("paid", one, "person", "step", "amount")
+    if given is None:
+        return amounts
+    for source in given if isinstance(given, list | tuple) else [given]:
+        table = as_table("paid", source, "person", "step", "amount")
         people = people_in(table, scenario)
         when = whole_steps(table, step, "Give only the payments before this round's step")
-        repeats = pd.MultiIndex.from_arrays([people, when]).duplicated() | (
-            amounts[when, people] > 0
-        )
+        is_in_earlier_table = amounts[when, people] > 0
+        repeats = pd.MultiIndex.from_arrays([people, when]).duplicated() | is_in_earlier_table
         refuse(table, repeats, "person", "repeats an earlier row's person and step. Add them up")
         amounts[when, people] = numbers_in(table, "amount")
     return amounts
@@ -85,7 +92,7 @@ def as_table(name: str, given: Any, *columns: str) -> Table:
         raise InputError(f"{name} is a {type(given).__name__}. Give a DataFrame or a file's path.")
     given = given if len(given) else pd.DataFrame(columns=[*columns])
     texts = [
-        ["" if pd.isna(one) is True else clean(str(one)) for one in column]
+        ["" if pd.isna(cell) is True else clean(str(cell)) for cell in column]
         for _, column in given.items()
     ]
     cells = np.array(texts, object).reshape(given.shape[::-1]).T

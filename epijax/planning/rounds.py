@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,18 +11,24 @@ import pandas as pd
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.result import Result, Section
 from epijax.base.text import figure, headcount
-from epijax.engine.measure import mean_and_error
+from epijax.engine.estimate import Estimate
 from epijax.errors import InputError, listing, warn
+from epijax.model.fitted import Fitted
 from epijax.model.laws import offset_law
+from epijax.model.noise import FAR, Sampled
 from epijax.model.policies import PolicyView, paid_down
 from epijax.model.rationing import rationed
 from epijax.model.scenario import Scenario, names_of, occupied_groups
 from epijax.model.setup import make_setup
-from epijax.planning.mpc import MPC, held_out, settings_of, situation
-from epijax.planning.records import Record, read_adoption, read_payments
+from epijax.planning.belief import highest_lead_after
+from epijax.planning.callback import with_rule_seed
+from epijax.planning.mpc import MPC, first_situation, settings_of
+from epijax.planning.records import Adopters, read_adoption, read_payments
 from epijax.planning.replanning import Replanner
 
-_MOST_PAYMENTS, _WORLDS = 8, 512
+_MOST_PAYMENTS = 8  # that are printed
+_OUTLOOK_DRAWS = 512
+_MANY_PEOPLE = 2000  # above which the outlook takes a quarter of its draws
 _UNHEARD_OF = 1e-6  # the chance of one person's history, below which it counts as impossible
 
 
@@ -70,7 +76,7 @@ class Round(Result):
 
 
 def next_round(
-    scenario: Scenario,
+    scenario: Scenario | Fitted,
     policy: MPC,
     *,
     step: int,
@@ -84,8 +90,9 @@ def next_round(
     or up to `step + 1` if someone adopted then, which is what `MPC` sees inside `simulate`.
 
     Args:
-        scenario: The people as they were at step 0.
-        policy: The `MPC`, whose budget is that of the whole programme.
+        scenario: The people as they were at step 0, or a fit.
+        policy: The `MPC`, whose budget is that of the whole programme. The payments and the outlook
+            rest on the rule that it assumes, which by default is the fit's. It seeds the search.
         step: The step of the payments to make now, from 0.
         steps: The step at which the programme ends.
         observed: The adopters so far: a table or a file with the columns `person` and `step`, or a
@@ -104,87 +111,175 @@ def next_round(
     """
     if not isinstance(policy, MPC):
         raise InputError(f"policy is a {type(policy).__name__}. Give an epijax.MPC.")
-    policy.init(make_setup(scenario, policy).scenario)
-    steps, step = check_steps(steps, 2), whole_number("step", step, 0)
+    setup = make_setup(scenario, policy)
+    scenario = setup.scenario
+    policy.init(scenario)  # which refuses what does not suit these people
+    rule = policy.assumed_rule(scenario)
+    steps = check_steps(steps, 2)
+    step = whole_number("step", step, 0)
     if step > steps - 2:
         raise InputError(
             f"step is {step}, but a payment takes 2 steps to show, and the programme ends at "
             f"{steps}. Give a step up to {steps - 2}, or more steps."
         )
-    record, amounts = read_adoption(observed, scenario, step), read_payments(paid, scenario, step)
-    seen, latest = situation(policy, scenario, steps), max(step, record.latest)
-    price, low = np.broadcast_to(policy.price, scenario.people), seen.highest_lead
-    cuts = np.pad(amounts.cumsum(axis=0), ((1, 0), (0, 0))) / np.asarray(seen.rate)[None]
-    resistivity = np.asarray(paid_down(scenario.resistivity[None], -cuts))
-    shares = [scenario.share(record.times <= at) for at in range(latest + 1)]
-    for at in range(latest):
-        low = held_out(low, policy.model, shares[at], resistivity[at], record.times <= at + 1)
-    spend, adoption = amounts.sum(axis=0), 1.0 * (record.times <= latest)
-    now = {
-        "adoption": adoption,
-        "resistivity": resistivity[step],
-        "highest_lead": low,
-        "paid": spend,
-    }
-    seen = jax.device_get(seen._replace(step=np.array(step), **now))
-    planner = Replanner(seen, settings_of(policy), has_lag=latest == step)
-    inputs = planner.decide(afresh=True)[0] / -np.asarray(scenario.responsiveness)
-    state = step, adoption, resistivity[step], shares[-1], adoption, shares[-1], spend / price
-    view = PolicyView._make([*state, steps, scenario])
-    payments = np.asarray(rationed(policy, inputs, view), float) * price
-    cautions = [*record.cautions, *_surprises(scenario, policy, record, shares, resistivity, low)]
+
+    adopters = read_adoption(observed, scenario, step)
+    amounts = read_payments(paid, scenario, step)
+    history = _replayed(scenario, policy, adopters, amounts)
+    planner = _replanner(scenario, policy, history, steps)
+    cuts, _ = planner.decide(afresh=True)
+    payments = _payments_for(cuts, scenario, policy, history, steps)
+    spent = float(history.paid.sum())
+
+    cautions = [*adopters.cautions, *_surprises(scenario, rule, adopters, history)]
     if paid is None and step > 0:
         cautions.append(
             "No earlier payments were given, so the whole budget counts as unspent. Give them as "
             "paid, even if the table is empty."
         )
-    if spend.sum() > policy.budget * (1 + 1e-6):
+    if spent > policy.budget * (1 + 1e-6):
         cautions.append("More than the budget has been paid. It is that of all rounds: raise it.")
+    if not setup.is_threshold_model:
+        cautions.append(
+            "The payments and the outlook assume thresholds with noise, and not the rule that the "
+            "scenario remembers. Use compare to judge the controller under that rule."
+        )
     for caution in cautions:
         warn(caution)
-    labels, payees = names_of(scenario), np.flatnonzero(payments > 0)
-    people = pd.Series([labels[who] for who in payees.tolist()], dtype=object)
+
+    labels = names_of(scenario)
+    payees = np.flatnonzero(payments > 0)
+    people = pd.Series([labels[person] for person in payees.tolist()], dtype=object)
     return Round(
         table=pd.DataFrame({"person": people, "step": step, "amount": payments[payees]}),
         step=step,
         steps=steps,
-        spent=float(spend.sum()),
+        spent=spent,
         spend=float(payments.sum()),
-        left=max(float(policy.budget - spend.sum() - payments.sum()), 0.0),
-        outlook=_outlook(scenario, planner, adoption),
+        left=max(float(policy.budget - spent - payments.sum()), 0.0),
+        outlook=_outlook(scenario, planner, history.adoption),
         cautions=tuple(cautions),
     )
 
 
+class _History(NamedTuple):
+    """The run so far, as the controller would have seen it. Arrays are (people,) unless noted."""
+
+    step: int  # of the payments to make now
+    seen_step: int  # up to which adoption is known: that step, or the next
+    adoption: np.ndarray  # at the seen step
+    shares: np.ndarray  # (seen_step + 1, people)
+    resistivities: np.ndarray  # (step + 1, people)
+    highest_lead: np.ndarray
+    paid: np.ndarray  # in money
+
+
+def _replayed(scenario: Scenario, policy: MPC, adopters: Adopters, amounts: np.ndarray) -> _History:
+    """From the adopters, and the (step, people) money of the earlier rounds."""
+    step = len(amounts)
+    seen_step = max(step, adopters.latest)
+    paid_before = np.pad(amounts.cumsum(axis=0), ((1, 0), (0, 0)))
+    money_per_cut = np.asarray(policy.price / -scenario.responsiveness)
+    cuts = paid_before / money_per_cut[None]
+    resistivities = np.asarray(paid_down(scenario.resistivity[None], -cuts))
+    shares = np.array([scenario.share(adopters.by(past)) for past in range(seen_step + 1)])
+
+    rule = policy.assumed_rule(scenario)
+    highest_lead = np.full(scenario.people, -FAR, shares.dtype)
+    for past in range(seen_step):
+        highest_lead = np.asarray(
+            highest_lead_after(
+                highest_lead,
+                rule,
+                share=shares[past],
+                resistivity=resistivities[past],
+                next_adoption=adopters.by(past + 1),
+            )
+        )
+    return _History(
+        step=step,
+        seen_step=seen_step,
+        adoption=adopters.by(seen_step).astype(float),
+        shares=shares,
+        resistivities=resistivities,
+        highest_lead=highest_lead,
+        paid=paid_before[-1],
+    )
+
+
+def _replanner(scenario: Scenario, policy: MPC, history: _History, steps: int) -> Replanner:
+    situation = jax.device_get(first_situation(policy, scenario, steps))._replace(
+        step=np.array(history.step),
+        adoption=history.adoption,
+        resistivity=history.resistivities[-1],
+        highest_lead=history.highest_lead,
+        paid=history.paid,
+    )
+    rule_seed = policy.assumed_rule(scenario).random_seed
+    settings = with_rule_seed(settings_of(policy, scenario), rule_seed)
+    return Replanner(situation, settings, has_lag=history.seen_step == history.step)
+
+
+def _payments_for(
+    cuts: np.ndarray, scenario: Scenario, policy: MPC, history: _History, steps: int
+) -> np.ndarray:
+    """(people,) the money for these cuts, rationed as it would be inside a run."""
+    price = np.broadcast_to(policy.price, scenario.people)
+    seen: dict[str, Any] = {
+        "step": history.step,
+        "adoption": history.adoption,
+        "resistivity": history.resistivities[-1],
+        "share": history.shares[-1],
+        "next_adoption": history.adoption,
+        "next_share": history.shares[-1],
+    }
+    view = PolicyView(**seen, spend=history.paid / price, steps=steps, scenario=scenario)
+    inputs = rationed(policy, cuts / -scenario.responsiveness, view)
+    return np.asarray(inputs, float) * price
+
+
 def _outlook(scenario: Scenario, planner: Replanner, adoption: np.ndarray) -> pd.DataFrame:
-    planned, unaided = planner.outlook(_WORLDS if scenario.people <= 2000 else _WORLDS // 4)
-    mean, error = mean_and_error(planned.T)
+    draws = _OUTLOOK_DRAWS if scenario.people <= _MANY_PEOPLE else _OUTLOOK_DRAWS // 4
+    planned, unaided = planner.outlook(draws)
+    expected = Estimate.of(planned.T)
     low, high = np.quantile(planned, [0.05, 0.95], axis=0)
-    columns = {"now": planner.goal.rates(adoption), "expected": mean, "standard_error": error}
-    columns |= {"low": low, "high": high, "unaided": unaided.mean(axis=0)}
+    columns = {
+        "now": planner.goal.rates(adoption),
+        "expected": expected.mean,
+        "standard_error": expected.standard_error,
+        "low": low,
+        "high": high,
+        "unaided": unaided.mean(axis=0),
+    }
     table = pd.DataFrame(columns, pd.Index([*occupied_groups(scenario), "everyone"], name="group"))
     return table if scenario.groups else table.tail(1)
 
 
 def _surprises(
-    scenario: Scenario, policy: MPC, record: Record, shares: list[Any], resistivity: Any, low: Any
+    scenario: Scenario, rule: Sampled, adopters: Adopters, history: _History
 ) -> Iterator[str]:
-    """The histories that the model gives next to no chance."""
-    model, labels = policy.model, np.array(list(names_of(scenario)), object)
-    law = offset_law(model.law, np.asarray(model.temperature), np.asarray(scenario.resistivity))
-    early = np.zeros(scenario.people, bool)
-    for at, share in enumerate(np.asarray(shares)[:-1] if record.has_times else ()):
-        chance = np.where(share > 0, law.cdf(share - resistivity[at] - np.asarray(model.shift)), 0)
-        chance = chance + (resistivity[at] <= 0) + np.asarray(model.chance_at(at))
-        early |= (record.times == at + 1) & (chance < _UNHEARD_OF)
-    if early.any():
+    """Cautions about the people whose history the assumed rule gives next to no chance."""
+    labels = np.array(list(names_of(scenario)), object)
+    offsets = offset_law(rule.law, np.asarray(rule.temperature), np.asarray(scenario.resistivity))
+
+    is_too_early = np.zeros(scenario.people, bool)
+    for step in range(history.seen_step if adopters.has_steps else 0):
+        share = history.shares[step]
+        resistivity = history.resistivities[step]
+        lead = share - resistivity - np.asarray(rule.shift)
+        persuaded = np.where(share > 0, offsets.cdf(lead), 0)
+        most_chance = persuaded + (resistivity <= 0) + np.asarray(rule.chance_at(step))
+        is_too_early |= (adopters.steps == step + 1) & (most_chance < _UNHEARD_OF)
+    if is_too_early.any():
         yield (
-            f"The model calls it impossible that {listing(labels[early], 5)} adopted when they "
-            "did. They count as adopters. Check the records, or give the model a spontaneous "
+            f"The model calls it impossible that {listing(labels[is_too_early], 5)} adopted when "
+            "they did. They count as adopters. Check the records, or give the model a spontaneous "
             "chance."
         )
-    if (late := law.sf(np.asarray(low, float)) < _UNHEARD_OF).any():
+
+    is_too_late = offsets.sf(history.highest_lead.astype(float)) < _UNHEARD_OF
+    if is_too_late.any():
         yield (
-            f"The model calls it impossible that {listing(labels[late], 5)} held out so long. "
-            "Whoever did so when paid in full gets no more. Check the records, and the price."
+            f"The model calls it impossible that {listing(labels[is_too_late], 5)} held out so "
+            "long. Whoever did so when paid in full gets no more. Check the records, and the price."
         )

@@ -1,5 +1,6 @@
 """`MPC`, `Budgeted`, `NeuralPolicy`, `compare` and `next_round`."""
 
+import dataclasses
 import json
 from typing import Any, NamedTuple
 
@@ -9,9 +10,16 @@ import pandas as pd
 import pytest
 
 import epijax as ej
+from epijax.base.randomness import numpy_generator
+from epijax.engine.draws import run_keys
+from epijax.model.fitted import tied_together
+from epijax.model.noise import FAR
+from epijax.model.random_rules import drawn_rule
+from epijax.model.setup import make_setup
 from epijax.planning.replanning import Replanner
 from experiments import optimal_feedback
 from experiments.planning_cases import generated, populate
+from tests.mechanisms import NeedsTwo, Picky, Rumour
 from tests.studies_on_disk import STUDY, invoke, shape, write_study
 
 RULE = ej.Sampled(0.05)
@@ -66,7 +74,7 @@ def test_it_sees_who_adopts_and_never_the_thresholds(town):
 
 def test_it_is_near_the_optimal_feedback():
     scenario, noise, budget, steps = optimal_feedback.case(0)
-    policy = ej.MPC(budget, objective="utilitarian", model=ej.Sampled(noise))
+    policy = ej.MPC(budget, objective="utilitarian", rule=ej.Sampled(noise))
     best = optimal_feedback.optimum(scenario, noise, budget, steps)
     assert optimal_feedback.value_of(policy, scenario, noise, steps) > 0.98 * best
 
@@ -257,14 +265,16 @@ def test_a_plan_is_compared_with_its_seeds_and_repairs(choose):
     assert "cost nothing" in found.cautions[0]
 
 
-class Keyed(NamedTuple):
-    random_seed: Any = 0
+class Halfway(NamedTuple):
+    """A rule that gives chances, and does not say so."""
+
+    pace: Any = 0.5
 
     def init(self, scenario):
         return None
 
     def step(self, state, view):
-        return view.adoption, state
+        return view.adoption + self.pace * (1 - view.adoption), state
 
 
 def test_what_a_comparison_would_get_wrong_is_refused(path_of_3):
@@ -276,7 +286,8 @@ def test_what_a_comparison_would_get_wrong_is_refused(path_of_3):
         (others, [priced], None, "other people"),
         (halves, ["lqr"], None, "whole seeds"),
         (hard, {"none": "mpc"}, None, "are taken"),
-        (hard, ["mpc"], Keyed(), "holds no Sampled"),
+        (hard, ["lqr"], ej.Sigmoid(), "Sigmoid gives chances"),
+        (hard, ["none"], Halfway(), "neither 0 nor 1"),
     ]:
         with pytest.raises(ej.InputError, match=words):
             ej.compare(scenario, policies, budget=1, rule=rule)
@@ -334,3 +345,240 @@ def test_a_trained_policy_carries_over(town):
     table = ej.compare(other, policies, objective="utilitarian", steps=8).table
     assert tuned.improved
     assert table["behind"]["lqr"] > 3 * table["behind_error"]["lqr"] > 0
+
+
+# What the controller assumes
+
+
+class Fit:
+    """The least that counts as a fit, with a shift that its scenario's resistivities lack."""
+
+    resamples = 0
+
+    def __init__(self, scenario):
+        self.scenario, self.rule = tied_together(scenario, ej.Sampled(0.02, shift=0.3), "a fit")
+
+    def drawn_models(self):
+        return iter(())
+
+
+class Holder(NamedTuple):
+    """A user's wrapper of a rule or a policy."""
+
+    sampled: Any
+
+    def init(self, scenario):
+        return self.sampled.init(scenario)
+
+    def step(self, state, view):
+        return self.sampled.step(state, view)
+
+
+class PlainHolder:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def init(self, scenario):
+        return self.inner.init(scenario)
+
+    def step(self, state, view):
+        return self.inner.step(state, view)
+
+
+def controller(budget, **options):
+    return ej.MPC(budget, effort=0.02, **options)
+
+
+def test_the_controller_assumes_the_rule_that_the_scenario_remembers(town):
+    fit = Fit(town)
+
+    def inputs(**assumed):
+        return ej.simulate(fit, policy=controller(1.5, **assumed), steps=4).inputs
+
+    np.testing.assert_array_equal(inputs(), inputs(rule=fit))
+    assert (inputs() != inputs(rule=RULE)).any()
+    outlook = ej.next_round(fit, controller(0), step=0, steps=4).outlook.loc["everyone"]
+    mean = ej.simulate(fit, rule=ej.Expected(fit, runs=1024), steps=4).final_adoption.mean()
+    assert outlook["unaided"] == pytest.approx(float(mean), abs=0.005)
+    with pytest.raises(ej.InputError, match="holds a fitted model"):
+        ej.next_round(town, controller(1, model=fit), step=0, steps=4)
+
+
+@pytest.mark.parametrize("rule", [ej.Sampled(dynamics=Picky()), Holder(RULE), NeedsTwo()])
+def test_the_controller_assumes_no_other_model_but_runs_under_it(town, rule):
+    remembering = town.replace(rule=rule)
+    with pytest.raises(ej.InputError, match="only the threshold model"):
+        controller(1, rule=rule)
+    with pytest.raises(ej.InputError, match="only the threshold model"):
+        ej.simulate(remembering, policy=controller(1), steps=4)
+    assert 0 < ej.simulate(remembering, policy=controller(1, rule=RULE), steps=4).spend.sum() <= 1
+    with pytest.warns(ej.InputWarning, match="not the rule that the scenario remembers"):
+        ej.next_round(remembering, controller(0, rule=RULE), step=0, steps=4)
+
+
+def test_both_seeds_of_the_controller_act(town):
+    def paid(**seeded):
+        policy = controller(1.5, **seeded)
+        in_run = ej.simulate(town, policy=policy, rule=RULE, steps=4).spend
+        in_field = ej.next_round(town, policy, step=0, steps=4).table["amount"]
+        return np.array([in_run @ np.arange(60), in_field.sum()])
+
+    assert (paid() == paid(rule=RULE)).all()
+    assert (paid() != paid(random_seed=1)).all()
+    assert (paid() != paid(rule=ej.Sampled(random_seed=1))).all()
+
+
+# Resuming the controller
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, jax.jit])
+@pytest.mark.parametrize("later_price", [25.0, 400.0])
+def test_the_controllers_budget_holds_in_money_over_two_prices(transform, later_price):
+    apart = ej.Scenario.from_edges([], [], people=12, seeds=[], resistivity=0.1)
+
+    def money(price):
+        # The first part may spend only 30, which pays off three people or nearly so.
+        first = ej.simulate(apart, policy=controller(30.1, price=100), rule=RULE, steps=3, until=3)
+        first = dataclasses.replace(first, until=None)
+        whole = ej.simulate(
+            apart,
+            policy=controller(30.1 + 0.41 * price, price=price),
+            rule=RULE,
+            steps=3,
+            resume=first,
+        )
+        return 100 * whole.inputs[:3].sum(), price * whole.inputs[3:].sum()
+
+    before, after = transform(money)(later_price)
+    assert before == pytest.approx(30, abs=0.11)
+    assert after == pytest.approx(0.4 * later_price, rel=0.04)
+    assert before + after <= 30.1 + 0.41 * later_price
+
+
+def chain_of_four(labels, resistivity=0.9):
+    place = {label: position for position, label in enumerate(labels)}
+    speakers, listeners = ([place[label] for label in ends] for ends in ("abcbcd", "bcdabc"))
+    return ej.Scenario.from_edges(
+        speakers, listeners, people=4, labels=labels, seeds=["a"], resistivity=resistivity
+    )
+
+
+def test_the_belief_follows_people_and_changed_values():
+    def resumed(scenario, noise):
+        rule = ej.Sampled(noise)
+        options = {"rule": rule, "steps": 0, "until": 6, "resume": first}
+        return ej.simulate(scenario, policy=controller(0, rule=rule), **options).policy_state
+
+    first = ej.simulate(chain_of_four("abcd"), policy=controller(0), rule=RULE, steps=2, until=6)
+    backwards = resumed(chain_of_four("dcba"), 0.05)
+    # Only b has heard an adopter, with a share of 0.5 against a resistivity of 0.9.
+    assert backwards.highest_lead.tolist() == pytest.approx([-FAR, -FAR, -0.4, -FAR])
+    assert backwards.has_plan == 1
+    noisier = resumed(chain_of_four("abcd"), 0.1)
+    assert noisier.highest_lead.tolist() == pytest.approx([-FAR, -0.8, -FAR, -FAR])
+    easier = resumed(chain_of_four("abcd", resistivity=0.7), 0.05)
+    assert easier.highest_lead[1] == pytest.approx(-0.4)
+    assert noisier.has_plan == easier.has_plan == 0
+
+
+def test_what_the_controller_has_learned_stays_true_under_another_noise(town):
+    def part(noise, **options):
+        rule = ej.Sampled(noise)
+        return ej.simulate(town, policy=controller(1, rule=rule), rule=rule, until=6, **options)
+
+    first = part(0.05, steps=2)
+    later = part(0.5, steps=0, resume=first)
+    offsets = ej.Sampled(0.5).draws_for(town).offsets["adopt"]
+    holds_out = later.final_adoption == 0
+    assert (later.policy_state.highest_lead < offsets)[holds_out].all()
+    assert not (first.policy_state.highest_lead < offsets)[holds_out].all()
+
+
+# Comparisons under every model
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [ej.Exact(), NeedsTwo(), ej.Exact(dynamics=Picky()), ej.Sampled(dynamics=Rumour()), "fit"],
+    ids=["exact", "own rule", "own dynamics", "chances", "fit"],
+)
+def test_a_comparison_is_a_loop_over_simulate_under_every_model(town, rule):
+    scenario = Fit(town).scenario if rule == "fit" else town.replace(rule=rule)
+    policies = {"lqr": "lqr", "mpc": "mpc", "own": controller(1, rule=RULE)}
+    options = {"budget": 1, "steps": 4, "objective": "utilitarian", "runs": 3, "effort": 0.02}
+    comparison = ej.compare(scenario, policies, **options)
+
+    keys = run_keys(make_setup(scenario), 3, 0)
+    rules = [rule] if keys is None else [drawn_rule(scenario.rule, scenario, key) for key in keys.T]
+    for name, policy in {"lqr": ej.Budgeted(ej.LQR(), 1), "own": policies["own"]}.items():
+        runs = [ej.simulate(scenario, policy=policy, rule=drawn, steps=4) for drawn in rules]
+        adoption = [run.final_adoption.mean() for run in runs]
+        np.testing.assert_allclose(comparison.runs[name], adoption, rtol=1e-6)
+    if keys is None:
+        assert not comparison.table.filter(like="error").to_numpy().any()
+        assert "one exact run" in str(comparison)
+    is_thresholds = rule == "fit"
+    assert ("perfect knowledge" in comparison.runs) == is_thresholds
+    assert np.isnan(comparison.value_of_knowledge) != is_thresholds
+    assert any("'mpc' assumes thresholds" in text for text in comparison.cautions) != is_thresholds
+
+
+def test_a_comparison_takes_a_fit_whole(town):
+    fit = Fit(town)
+    options = {"budget": 1, "steps": 4, "runs": 3, "effort": 0.02}
+    with pytest.raises(ej.InputError, match="holds a fitted model"):
+        ej.compare(town, ["none"], rule=fit, **options)
+    with pytest.raises(ej.InputError, match="holds a fitted model"):
+        ej.compare(fit, [controller(1, rule=fit)], assumed=town, **options)
+    right = ej.compare(fit, ["mpc"], **options).table
+    pd.testing.assert_frame_equal(ej.compare(fit, ["mpc"], assumed=fit, **options).table, right)
+    search_seed = int(numpy_generator(0).integers(2**31))
+    for assumed, rule in (fit.scenario.fair(), fit.rule), (town, RULE):
+        policies = {"mpc": "mpc", "own": controller(1, rule=rule, random_seed=search_seed)}
+        blind = ej.compare(fit, policies, assumed=assumed, **options).table
+        assert blind["welfare"]["none"] == right["welfare"]["none"]
+        assert 0 < blind["spend"]["mpc"] == blind["spend"]["own"] <= 1
+
+
+def test_a_policy_that_assumes_no_groups_keeps_its_gap_between_the_real_ones(town):
+    policy = ej.Budgeted(ej.LQR(), 200, price=100, spend_gap=0.1)
+    options = {"spend_gap": 0.1, "steps": 4, "runs": 3, "assumed": town.replace(groups={})}
+    comparison = ej.compare(town, [policy], **options)
+    assert not comparison.cautions
+    assert comparison.table["spend"]["Budgeted"] > 0
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda policy: policy,
+        Holder,
+        lambda policy: PlainHolder(PlainHolder(policy)),
+        lambda policy: ej.Budgeted(PlainHolder(policy), 1e6, price=5000),
+    ],
+)
+def test_a_comparison_counts_money_at_the_policies_price(town, wrap):
+    policies = {"own": wrap(ej.Budgeted(ej.LQR(), 10_000, price=5000))}
+    comparison = ej.compare(town, policies, steps=4, runs=2)
+    assert comparison.table["spend"]["own"] == pytest.approx(10_000, rel=1e-4)
+    with pytest.raises(ej.InputError, match="price of 5000, but the comparison counts 1"):
+        ej.compare(town, policies, price=1)
+    with pytest.raises(ej.InputError, match="price of 1, but the comparison counts 5000"):
+        ej.compare(town, policies | {"other": ej.NeuralPolicy(2)})
+
+
+def test_a_second_comparison_compiles_nothing(town, caplog):
+    options = {"budget": 1, "steps": 4, "runs": 3, "effort": 0.02}
+    ej.compare(town, ["lqr", "mpc"], **options)
+    with jax.log_compiles():
+        ej.compare(town, ["lqr", "mpc"], **options | {"budget": 2})
+    assert not [record for record in caplog.records if "Compiling" in record.getMessage()]
+
+
+def test_the_plan_of_a_comparison_is_made_for_its_rule():
+    # Under thresholds, paying person 2 would gain person 5 too. Only person 3 hears two adopters.
+    options = {"people": 6, "seeds": [0, 1], "resistivity": [1, 1, 0.6, 0.9, 1, 0.5]}
+    scenario = ej.Scenario.from_edges([0, 4, 0, 1, 4, 2], [2, 2, 3, 3, 3, 5], **options)
+    options = {"budget": 0.3, "steps": 4, "objective": "utilitarian", "effort": 0.02}
+    table = ej.compare(scenario, ["plan"], rule=NeedsTwo(), **options).table
+    assert table["adoption"].to_dict() == {"none": 2 / 6, "plan": 3 / 6}

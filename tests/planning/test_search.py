@@ -7,7 +7,7 @@ import pytest
 import epijax as ej
 from epijax.dynamics.protocol import ADOPT
 from epijax.planning.goal import goal_among
-from epijax.planning.mpc import settings_of, situation
+from epijax.planning.mpc import first_situation, settings_of
 from epijax.planning.replanning import Replanner
 from epijax.planning.search import sampling
 from epijax.planning.search.inputs import (
@@ -37,9 +37,9 @@ def town():
 
 def replanner(town, policy, offers, has_lag):
     """A controller with these offers, that has seen only the seeds."""
-    seen = jax.device_get(situation(policy, town, STEPS))
+    seen = jax.device_get(first_situation(policy, town, STEPS))
     seen = seen._replace(offers=offers, step=np.array(0 if has_lag else -1))
-    return Replanner(seen, settings_of(policy), has_lag=has_lag)
+    return Replanner(seen, settings_of(policy, town), has_lag=has_lag)
 
 
 def random_offers(generator):
@@ -187,8 +187,8 @@ def test_a_decision_does_not_depend_on_the_cores(monkeypatch, people):
     def offers(cores, random_seed):
         monkeypatch.setenv("NPROC", str(cores))
         policy = ej.MPC(1.5, effort=0.02, random_seed=random_seed)
-        seen = jax.device_get(situation(policy, scenario, STEPS))
-        return Replanner(seen, settings_of(policy)).decide(afresh=True)[1]
+        seen = jax.device_get(first_situation(policy, scenario, STEPS))
+        return Replanner(seen, settings_of(policy, scenario)).decide(afresh=True)[1]
 
     np.testing.assert_array_equal(offers(cores=1, random_seed=0), offers(cores=4, random_seed=0))
     assert (offers(cores=1, random_seed=0) != offers(cores=1, random_seed=1)).any()
