@@ -1,28 +1,30 @@
 """`epijax plan`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from epijax.base.result import sections_of
+from epijax.base.result import Result, sections_of
 from epijax.cli import common
 from epijax.cli.common import Fitted, load_fitted, option
 from epijax.errors import InputError, warn
 from epijax.io.study import Study
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
-from epijax.planning import offers, trade_off
 from epijax.planning import plan as planners
 from epijax.planning.files import load_plan
 from epijax.planning.mpc import MPC
+from epijax.planning.offers import flat_offers
 from epijax.planning.rounds import Round, next_round
 from epijax.planning.summaries import summary_and_table
 from epijax.planning.ties import choose_ties
+from epijax.planning.trade_off import trade_off
 from epijax.planning.uncertainty import Uncertainty
 from epijax.studies.calibration.files import has_draws
+from epijax.studies.calibration.result import Calibration
 
 
 def _round(
@@ -42,6 +44,7 @@ def _round(
     effort: float = 1.0,
     random_seed: int = 0,
 ) -> Round:
+    """`next_round`, with the arguments of its `MPC` as a planner takes them."""
     robust = robust or Uncertainty()
     if robust.factor is not None or robust.tail < 1:
         raise InputError(
@@ -50,7 +53,7 @@ def _round(
     policy = MPC(
         budget,
         objective=objective,
-        model=robust.rule or Sampled(robust.noise),
+        rule=robust.rule or Sampled(robust.noise),
         price=price,
         person_cap=person_cap,
         step_cap=step_cap,
@@ -63,25 +66,35 @@ def _round(
 
 def controller_settings(study: Study) -> dict[str, Any]:
     """Those of the study's MPC, if it has one. They hold unless a flag says otherwise."""
-    if not isinstance(policy := study.policy, MPC):
+    policy = study.policy
+    if not isinstance(policy, MPC):
         return {}
     amounts = _given({"budget": policy.budget, "spend_gap": policy.spend_gap})
     # Through text, so that 0.9 in float32 is recorded as 0.9.
-    found = {name: float(str(amount)) for name, amount in amounts.items()}
-    return found | {"objective": policy.objective, "effort": policy.effort}
+    settings = {name: float(str(amount)) for name, amount in amounts.items()}
+    return settings | {"objective": policy.objective, "effort": policy.effort}
 
 
-# Each job's flag, function and files.
-_JOBS: dict[str, tuple[Callable[..., Any], str]] = {
-    "a plan of payments": (planners.plan, "plan"),
-    "--seeds": (planners.choose_seeds, "plan"),
-    "--repairs": (planners.choose_repairs, "plan"),
-    "--replay": (load_plan, "plan"),
-    "--offers": (offers.flat_offers, "offers"),
-    "--trade-off": (trade_off.trade_off, "trade_off"),
-    "--ties": (choose_ties, "ties"),
-    "--step": (_round, "round"),
-}
+class _Job(NamedTuple):
+    """One of the things that the command can do."""
+
+    name: str  # its flag, for messages
+    function: Callable[..., Result]
+    file_stem: str
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        return signature(self.function).parameters
+
+
+_PAYMENTS = _Job("a plan of payments", planners.plan, file_stem="plan")
+_SEEDS = _Job("--seeds", planners.choose_seeds, file_stem="plan")
+_REPAIRS = _Job("--repairs", planners.choose_repairs, file_stem="plan")
+_REPLAY = _Job("--replay", load_plan, file_stem="plan")
+_OFFERS = _Job("--offers", flat_offers, file_stem="offers")
+_TRADE_OFF = _Job("--trade-off", trade_off, file_stem="trade_off")
+_TIES = _Job("--ties", choose_ties, file_stem="ties")
+_ROUND = _Job("--step", _round, file_stem="round")
 
 
 def plan(
@@ -154,16 +167,24 @@ def plan(
     with common.plain_messages():
         if (observed or paid) and step is None:
             raise InputError("--observed and --paid need --step, the step of the round to plan.")
-        job = _one_job([seeds, repairs, replay, flat or None, fronts or None, ties, step])
-        function, stem = _JOBS[job]
-        common.check_out(out, common.file_names(stem), overwrite)
-
+        job = _one_job(
+            {
+                _SEEDS: seeds,
+                _REPAIRS: repairs,
+                _REPLAY: replay,
+                _OFFERS: flat or None,
+                _TRADE_OFF: fronts or None,
+                _TIES: ties,
+                _ROUND: step,
+            }
+        )
+        common.check_out(out, common.file_names(job.file_stem), overwrite)
         if fitted and noise is not None:
             raise InputError("--fitted has a noise of its own. Leave out --noise.")
 
         money = _given({"price": price, "person_cap": person_cap, "step_cap": step_cap})
         flags = {
-            "count": next((one for one in (seeds, repairs, ties) if one is not None), None),
+            "count": next((count for count in (seeds, repairs, ties) if count is not None), None),
             "candidates": candidates and str(candidates),
             "step": step,
             "observed": observed and str(observed),
@@ -178,62 +199,73 @@ def plan(
             "method": method,
             "effort": effort,
         }
-        options, known = _given(flags), signature(function).parameters
+        options = _given(flags)
 
-        overrides = {f"plan.{key}": value for key, value in money.items()}
-        overrides = common.parse_overrides(assignments) | overrides
+        overrides = common.parse_overrides(assignments)
+        overrides |= {f"plan.{name}": value for name, value in money.items()}
         study, fit = load_fitted(study_file, data, overrides, fitted)
-        if step is not None and isinstance(study.policy, MPC):
-            model = study.policy.model if noise is None else noise
+        if job is _ROUND and isinstance(study.policy, MPC):
+            assumed = study.policy.model if noise is None else noise
             options = controller_settings(study) | options
-            options["robust"] = _uncertainty(True, model, factor, tail)
-        _check_options(job, function, options | money)
+            options["robust"] = _uncertainty(True, assumed, factor, tail)
+        _check_options(job, options | money)
         if fit is not None:
-            options["robust"] = _uncertainty(
-                True, fit if has_draws(fit) and step is None else fit.rule, factor, tail
-            )
-        unheeded = [f"plan.{key}" for key in study.money if key not in known]
-        if unheeded and job in ("--offers", "--repairs"):
-            warn(f"{job} has no caps, so it may pay more than {' or '.join(unheeded)}.")
-        settings = study.money | {
-            "scenario": study.scenario,
-            "categories": study.categories,
-            "steps": study.steps,
-            "random_seed": study.settings["random_seed"],
-            "progress": common.shows_progress(),
-        }
-        found = function(**options, **{key: settings[key] for key in settings if key in known})
+            # As `robust`, so that the summary records the fit among the options.
+            model = fit.rule if job is _ROUND else fitted_model(fit)
+            options["robust"] = _uncertainty(True, model, factor, tail)
+        result = job.function(**options, **_study_arguments(job, study))
 
-        texts = summary_and_table(study, options, found)
-        common.save_decision(out, stem, texts, found)
-        common.show(study, study_file, texts[0] if as_json else sections_of(found))
+        texts = summary_and_table(study, options, result)
+        common.save_decision(out, job.file_stem, texts, result)
+        common.show(study, study_file, texts[0] if as_json else sections_of(result))
 
 
-def _one_job(flags: list[Any]) -> str:
-    """From the value of each job's flag, in the order of `_JOBS`."""
-    default, *others = _JOBS
-    asked = list(_given(dict(zip(others, flags, strict=True))))
+def fitted_model(fit: Calibration) -> Calibration | Sampled:
+    """The fit; or only its rule if its file holds no draws, which would be slow to make."""
+    return fit if has_draws(fit) else fit.rule
+
+
+def _one_job(flags: dict[_Job, Any]) -> _Job:
+    """From the value of each job's flag."""
+    asked = [job for job, value in flags.items() if value is not None]
     if len(asked) > 1:
-        raise InputError(f"{asked[0]} and {asked[1]} are separate jobs. Give one of them.")
-    return asked[0] if asked else default
+        raise InputError(
+            f"{asked[0].name} and {asked[1].name} are separate jobs. Give one of them."
+        )
+    return asked[0] if asked else _PAYMENTS
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _check_options(job: str, function: Callable[..., Any], options: dict[str, Any]) -> None:
+def _check_options(job: _Job, options: dict[str, Any]) -> None:
     """Refuse what a job would ignore, and ask for what it lacks."""
-    known = signature(function).parameters
     for name in options:
-        if name not in known:
+        if name not in job.parameters:
             flag = "--" + name.replace("_", "-")
-            raise InputError(f"{job.capitalize()} takes no {flag}. Leave it out.")
+            raise InputError(f"{job.name.capitalize()} takes no {flag}. Leave it out.")
     for name in "budget", "budgets":
-        if name in known and known[name].default is Parameter.empty and name not in options:
-            raise InputError(f"{job} needs --budget. Give the most to spend.")
-    if function is planners.plan and ("budget" in options) == ("target" in options):
+        is_required = name in job.parameters and job.parameters[name].default is Parameter.empty
+        if is_required and name not in options:
+            raise InputError(f"{job.name} needs --budget. Give the most to spend.")
+    if job is _PAYMENTS and ("budget" in options) == ("target" in options):
         raise InputError("Give either --budget, the most to spend, or --target, such as 0.8.")
+
+
+def _study_arguments(job: _Job, study: Study) -> dict[str, Any]:
+    """Those of a job's arguments that come from the study file."""
+    unheeded = [f"plan.{name}" for name in study.money if name not in job.parameters]
+    if unheeded and job in (_OFFERS, _REPAIRS):
+        warn(f"{job.name} has no caps, so it may pay more than {' or '.join(unheeded)}.")
+    arguments = study.money | {
+        "scenario": study.scenario,
+        "categories": study.categories,
+        "steps": study.steps,
+        "random_seed": study.settings["random_seed"],
+        "progress": common.shows_progress(),
+    }
+    return {name: value for name, value in arguments.items() if name in job.parameters}
 
 
 def _one_budget(budgets: list[float] | None) -> float | None:
@@ -251,6 +283,7 @@ def _target(texts: list[str] | None) -> Any:
 def _uncertainty(
     robust: bool, noise: Any, factor: str | None, tail: float | None
 ) -> Uncertainty | None:
+    """What the flags ask for. `noise` may also be a rule or a fit."""
     ends = None if factor is None else [common.number_or_text(end) for end in factor.split(":")]
     fields = _given({"noise": noise, "factor": ends, "tail": tail})
     return Uncertainty(**fields) if robust or fields else None

@@ -16,6 +16,7 @@ import xarray as xr
 from epijax.base.text import headcount
 from epijax.cli import common
 from epijax.cli.common import option
+from epijax.cli.plan import fitted_model
 from epijax.cli.run import overview_of
 from epijax.errors import InputWarning, warn
 from epijax.io import output
@@ -55,17 +56,19 @@ def report(
     """
     with common.plain_messages():
         out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-        common.check_out(
-            out.parent, [out.name, *(possible_files(out.stem) if fitted else ())], overwrite
-        )
-        folder, overrides = f"{data or study_file.parent}/", common.parse_overrides(assignments)
-        with _noted(folder) as of_reading:
+        beside_the_page = possible_files(out.stem) if fitted else ()
+        common.check_out(out.parent, [out.name, *beside_the_page], overwrite)
+        folder = f"{data or study_file.parent}/"
+        overrides = common.parse_overrides(assignments)
+        with _noted(folder) as reading_notes:
             study, fit = common.load_fitted(study_file, data, overrides, fitted, within_data=True)
-        of_reading = [
-            note for note in of_reading if not note.startswith(f"{fitted} has".replace(folder, ""))
-        ]
+        # The page lists the fit's cautions itself.
+        about_the_fit = f"{fitted} has".replace(folder, "")
+        reading_notes = [note for note in reading_notes if not note.startswith(about_the_fit)]
         if study.left_out:
-            of_reading.append(f"people.where leaves out {study.left_out:,} people and their ties.")
+            reading_notes.append(
+                f"people.where leaves out {study.left_out:,} people and their ties."
+            )
         commands = {"The command": common.command_line(context)}
         if fit is not None and fit._command:
             commands = {"The fit": fit._command} | commands
@@ -77,17 +80,22 @@ def report(
         files: dict[str, bytes] = {}
         if fit is None:
             with _noted(folder) as notes:
-                results = overview_of(study), _by_factor(study), _plan(study, budget, None)
-            page = render(*results, title=title, notes=of_reading + notes, repeat=repeat)
+                overview = overview_of(study)
+                by_factor = _by_factor(study)
+                best_plan = _plan(study, budget, None)
+            notes = reading_notes + notes
+            page = render(overview, by_factor, best_plan, title=title, notes=notes, repeat=repeat)
         else:
             with _noted(folder) as notes:
-                findings = _effects(study, fit), _plan(study, budget, fit)
+                effects = _effects(study, fit)
+                best_plan = _plan(study, budget, fit)
             page, files = render_results(
                 fit,
-                *findings,
+                effects,
+                best_plan,
                 title=title,
                 stem=out.stem,
-                left_out=of_reading,
+                left_out=reading_notes,
                 warnings=notes,
                 repeat=repeat,
             )
@@ -110,7 +118,7 @@ def _effects(study: Study, fit: Calibration) -> dict[str, pd.DataFrame]:
     if not has_prejudice_model(fit.scenario):
         return {}
     groups = occupied_groups(fit.scenario)
-    metrics = ["adoption", *(f"{one}[{name}]" for one in ("adoption", "voice") for name in groups)]
+    by_group = [f"{metric}[{name}]" for metric in ("adoption", "voice") for name in groups]
     effect = partial(
         fit.effect_of_bias,
         steps=study.steps,
@@ -118,10 +126,10 @@ def _effects(study: Study, fit: Calibration) -> dict[str, pd.DataFrame]:
         random_seed=study.settings["random_seed"],
         progress=common.shows_progress(),
     )
-    found = {"effect": effect(metrics)}
+    effects = {"effect": effect(["adoption", *by_group])}
     if study.policy is not None:
-        found["policy_effect"] = effect(["cost", "waiting_gap"], policy=study.policy)
-    return found
+        effects["policy_effect"] = effect(["cost", "waiting_gap"], policy=study.policy)
+    return effects
 
 
 def _by_factor(study: Study) -> xr.Dataset | None:
@@ -130,7 +138,7 @@ def _by_factor(study: Study) -> xr.Dataset | None:
     if not has_prejudice_model(scenario):
         return None
     moving = moving_factors(np.array(in_group_order(scenario.bias.factor, scenario.groups)))
-    found = sweep(
+    swept = sweep(
         scenario,
         {"bias.factor": np.where(moving, _FACTORS[:, None], 1)},
         policy=study.policy,
@@ -138,7 +146,7 @@ def _by_factor(study: Study) -> xr.Dataset | None:
         metrics="cost" if study.policy else "adoption",
         progress=common.shows_progress(),
     )
-    return found.assign_coords({"bias.factor": _FACTORS})
+    return swept.assign_coords({"bias.factor": _FACTORS})
 
 
 def _plan(study: Study, budget: float | None, fit: Calibration | None) -> Plan | None:
@@ -147,7 +155,7 @@ def _plan(study: Study, budget: float | None, fit: Calibration | None) -> Plan |
     return plan(
         study.scenario,
         budget=budget,
-        robust=False if fit is None else fit if has_draws(fit) else fit.rule,
+        rule=None if fit is None else fitted_model(fit),
         steps=study.steps,
         random_seed=study.settings["random_seed"],
         progress=common.shows_progress(),
@@ -157,9 +165,10 @@ def _plan(study: Study, budget: float | None, fit: Calibration | None) -> Plan |
 
 def _to_repeat(study: Study, study_file: Path) -> dict[str, str]:
     record = json.loads(output.as_json({"data_sha256": data_digest(study)}, study))
-    settings, versions = record.pop("settings"), record.pop("versions")
+    settings = record.pop("settings")
+    provenance = record.pop("versions") | record
     return {
         "The study file": decode(read_bytes(study_file, "Keep it in place."), study_file).strip(),
         "Every setting, defaults included": json.dumps(settings, ensure_ascii=False),
-        "Versions and data": "\n".join(f"{key}: {one}" for key, one in (versions | record).items()),
+        "Versions and data": "\n".join(f"{name}: {value}" for name, value in provenance.items()),
     }
