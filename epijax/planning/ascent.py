@@ -4,6 +4,7 @@ Noise makes the mean smooth in the amounts. The gradient of the mean comes from 
 cascades, and that of a tail's mean from the score function. Each iteration takes fresh draws.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
@@ -14,11 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.engine.cascade_means import has_cascades, mean_metrics, mean_run
-from epijax.engine.cases import Values
 from epijax.engine.optimise import Descent, minimise
 from epijax.engine.score import scored_runs, scored_sum
 from epijax.metrics import worst_adoption
-from epijax.model.parameters import read, write
+from epijax.model.parameters import ParameterPath, read, write
 from epijax.model.policies import Schedule
 from epijax.model.setup import Setup
 from epijax.planning.baselines import least_sufficient
@@ -55,7 +55,8 @@ def ascend(
     scenario = problem.marked(plans[0]["marked"])
     bounds = [_Bounds(problem, plan) for plan in plans]
     goal = relax(problem.goal)
-    is_maximin = bool(np.isinf(problem.goal.aversion) and problem.goal.groups)
+    is_maximin = math.isinf(problem.goal.aversion) and not problem.has_target
+    counts_worst_group = is_maximin and bool(problem.goal.groups)
     tail = model.uncertainty.tail
 
     def loss_gradient(cuts: np.ndarray, _: int) -> np.ndarray:
@@ -67,10 +68,8 @@ def ascend(
             values = sample.values
             by_cut = [_tail_gradient(own, setup, values, sample.keys, goal, tail) for own in inputs]
             return -np.array(by_cut) / problem.rate
-        first_values, _keys = sample.cases(np.arange(1))
-        by_input = _mean_gradients(
-            inputs, setup, first_values, sample.keys, goal, is_maximin and not problem.has_target
-        )
+        values = sample.cases(np.arange(1))[0]  # one draw of the parameters serves all the runs
+        by_input = _mean_gradients(inputs, setup, values, sample.keys, goal, counts_worst_group)
         by_cut = (np.asarray(by_input) * [bound.input_per_cut for bound in bounds]).sum(axis=1)
         return -np.array(by_cut) / problem.rate
 
@@ -162,7 +161,12 @@ class _NormalisedMomentum(NamedTuple):
 
 @jax.jit
 def _tail_gradient(
-    inputs: jax.Array, setup: Setup, values: Values, keys: jax.Array, goal: RelaxedGoal, tail: float
+    inputs: jax.Array,
+    setup: Setup,
+    values: dict[ParameterPath, jax.Array],
+    keys: jax.Array,
+    goal: RelaxedGoal,
+    tail: float,
 ) -> jax.Array:
     """(people,) in the cuts, up to a positive factor, by the score function."""
     setup = setup._replace(policy=Schedule(inputs))
@@ -190,10 +194,10 @@ def _tail_gradient(
 def _mean_gradients(
     inputs: jax.Array,
     setup: Setup,
-    values: Values,
+    values: dict[ParameterPath, jax.Array],
     keys: jax.Array,
     goal: RelaxedGoal,
-    is_maximin: bool,
+    counts_worst_group: bool,
 ) -> jax.Array:
     """In each of (plans, steps, people) inputs, for one draw of the parameters' `values`."""
     drawn = write(setup, {path: value[..., 0] for path, value in values.items()})
@@ -201,7 +205,7 @@ def _mean_gradients(
     def mean_value(own_inputs: jax.Array) -> jax.Array:
         paying = drawn._replace(policy=Schedule(own_inputs))
         steps = len(own_inputs)
-        if is_maximin:
+        if counts_worst_group:
             return mean_metrics(paying, (worst_adoption,), steps, keys)[0]
         return goal.of(mean_run(paying, steps, keys).final_adoption)
 

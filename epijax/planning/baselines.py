@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from epijax.model.budget import Budgeted
@@ -20,12 +22,12 @@ Baseline = Callable[[Problem, Model, float], np.ndarray]
 class _Constant(NamedTuple):
     """The same offers at every step. Capped at one step's amount, they are paid once, early."""
 
-    inputs: np.ndarray
+    inputs: jax.Array
 
     def init(self, scenario: Scenario) -> None:
         return None
 
-    def step(self, state: None, view: PolicyView) -> tuple[np.ndarray, None]:
+    def step(self, state: None, view: PolicyView) -> tuple[jax.Array, None]:
         return self.inputs, state
 
 
@@ -34,7 +36,7 @@ def equal_split(problem: Problem, model: Model, budget: float) -> np.ndarray:
     useful = problem.deepest_cut * problem.rate
     level = least_sufficient(lambda each: np.minimum(useful, each).sum() > budget, useful.max())
     amounts = np.minimum(useful, level)
-    policy = _Constant(amounts / problem.neutral_money.price)
+    policy = _Constant(jnp.asarray(amounts / problem.neutral_money.price))
     return _rationed_inputs(problem, model, policy, budget, person_cap=amounts)
 
 

@@ -42,7 +42,7 @@ def outcome(problem: Problem, model: Model, choice: Choice) -> Outcome:
     """Run a choice under an exact rule, with the thresholds as given."""
     setup = Setup(problem.marked(choice.marks), Schedule(choice.inputs), model.setup.rule)
     history = one_run(setup, problem.steps)
-    adopters = problem.goal.members @ history.adoption[-1].astype(float)
+    adopters = problem.goal.members @ history.adoption[-1]
     return Outcome(rates=rates_of(adopters[:, None], problem.goal)[0], paid=history.inputs)
 
 

@@ -11,10 +11,12 @@ them all on common draws. There are three kinds of round:
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
 
+from epijax.base.progress import progress_bar
 from epijax.engine.cases import Values
 from epijax.model.parameters import ParameterPath
 from epijax.model.policies import Schedule
@@ -23,8 +25,9 @@ from epijax.planning.evaluation import Judge, Rank
 from epijax.planning.goal import ROUNDING
 from epijax.planning.models import Model
 from epijax.planning.problem import Problem
-from epijax.planning.samples import SEEDS, search_sample
+from epijax.planning.samples import search_sample
 
+_SEEDS = ParameterPath("seeds", None)
 _INPUTS = ParameterPath("policy.inputs", None)
 _CREDIBILITY = ParameterPath("credibility", None)
 
@@ -75,10 +78,17 @@ class LocalSearch:
         model: The user's model.
         generator: The source of the random moves and of the draws.
         effort: Scales the work of each call.
+        progress: Whether long work shows a bar.
     """
 
     def __init__(
-        self, problem: Problem, model: Model, generator: np.random.Generator, effort: float
+        self,
+        problem: Problem,
+        model: Model,
+        generator: np.random.Generator,
+        *,
+        effort: float,
+        progress: bool,
     ) -> None:
         scenario = problem.scenario
         draws = _DRAWS if scenario.people <= _MANY_PEOPLE else _DRAWS_AMONG_MANY
@@ -93,11 +103,14 @@ class LocalSearch:
         self._batch = max(int(min(plans / _ROUNDS, most_batch)), _LEAST_BATCH)
         self._plans_per_call = max(plans, _LEAST_ROUNDS * self._batch)
         self._plans_left = 0.0
+        self._progress = progress
+        self._bar = progress_bar(None, "plans", shown=False)
 
     def greedy(self, empty: SearchPlan) -> SearchPlan:
         """The plan that additions alone make from the empty one."""
         self._plans_left = self._plans_per_call
-        return self._with_additions(self._try([empty])[0]).plan
+        with self._new_bar():
+            return self._with_additions(self._try([empty])[0]).plan
 
     def improve(self, proposals: Sequence[SearchPlan]) -> list[SearchPlan]:
         """Where climbs from the best few proposals end."""
@@ -106,10 +119,15 @@ class LocalSearch:
         starts = list({tried.plan.tobytes(): tried for tried in by_rank}.values())[:_STARTS]
         self._plans_left = 0
         ends = []
-        for start in starts:
-            self._plans_left += self._plans_per_call / len(starts)
-            ends.append(self._climb(start).plan)
+        with self._new_bar():
+            for start in starts:
+                self._plans_left += self._plans_per_call / len(starts)
+                ends.append(self._climb(start).plan)
         return ends
+
+    def _new_bar(self) -> AbstractContextManager[object]:
+        self._bar = progress_bar(round(self._plans_per_call), "plans", self._progress)
+        return self._bar
 
     def _climb(self, best: _Tried) -> _Tried:
         idle_rounds = 0
@@ -153,7 +171,8 @@ class LocalSearch:
         is_new = np.diff(cuts, prepend=0) > 0
         options = self._at_most_a_batch(np.argwhere(is_new & (cuts > present + ROUNDING)))
         people = options[:, 0]
-        tried = self._try([self._paying(best.plan, x, cuts[x, level]) for x, level in options])
+        plans = [self._paying(best.plan, person, cuts[person, level]) for person, level in options]
+        tried = self._try(plans)
         gains = np.array([entry.merit - best.merit for entry in tried])
         costs = np.array([entry.spend - best.spend for entry in tried])
         ratios = gains / np.maximum(costs, ROUNDING)
@@ -161,14 +180,13 @@ class LocalSearch:
             return best
 
         # Take the runners-up too, as long as each still brings half the best ratio.
-        order = [index for index in np.argsort(-ratios) if ratios[index] >= ratios.max() / 2]
-        plans = self._one_after_another(best.plan, people[order], [tried[i].plan for i in order])
+        least_ratio = ratios.max() / 2
+        order = [index for index in np.argsort(-ratios) if ratios[index] >= least_ratio]
+        runners_up = [plans[index] for index in order]
         latest = best
-        for entry in self._try(plans):
-            is_worthwhile = entry.merit - latest.merit >= ratios.max() / 2 * (
-                entry.spend - latest.spend
-            )
-            if latest.meets_target or not is_worthwhile:
+        for entry in self._try(self._one_after_another(best.plan, people[order], runners_up)):
+            gain = entry.merit - latest.merit
+            if latest.meets_target or gain < least_ratio * (entry.spend - latest.spend):
                 break
             latest = entry
         return latest if problem.has_target else _best([best, latest])
@@ -178,10 +196,10 @@ class LocalSearch:
     def _with_savings(self, best: _Tried) -> _Tried:
         """One round: the lowest payment that does as well for each person, and then for many."""
         paid = np.flatnonzero(best.plan["cut"])
-        options = [(person, kept) for person in paid for kept in _SAVINGS]
-        options = self._at_most_a_batch(np.array(options).reshape(-1, 2))
-        people = options[:, 0].astype(int)
-        cuts = best.plan["cut"][people] * options[:, 1]
+        options = self._at_most_a_batch(np.arange(len(paid) * len(_SAVINGS)))
+        places, savings = np.divmod(options, len(_SAVINGS))
+        people = paid[places]
+        cuts = best.plan["cut"][people] * _SAVINGS[savings]
         tried = self._try(
             [
                 _edited(best.plan, [person], cut=cut)
@@ -278,6 +296,7 @@ class LocalSearch:
         if not len(plans):
             return []
         self._plans_left -= len(plans)
+        self._bar.update(len(plans))
         problem, judge = self._problem, self._judge
         inputs = [on_time(problem, plan).inputs for plan in plans] if problem.can_pay else None
         tried = []
@@ -317,7 +336,7 @@ class LocalSearch:
                 drawn = believed[:, draws % believed.shape[1]]
                 values[_CREDIBILITY] = np.where(is_repaired[:, variants], deserved, drawn)
             elif problem.lever == "seeds" or inputs is None:
-                values[SEEDS] = 1.0 * (problem.is_seed[:, None] | marks[:, variants])
+                values[_SEEDS] = 1.0 * (problem.is_seed[:, None] | marks[:, variants])
             return values
 
         return sample.rates_of_variants(

@@ -227,7 +227,13 @@ class Methods:
         return ascend(self._problem, model, plans, self._generator, self._effort)
 
     def _local_search(self, judge: Judge) -> LocalSearch:
-        return LocalSearch(judge.problem, judge.model, self._generator, self._effort)
+        return LocalSearch(
+            judge.problem,
+            judge.model,
+            self._generator,
+            effort=self._effort,
+            progress=self._progress,
+        )
 
     # From proposals to a choice
 

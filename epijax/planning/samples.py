@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,20 +13,19 @@ from epijax.base import randomness
 from epijax.engine.cases import Keys, Values
 from epijax.engine.chunks import cache_chunk
 from epijax.engine.evaluate import run_cases
-from epijax.engine.runner import Runner, RunSummary
+from epijax.engine.runner import RunSummary
 from epijax.errors import InputError
 from epijax.model.bias import moving_factors
-from epijax.model.parameters import FACTOR, ParameterPath, read, write
+from epijax.model.parameters import FACTOR, read, write
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
+from epijax.model.simulate import simulate
 from epijax.planning.goal import Goal
 from epijax.planning.models import Model
 from epijax.planning.uncertainty import TEMPERATURE
-
-SEEDS = ParameterPath("seeds", None)
 
 # Searches take their runs from here on, and judges from 0, so no judge has a search's draws.
 _FIRST_SEARCH_RUN = 2**31
@@ -73,10 +73,9 @@ class Sample:
     ) -> Any:
         """The summary of the run in each draw, with the draws last."""
         setup = Setup(scenario, policy, self.rule)
-        if self.keys is None and self.size == 1 and self.factors is None:
-            # A batch must vary something, and so this batch of one sets the seeds as they are.
-            seeds = {SEEDS: np.asarray(scenario.seeds)[:, None]}
-            return jax.device_get(Runner.of(setup, summary, steps, total=1)(setup, seeds, None))
+        if self.keys is None and self.factors is None:
+            only_run = _summary_of_one_run(setup, summary, steps)
+            return jax.tree.map(lambda part: np.asarray(part)[..., None], only_run)
         return run_cases(setup, summary, steps, self.cases, self.size)
 
     def rates(self, scenario: Scenario, policy: Policy | None, goal: Goal, steps: int) -> Any:
@@ -228,5 +227,12 @@ class KeepHistory:
 
 def one_run(setup: Setup, steps: int) -> History:
     """The run of an exact rule, or that of a random rule's own seed."""
-    history = Sample(setup.rule).run(setup.scenario, setup.policy, KeepHistory(), steps)
-    return History(adoption=history.adoption[..., 0], inputs=history.inputs[..., 0].astype(float))
+    history = _summary_of_one_run(setup, KeepHistory(), steps)
+    return jax.tree.map(lambda part: np.asarray(part, float), history)
+
+
+# `simulate` alone would compile anew at each call for a rule that is a plain object.
+@partial(jax.jit, static_argnums=(1, 2))
+def _summary_of_one_run(setup: Setup, summary: RunSummary, steps: int) -> Any:
+    run = simulate(setup.scenario, policy=setup.policy, rule=setup.rule, steps=steps)
+    return summary(setup.scenario, run)

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 import epijax as ej
 from tests.mechanisms import NeedsTwo, Picky, Rumour
+from tests.released import fitted_with_levels
 
 STEPS = 5
 QUICK = {"steps": STEPS, "effort": 0.02}
@@ -193,6 +194,7 @@ def replay(tmp_path):
     return load
 
 
+@pytest.mark.slow
 def test_every_spelling_of_a_random_rule_gives_its_mean(replay):
     rule = ej.Sampled(0.1)
     given = replay(rule=rule)
@@ -241,3 +243,42 @@ def test_a_noise_for_each_person_is_kept_and_scaled(replay):
 def test_a_contradiction_is_refused(options, message):
     with pytest.raises(ej.InputError, match=message):
         ej.plan(hesitant(), budget=1, **options)
+
+
+@pytest.mark.slow
+def test_a_fit_is_planned_for_however_it_is_given(tmp_path):
+    fit = fitted_with_levels()
+    (tmp_path / "plan.csv").write_text("person,step,amount\n")
+
+    def unpaid(scenario, **options):
+        return ej.load_plan(tmp_path / "plan.csv", scenario, steps=STEPS, **options)
+
+    def mean_of(scenario, rule):
+        return adoption(scenario, ej.Expected(rule, runs=1024))
+
+    over_draws = unpaid(fit)
+    expected = np.mean([mean_of(*drawn) for drawn in fit.drawn_models()])
+    assert over_draws.adoption == pytest.approx(expected, abs=0.005)
+    assert "of its parameters" in repr(over_draws)
+    for options in {"rule": fit}, {"robust": fit}, {"robust": ej.Uncertainty(fit)}:
+        assert unpaid(fit.scenario, **options).adoption == over_draws.adoption
+    assert unpaid(fit, rule=fit.rule, robust=True).adoption == over_draws.adoption
+
+    at_the_estimate = unpaid(fit.scenario)
+    assert at_the_estimate.adoption == pytest.approx(mean_of(fit.scenario, fit.rule), abs=0.005)
+    assert at_the_estimate.uncertainty.refits is None
+    with pytest.raises(ej.InputError, match="scenario and rule hold different rules"):
+        unpaid(fit, rule=ej.Sampled())
+
+
+@pytest.mark.slow
+def test_repairs_under_drawn_factors_and_a_users_rule_help():
+    guarded = ej.Uncertainty(0, factor=(0.2, 0.4), tail=0.5)
+    rule = ej.Exact(Picky(scale=0.6))
+    mended = ej.choose_repairs(CLUB, 2, rule=rule, robust=guarded, **UTILITARIAN)
+    rates = [
+        adoption(mended.scenario.replace(bias=ej.Bias(factor=factor)), rule)
+        for factor in np.linspace(0.2, 0.4, 40)
+    ]
+    assert mended.noisy_welfare == pytest.approx(np.sort(rates)[:20].mean(), abs=0.01)
+    assert mended.comparison["lead"]["none"] > 0
