@@ -121,6 +121,3 @@ class Problem:
             before = False if scenario.repaired is None else np.asarray(scenario.repaired)
             return scenario.replace(repaired=before | marks)
         return scenario
-
-
-check_money = Money.for_planning  # TODO-SHIM: until compare.py calls it by that name
