@@ -20,7 +20,9 @@ from epijax.planning.replanning import Replanner
 from experiments import optimal_feedback
 from experiments.planning_cases import generated, populate
 from tests.mechanisms import NeedsTwo, Picky, Rumour
+from tests.released import run_under
 from tests.studies_on_disk import STUDY, invoke, shape, write_study
+from tests.test_released import opened
 
 RULE = ej.Sampled(0.05)
 pytestmark = pytest.mark.slow  # Numba compiles the search
@@ -582,3 +584,12 @@ def test_the_plan_of_a_comparison_is_made_for_its_rule():
     options = {"budget": 0.3, "steps": 4, "objective": "utilitarian", "effort": 0.02}
     table = ej.compare(scenario, ["plan"], rule=NeedsTwo(), **options).table
     assert table["adoption"].to_dict() == {"none": 2 / 6, "plan": 3 / 6}
+
+
+def test_a_run_of_the_second_releases_controller_resumes():
+    stored = opened("v2", "run under MPC")
+    policy = ej.MPC(1.0, rule=stored.policy.model, effort=0.02)
+    with pytest.warns(ej.InputWarning, match="planned for a run that ends at step 6"):
+        whole = run_under(policy, steps=3, resume=stored)
+    assert stored.spend.sum() < whole.spend.sum() <= 1
+    assert (whole.policy_state.highest_lead >= stored.policy_state.highest_lead).all()
