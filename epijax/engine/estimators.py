@@ -20,7 +20,7 @@ from epijax.model.network import components
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
-from epijax.model.simulate import simulate
+from epijax.model.simulate import run_of
 
 _TOTALS = ("final_adoption", "spend", "waiting")
 
@@ -98,7 +98,7 @@ def _derivatives_in_totals(
     setup: Setup, functions: tuple[Metric, ...], steps: int
 ) -> list[jax.Array]:
     """Taken at one run. Whatever they are, the estimate stays unbiased."""
-    run = simulate(setup.scenario, policy=setup.policy, rule=setup.rule, steps=steps)
+    run = run_of(setup, steps)
 
     def of_totals(totals: list[jax.Array]) -> jax.Array:
         changed = assign(copy.copy(run), **dict(zip(_TOTALS, totals, strict=True)))

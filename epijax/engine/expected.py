@@ -11,7 +11,6 @@ from epijax.base import randomness
 from epijax.base.checks import whole_number
 from epijax.base.pytree import STATIC, assign, pytree
 from epijax.dynamics import Dynamics
-from epijax.engine import cascade_means
 from epijax.engine.cascade_means import has_cascades, mean_run
 from epijax.engine.chunks import fitting_chunk
 from epijax.engine.replicates import SEEDS
@@ -198,8 +197,3 @@ def _seed_uniforms(keys: jax.Array, people: int) -> jax.Array:
     words = hash_keys(keys)
     everyone = jnp.arange(people, dtype=jnp.uint32)[:, None]
     return randomness.uniform(randomness.scramble(everyone, words[:1], words[3:]))
-
-
-def mean_metrics(setup: Setup, functions: Any, steps: int, runs: int, key: Any) -> Any:  # TODO-SHIM
-    keys = Expected(runs=runs, random_seed=key)._keys()
-    return cascade_means.mean_metrics(setup, functions, steps, keys)

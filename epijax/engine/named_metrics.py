@@ -13,7 +13,7 @@ from epijax.errors import InputError, suggest
 from epijax.model.parameters import split_group
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
-from epijax.model.simulate import Run, simulate
+from epijax.model.simulate import Run, run_of
 
 Metric = Callable[[Scenario, Run], jax.Array]
 Metrics = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
@@ -133,5 +133,5 @@ class Summary:
 @partial(jax.jit, static_argnums=(1, 2))
 def measure(setup: Setup, functions: tuple[Metric, ...], steps: int) -> jax.Array:
     """(metrics,) simulate and evaluate in one program, which keeps no history that none reads."""
-    run = simulate(setup.scenario, policy=setup.policy, rule=setup.rule, steps=steps)
+    run = run_of(setup, steps)
     return metric_values(functions, setup.scenario, run)

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeGuard
 
+import jax.numpy as jnp
+
 from epijax.base.pytree import assign, parts_of
 from epijax.errors import InputError
 from epijax.model.deciders import NoisyDecider
@@ -39,6 +41,23 @@ def tied_together(scenario: Scenario, rule: Sampled, fit_id: str) -> tuple[Scena
     """Copies that cannot be parted by accident: one remembers its rule, and the other its fit."""
     rule = assign(copy.copy(rule), fit_id=fit_id)
     return assign(copy.copy(scenario), rule=rule), rule
+
+
+def check_rule_suits_fit(scenario: Scenario, rule: Any) -> None:
+    """Refuse a rule that would leave a fit's scenario with only a part of its thresholds.
+
+    The other part is a shift for each person, which any rule made from the fitted one has.
+    """
+    if not any(own.fit_id for own in parts_of(scenario.rule, NoisyDecider)):
+        return
+    for given in parts_of(rule, NoisyDecider):
+        if given.fit_id or jnp.shape(given.shift) == (scenario.people,):
+            return
+    raise InputError(
+        "This scenario comes from a fit, and rule lacks the fitted noise and shift. Leave out "
+        "rule, or give fitted.rule.smooth() or Expected(fitted). To drop the fitted rule on "
+        "purpose, give fitted.scenario.replace(rule=None)."
+    )
 
 
 def check_not_parted(scenario: Scenario, part: Any, name: str) -> None:

@@ -245,16 +245,3 @@ def _log_outcome(chance: Any, came_up: jax.Array, *, among: jax.Array) -> jax.Ar
     log_hit = jnp.log(jnp.where(chance > 0, jnp.where(chance < 1, chance, 1), 1))
     log_miss = jnp.log1p(-jnp.where(chance < 1, jnp.where(chance < 0, 0, chance), 0))
     return jnp.where(among, jnp.where(came_up, log_hit, log_miss), 0)
-
-
-def __getattr__(name: str) -> Any:  # TODO-SHIM: until every caller imports from random_rules
-    from epijax.model import random_rules
-
-    def in_world(rule: Any, scenario: Scenario, key: Any) -> Any:
-        rule = random_rules.drawn_rule(rule, scenario, key)
-        return rule, rule.drawn.offsets[ADOPT], rule.drawn.spontaneous_step
-
-    shims = {"in_world": in_world, "takes_uniforms": lambda rule: isinstance(rule, Sampled)}
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return shims.get(name) or getattr(random_rules, name)

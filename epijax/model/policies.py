@@ -70,6 +70,7 @@ class Feedback(NamedTuple):
 
     gain: jax.Array
     target: jax.Array
+    first_share: jax.Array | None = None  # None in the second release's pickles
 
 
 @pytree
@@ -148,12 +149,22 @@ class LQR:
         gain = self.gain(scenario.responsiveness)
         # The true gain never closes the whole distance; rounding must not either.
         largest = (1 - 2 * RESIDUE) / -scenario.responsiveness
-        aim = scenario.share(scenario.seeds) - self.margin
-        return Feedback(jnp.where(gain < largest, gain, largest), jnp.where(aim >= 0, aim, 0))
+        first_share = scenario.share(scenario.seeds)
+        return Feedback(
+            gain=jnp.where(gain < largest, gain, largest),
+            target=self._target(first_share),
+            first_share=first_share,
+        )
+
+    def _target(self, first_share: jax.Array) -> jax.Array:
+        aim = first_share - self.margin
+        return jnp.where(aim >= 0, aim, 0)
 
     def resume(self, state: Feedback, scenario: Scenario) -> Feedback:
-        """The gain follows new weights, and the target stays that of step 0."""
-        return self.init(scenario)._replace(target=state.target)
+        """New weights and a new margin act. The share that it aims below stays that of step 0."""
+        first_share = state.target + self.margin if state.first_share is None else state.first_share
+        target = self._target(first_share)
+        return self.init(scenario)._replace(target=target, first_share=first_share)
 
     def step(self, state: Feedback, view: PolicyView) -> tuple[jax.Array, Feedback]:
         excess = view.resistivity - state.target

@@ -39,9 +39,6 @@ def is_key(place: tuple[Any, ...], leaf: Any) -> bool:
 
 def drawn_rule(rule: Any, scenario: Scenario, key: jax.Array) -> Any:
     """A random rule in the run of a (2,) key of uint32."""
-    if key.ndim == 2:  # TODO-PLANNING host uniforms
-        uniforms = jnp.clip(key.astype(float), 2.0**-25, 1 - 2.0**-24)
-        return rule.draw(jnp.stack([uniforms[0], uniforms[-1]]), scenario)
     rule = rekeyed(rule, key)
     if hasattr(rule, "draw"):
         rule = rule.draw(personal_uniforms(key, scenario), scenario)

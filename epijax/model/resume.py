@@ -6,6 +6,7 @@ act. Nothing here needs concrete values. What would be refused gives NaN under a
 """
 
 import copy
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import jax
@@ -278,14 +279,40 @@ def _carried(name: str, part: Any, state: Any, scenario: Scenario) -> Any:
     if fresh is None:
         return None
     structure: Any = jax.tree.structure(fresh)
-    if structure == jax.tree.structure(state):
-        state = part.resume(state, scenario) if hasattr(part, "resume") else state
+    if structure == jax.tree.structure(state) or (_is_record(fresh) and type(fresh) is type(state)):
+        state = _brought_up_to_date(part, state, scenario)
         if _fits(fresh, state):
             return state
     raise InputError(
         f"The run ended with a state that does not fit this {name} and scenario. Give the {name} "
         "that began it; if its state is per tie and the ties changed, give it a `resume` method."
     )
+
+
+def _brought_up_to_date(part: Any, state: Any, scenario: Scenario) -> Any:
+    """By the part's own `resume`; or else by that of each part in it, such as a wrapped `LQR`."""
+    if isinstance(part, Budgeted):  # whose state is that of the policy that it rations
+        return _brought_up_to_date(part.policy, state, scenario)
+    if hasattr(part, "resume"):
+        return part.resume(state, scenario)
+    by_kind_of_state = defaultdict(list)
+    for inner in jax.tree.leaves(part, is_leaf=lambda inner: hasattr(inner, "resume")):
+        if hasattr(inner, "resume") and _is_record(fresh := jax.eval_shape(inner.init, scenario)):
+            by_kind_of_state[type(fresh)].append(inner)
+    for kind, inners in by_kind_of_state.items():
+        if len(parts_of(state, kind)) == len(inners):  # so each state is known by its place
+            state = _each_resumed(inners, state, kind, scenario)
+    return state
+
+
+def _each_resumed(parts: list[Any], state: Any, kind: type, scenario: Scenario) -> Any:
+    remaining = iter(parts)
+    return map_parts(lambda own: _brought_up_to_date(next(remaining), own, scenario), state, kind)
+
+
+def _is_record(state: Any) -> bool:
+    """Whether a state has a class of its own, by which it can be found inside another."""
+    return hasattr(state, "_fields")
 
 
 def _fits(fresh: Any, state: Any) -> bool:

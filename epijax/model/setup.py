@@ -13,7 +13,7 @@ from epijax.dynamics import Chance
 from epijax.errors import InputError
 from epijax.model import laws
 from epijax.model.deciders import NoisyDecider, is_threshold_model
-from epijax.model.fitted import check_not_parted, is_fitted
+from epijax.model.fitted import check_not_parted, check_rule_suits_fit, is_fitted
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.random_rules import UncertainThresholds, drawn_rule, is_mean, is_random
@@ -165,6 +165,7 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
         policy=None if policy is None else pluggable("policy", policy, "LQR()"),
         rule=pluggable("rule", rule, "Exact()"),
     )
+    check_rule_suits_fit(scenario, setup.rule)
     if setup.needs_whole_adoption and setup.drawing().is_smooth:
         raise InputError(
             f"{type(policy).__name__} plans from who has adopted, so it has no smooth run and no "

@@ -141,6 +141,11 @@ def _simulate(setup: Setup, steps: int, until: int) -> Run:
     return replace(finish(setup, last, records), handover=handover_of(setup.scenario, setup.policy))
 
 
+def run_of(setup: Setup, steps: int) -> Run:
+    """`simulate` for a setup that was checked already, or that a study derived from such a one."""
+    return _simulate(setup, steps, steps if setup.policy is not None else 0)
+
+
 def whole_run(setup: Setup, steps: int, until: int) -> Run:
     """The run of a rule that declares `run`, and so has a loop of its own."""
     rule: Any = setup.rule

@@ -22,7 +22,7 @@ from epijax.model.rules import Rule
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
-from epijax.model.simulate import simulate
+from epijax.model.simulate import run_of
 from epijax.planning.goal import Goal
 from epijax.planning.models import Model
 from epijax.planning.uncertainty import TEMPERATURE
@@ -234,5 +234,5 @@ def one_run(setup: Setup, steps: int) -> History:
 # `simulate` alone would compile anew at each call for a rule that is a plain object.
 @partial(jax.jit, static_argnums=(1, 2))
 def _summary_of_one_run(setup: Setup, summary: RunSummary, steps: int) -> Any:
-    run = simulate(setup.scenario, policy=setup.policy, rule=setup.rule, steps=steps)
+    run = run_of(setup, steps)
     return summary(setup.scenario, run)

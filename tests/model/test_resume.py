@@ -195,6 +195,15 @@ def test_a_budget_holds_in_money_over_all_parts(wrap):
     np.testing.assert_allclose(jax.jit(jax.vmap(money))(np.array([10.0, 500.0])), 100, rtol=1e-4)
 
 
+@pytest.mark.parametrize("wrap", [lambda policy: policy, Wrapped], ids=["alone", "wrapped"])
+def test_a_new_margin_and_new_weights_act(wrap):
+    half = chain([[0, 1], [2, 2]], resistivity=0.9)
+    first = ej.simulate(half, policy=wrap(ej.LQR(input_weight=1e4)), steps=1)
+    later = ej.LQR(margin=0.2, input_weight=2.0)
+    paid = ej.simulate(half, policy=wrap(later), steps=1, resume=first).inputs[1, 2]
+    assert paid == pytest.approx(later.gain(-1.0) * (first.resistivity[1, 2] - 0.3), rel=1e-5)
+
+
 def test_a_rationed_policy_resumes_as_it_would_alone():
     hard = chain([[0], [1]])
 

@@ -321,6 +321,10 @@ def test_a_fit_cannot_be_parted_by_accident():
     for rule in *forms, rescaled[2]:
         with pytest.raises(ej.InputError, match=r"Give the fit, or fitted\.scenario"):
             ej.simulate(PEOPLE, rule=rule)
+        ej.get_parameter(fit(), "bias.factor", rule=rule)
+    for rule in ej.Exact(), ej.Sigmoid(), ej.Expected(0.05), NeedsTwo():
+        with pytest.raises(ej.InputError, match="rule lacks the fitted noise and shift"):
+            ej.simulate(fit().scenario, rule=rule)
 
 
 def planned(result):

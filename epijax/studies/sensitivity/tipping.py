@@ -113,8 +113,7 @@ def tipping_points(
     setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
     if not setup.is_exact:
         raise InputError(
-            "A fit, or a random or smooth rule, has no tipping points: sweep the path, or give "
-            "rule=Exact()."
+            "A fit, or a random or smooth rule, has no tipping points: sweep the path."
         )
     name, function = find_one_metric(setup.scenario, metric)
     ((parsed, (low, high)),) = checked_ranges(setup, {path: between}).items()
