@@ -201,7 +201,7 @@ def test_a_new_margin_and_new_weights_act(wrap):
     first = ej.simulate(half, policy=wrap(ej.LQR(input_weight=1e4)), steps=1)
     later = ej.LQR(margin=0.2, input_weight=2.0)
     paid = ej.simulate(half, policy=wrap(later), steps=1, resume=first).inputs[1, 2]
-    assert paid == pytest.approx(later.gain(-1.0) * (first.resistivity[1, 2] - 0.3), rel=1e-5)
+    np.testing.assert_allclose(paid, later.gain(-1.0) * (first.resistivity[1, 2] - 0.3), rtol=1e-5)
 
 
 def test_a_rationed_policy_resumes_as_it_would_alone():
