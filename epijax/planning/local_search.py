@@ -46,7 +46,7 @@ _DRAWS_AMONG_MANY = 16
 _LEAST_DRAWS_IN_TAIL = 8
 
 _STARTS = 3  # the best proposals, which each get a climb
-_PATIENCE = 6  # rounds of exchanges in a row that gain nothing
+_PATIENCE = 6  # rounds that gain nothing, after which a search gives up
 _LEVELS = np.array([0.125, 0.25, 0.5, 0.75, 1.0])  # parts of a full payment
 _SAVINGS = np.array([0.0, 0.5, 0.8, 0.95, 0.99])  # parts of a payment that are kept
 _SCALES = np.array([0.5, 0.75, 0.9, 1.1, 1.25, 1.5, 2.0, 3.0])
@@ -143,10 +143,12 @@ class LocalSearch:
 
     def _with_additions(self, best: _Tried) -> _Tried:
         best = self._with_marks(best)
-        while self._plans_left > 0 and not best.meets_target:
+        # A round may try only some of the people, so one that gains nothing gives up no target.
+        tries_left = _PATIENCE if self._problem.has_target else 1
+        while self._plans_left > 0 and tries_left > 0 and not best.meets_target:
             paying_more = self._with_payments(best)
             if paying_more is best:
-                break
+                tries_left -= 1
             best = paying_more
         return best
 

@@ -101,10 +101,11 @@ class Solver:
 
         stages = ("search", "plain") if "plain" in choices else ()
         rivals = {name: choices[name] for name in (*stages, *baselines, "none")}
+        has_searched = method not in baselines and (problem.can_pay or problem.marks > 0)
         return replace(
             describe(problem, self.model, choices[winner], winner, rivals),
             proven=methods.is_proven,
-            approximate=not self.model.setup.is_threshold_model and method not in baselines,
+            approximate=has_searched and not self.model.setup.is_threshold_model,
         )
 
     def check_method(self, problem: Problem, method: str) -> None:
