@@ -104,6 +104,8 @@ def cut_after_payment(
     if terms.kind == OfferKind.FIXED:
         return offer.cut
     if terms.kind == OfferKind.SHORTFALL:
+        # These offers are made only without noise, where the threshold is the resistivity. So the
+        # full cut and the threshold coincide, but for their margins against rounding.
         shortfall = person.full_cut - share
         return shortfall if share < outcome.threshold and shortfall <= offer.cut else cut
 

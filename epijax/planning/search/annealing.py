@@ -11,8 +11,12 @@ good payments to find better ones, and a cool one settles.
 Refusing every plan over the budget would trap the walk, since it could never buy before it sells.
 So money has a price, the *multiplier*: the people that a unit of it has to bring. After each move
 the multiplier rises a little if the plan is past its limit, and otherwise falls a little. The walk
-then hovers about the limit. Under a target the limit is on the value, and money gets cheaper while
-the plan falls short. The *penalty* keeps the walk from straying far past either kind of limit.
+then hovers about the limit. Under a target it hovers about a wanted *surplus* over that target, and
+money gets cheaper while the plan falls short. The *penalty* keeps it from straying far past either.
+
+A stage may instead judge plans by `rollouts`, which are runs that enforce every limit, and so need
+no multiplier or penalty. The energy is then minus the plan's *merit*: mostly its exact value, in
+people, with a little for progress and for thrift. The score carries it in its field `progress`.
 """
 
 import math
@@ -43,7 +47,8 @@ class Stage(NamedTuple):
     """A stretch of the walk at one temperature."""
 
     temperature: float
-    limit: float  # the cost at which the walk is held; under a target, the value
+    cost_limit: float  # the money at which the walk is held, if there is no target
+    wanted_surplus: float  # the surplus at which it is held, if there is one
     most_adoption: float  # that money can buy. There the multiplier rises, to save money.
     adaptation: float  # the part by which the multiplier changes at each move
     work: int  # after which the stage ends
@@ -163,11 +168,12 @@ def _cost(score: PlanScore) -> float:
 @inner
 def _energy(score: PlanScore, goal: SearchGoal, stage: Stage, multiplier: float) -> float:
     if stage.by_rollouts:
-        return -score.progress
+        merit = score.progress
+        return -merit
     if goal.has_target:
-        overshoot = max(stage.limit - score.value, 0.0) * goal.people_per_value
+        overshoot = max(stage.wanted_surplus - score.value, 0.0) * goal.people_per_value
     else:
-        overshoot = max(_cost(score) - stage.limit, 0.0) * multiplier
+        overshoot = max(_cost(score) - stage.cost_limit, 0.0) * multiplier
     penalty = overshoot + overshoot**2 / _PENALTY_SCALE
     return multiplier * _cost(score) - score.progress + penalty
 
@@ -176,10 +182,10 @@ def _energy(score: PlanScore, goal: SearchGoal, stage: Stage, multiplier: float)
 def _adapted(multiplier: float, score: PlanScore, goal: SearchGoal, stage: Stage) -> float:
     """The multiplier after a move: lower if the plan should spend more, and otherwise higher."""
     if goal.has_target:
-        should_spend_more = score.value < stage.limit
+        should_spend_more = score.value < stage.wanted_surplus
     else:
         can_gain = score.adoption < stage.most_adoption - _DRIFT
-        should_spend_more = can_gain and _cost(score) <= stage.limit
+        should_spend_more = can_gain and _cost(score) <= stage.cost_limit
     if should_spend_more:
         return max(multiplier / (1 + stage.adaptation), _LEAST_MULTIPLIER)
     return min(multiplier * (1 + stage.adaptation), _MOST_MULTIPLIER)

@@ -76,9 +76,11 @@ class Chain:
     ) -> None:
         """Walk one stage."""
         state = self.state
+        own_overspend = self._boldness * overspend
         stage = Stage(
             temperature=temperature,
-            limit=self._loosened_limit(self._boldness * overspend),
+            cost_limit=state.limits.budget * (1 + own_overspend),
+            wanted_surplus=self._wanted_surplus(own_overspend),
             most_adoption=float(self._most_adoption),
             adaptation=float(schedule.adaptation),
             work=int(schedule.work / schedule.stage_count) + 1,
@@ -108,11 +110,11 @@ class Chain:
         """The best payments within the limits on the latest draws; or the latest rising offers."""
         return self.plans[-1] if self._best is None else self._best.offers
 
-    def _loosened_limit(self, overspend: float) -> float:
-        """A budget is raised by that part. A target is raised by that part of half of its room."""
+    def _wanted_surplus(self, overspend: float) -> float:
+        """A target is raised by that part of half of the room above it."""
         target = self.state.goal.target
         if target is None:
-            return self.state.limits.budget * (1 + overspend)
+            return 0.0
         return overspend * float(1 - target.max()) / 2
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Move(IntEnum):
-    """What happens to the offer of a random holder. The last four take it from them."""
+    """What happens to the offer of a random holder."""
 
     ADD = 0  # anyone gets an offer too
     ADD_FOR_LISTENER = 1
@@ -55,6 +55,12 @@ _FIXED_NUDGE = 0.1  # the most by which a fixed cut then changes
 _LEAST_RISING_NUDGE = 0.04  # of the cut on offer, however little noise there is
 _WAITING_CHANCE = 0.4  # that a new rising offer waits for the step that it was drawn for
 _SAFE_LEAD = 1e-4  # which persuades in float32 too, where the threshold is known
+
+# The draw that decides to nudge a rising offer also picks the number to nudge, by the first of
+# these edges that it is below. From the last edge up to `_NUDGE_CHANCE`, it picks the start.
+_CUT_NUDGE_EDGE = 0.25
+_FIRST_LEAD_NUDGE_EDGE = 0.5
+_RISE_NUDGE_EDGE = 0.62
 
 
 class Mover(NamedTuple):
@@ -146,7 +152,8 @@ def propose_offer(cascade: Cascade, mover: Mover, noise_scales: np.ndarray | Non
         move = 0
         while chance >= mover.move_edges[move]:
             move += 1
-        if move >= Move.DROP:
+        keeps_offer = move == Move.ADD or move == Move.ADD_FOR_LISTENER or move == Move.CHANGE
+        if not keeps_offer:
             mover.edits[0] = cascade.offers[holder]
             mover.edits[0].cut = 0.0
             edit_count = 1
@@ -226,11 +233,11 @@ def _vary_rising_offer(
 
     if offer.cut > 0 and chance < _NUDGE_CHANCE:
         nudge = between(stream, -1.0, 1.0)
-        if chance < 0.25:
+        if chance < _CUT_NUDGE_EDGE:
             offer.cut += max(2 * scale, _LEAST_RISING_NUDGE) * nudge
-        elif chance < 0.5:
+        elif chance < _FIRST_LEAD_NUDGE_EDGE:
             offer.first_lead = max(offer.first_lead, traits.highest_lead) + 1.5 * scale * nudge
-        elif chance < 0.62:
+        elif chance < _RISE_NUDGE_EDGE:
             offer.rise *= math.exp(nudge)
         else:
             offer.start = min(max(offer.start + math.floor(3 * nudge + 0.5), 0), last_step)

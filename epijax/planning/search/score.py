@@ -2,6 +2,7 @@
 
 The goal's exact *value* has plateaus: under maximin, nothing counts but the worst group. A walk
 would wander on them, so it follows *progress*, which is the value smoothed and measured in people.
+Under a target, the value is the least *surplus*, which is a group's rate less its target.
 """
 
 import math
@@ -16,7 +17,7 @@ from epijax.planning.search.inputs import SpendGap, SpendLimits
 # The part of progress that any adopter earns, even in a group that does not count, since they may
 # persuade others.
 _BYSTANDER_CREDIT = 0.1
-_SOFTNESS_IN_PEOPLE = 2  # by which a group may lead the worst one, and still count for progress
+_SOFTNESS_IN_PEOPLE = 2  # by which a group may be above the worst, and still count for progress
 _PSEUDO_ADOPTERS = 0.5  # added to each group, so that one without adopters hides no progress
 
 
@@ -55,8 +56,8 @@ def search_goal(goal: Goal, draws: int, counted_draws: int) -> SearchGoal:
 class PlanScore(NamedTuple):
     """Means over the draws. Those of `value` and `progress` are over the counted draws."""
 
-    value: float  # the welfare, or the smallest lead over the target
-    progress: float
+    value: float  # the welfare, or the least surplus over the target
+    progress: float  # or the merit, in a score from `rollouts`
     adoption: float  # everyone's rate
     spend: float
     excess: float  # the most money by which the spend breaks the step caps or the gap
@@ -78,7 +79,7 @@ def score_plan(
             value = _power_mean(adopters[draw], goal, 0.0)
             smooth_value = _power_mean(adopters[draw], goal, _PSEUDO_ADOPTERS)
         else:
-            value, smooth_value = _least_lead(adopters[draw], goal)
+            value, smooth_value = _least_surplus(adopters[draw], goal)
         goal.values[draw] = value
         goal.smooth_values[draw] = smooth_value + _BYSTANDER_CREDIT * adoption
 
@@ -99,8 +100,8 @@ def score_plan(
 
 
 @inner
-def _least_lead(adopters: np.ndarray, goal: SearchGoal) -> tuple[float, float]:
-    """The least of the groups' leads over their targets, and their soft minimum (log-sum-exp)."""
+def _least_surplus(adopters: np.ndarray, goal: SearchGoal) -> tuple[float, float]:
+    """The groups' least surplus over their targets, and its soft version (log-sum-exp)."""
     least = math.inf
     for group in range(len(adopters)):
         if goal.weights[group] > 0:

@@ -27,6 +27,11 @@ f is the total waiting time, the gain is -2. The hazard is sigmoid(-0.1 / 0.1) /
 run thus estimates the derivative in C's lead at step 0 as -5.38. It adds that to the gradient of
 the share of the tie from A to C, and takes it off the gradient of C's threshold.
 
+That is the estimator for large networks. On one of up to 2,000 people, such as this, the kernel
+counts each record whether or not it failed (see `holding_out`), and so weighs it by the density.
+Here that is 2.69 * (1 - sigmoid(-1)) = 1.97, and the term is -3.93. Both have the same mean.
+These figures are before the sampling in `terms`, which drops some terms and scales up the rest.
+
 **The modules,** in the order in which to read them:
 
     model         what the kernel is given

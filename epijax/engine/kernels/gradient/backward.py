@@ -116,7 +116,11 @@ def _credit_later_records(
     work: Workspace,
     gradients: Derivatives,
 ) -> None:
-    """The records of `holding_out`. If one succeeds, the run is that in which the last failed."""
+    """Credit the records of `holding_out`.
+
+    The run in which a record succeeds is the counterfactual in which the previous record failed.
+    For the first of them, it is the base run.
+    """
     run = work.run
     term = work.listing.terms[-1]
     for who in range(len(run.adoption_step)):

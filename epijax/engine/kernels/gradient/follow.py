@@ -36,6 +36,7 @@ from epijax.engine.kernels.compile import inner, int64
 from epijax.engine.kernels.gradient.base_run import BaseRun
 from epijax.engine.kernels.ties import TiesBySpeaker
 
+# Which way a counterfactual moves an adoption. `terms.play_roulette` uses them as signs.
 EARLIER = 1
 LATER = -1
 

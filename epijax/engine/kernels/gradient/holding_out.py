@@ -5,6 +5,10 @@ noise. The *two-sided* estimator counts all of them in every run. The later ones
 run, so they are found one after the other: raise the person's offset to just above the lead of one
 record, follow that counterfactual, and see at which step they adopt now. That is their next record.
 
+This takes more counterfactuals, so it is done only on networks of up to 2,000 people, for which
+`backends.counterfactual` sets `Model.is_two_sided`. There a record's weight is the density, and on
+larger networks it is the hazard. The loop over one person's records is:
+
     is_kept = find_successful_record(...)
     while is_kept:
         length = follow_holding_out(...)

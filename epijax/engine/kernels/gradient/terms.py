@@ -98,7 +98,8 @@ def play_roulette(
     adoption. Each one's gain can therefore be measured against its neighbour's counterfactual.
     """
     temperature = model.temperature[who]
-    # The distributions are symmetric, so the chance of failing at a lead is F(-lead).
+    # EARLIER is +1, which gives the chance of succeeding, F(lead). LATER is -1, which gives
+    # F(-lead). That is the chance of failing, since the distributions are symmetric.
     other_outcome, hazard = cdf_and_hazard(model.distribution, direction * lead / temperature)
     chance_kept = min(model.roulette_factor * other_outcome, 1.0)
     if draw(key, ROULETTE_DRAW, who) >= chance_kept:
@@ -106,7 +107,8 @@ def play_roulette(
 
     # If a record counts in every run, its weight is the density. If it counts only in the runs in
     # which it fails, that is divided by the chance of failing, which gives the hazard.
-    rate = hazard * (1 - other_outcome) if model.is_two_sided else hazard
+    density = hazard * (1 - other_outcome)
+    rate = density if model.is_two_sided else hazard
     weight = rate / temperature / chance_kept
     _fill(term, kind=LEAD, direction=direction, who=who, step=now + 1, weight=weight)
     term.lead = lead

@@ -15,7 +15,9 @@ class Workspace(NamedTuple):
     listing: TermList
     counterfactual: Counterfactual
     saved_slack: np.ndarray  # (steps,) of int32, for `holding_out`
-    last_record: np.ndarray  # (people,) what the person's record that was handled last gave
+    # (people,) from the person's record that was handled last. `backward` keeps its gain over the
+    # base run here, and `forward` keeps its rate.
+    last_record: np.ndarray
     share_by_step: np.ndarray  # (steps + 1, people) the derivative of, or in, a listener's share
     run_sums: np.ndarray  # (groups or 1,) the objective's sums in the base run
     sums: np.ndarray  # the same in a counterfactual
