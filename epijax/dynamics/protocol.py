@@ -83,17 +83,18 @@ class Dynamics(Protocol):
     """A mechanism of spreading, written for one scenario.
 
     Make it a pytree, such as a `NamedTuple`. Its numbers then have parameter paths, such as
-    "dynamics.slope", and every study can vary them.
+    "dynamics.slope", by which sweeps and sensitivities vary them.
 
     Leave every comparison and every draw to the rule, by returning it as a `Margin` or a `Chance`.
     The rule then knows each history's probability and each decision's relaxation, which gives the
     mechanism its means, an unbiased gradient and a smooth form. Under `Sigmoid`, states are
     fractions, so write `faces`, `done` and `update` in sums and products.
 
-    A dynamics may declare any of these as true. They only make its studies faster or more precise.
+    A dynamics may declare any of these as true. They make its studies faster or more precise.
+    Nothing checks them, and a false one gives wrong results.
 
     - `is_local`: a person's decisions depend only on those whom they hear.
-    - `is_permanent`: nobody who has adopted gives up.
+    - `is_permanent`: whoever takes "adopt" is `done` with it from then on.
     - `settles`: without a policy, nothing changes after a step in which nobody adopts.
 
     >>> import epijax as ej

@@ -1,7 +1,9 @@
 """Finite differences on common draws, which work for any rule, policy and metric."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +12,7 @@ import numpy as np
 from epijax.engine.estimate import Estimate
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
-from epijax.engine.sampling import Sampling
+from epijax.engine.sampling import NotFiniteError, Sampling
 from epijax.model.parameters import ParameterPath, read, write
 from epijax.model.setup import Setup
 
@@ -62,17 +64,21 @@ class Differences:
         """The derivative in the shape of the parameter, and the bias that its checks reveal."""
         value = np.asarray(read(setup, path), float)
         low, high = (np.broadcast_to(end, value.shape) for end in valid_range(setup, path, value))
+        sums = partial(
+            weighted_sums, setup, metric, steps, path, sampling=sampling, precision=precision
+        )
         mean, error, bias = (np.zeros(value.shape) for _ in range(3))
         for index in np.ndindex(value.shape):
             direction = np.zeros(value.shape)
             direction[index] = 1
             step = float(step_size(path, value, self.noise)[index])
             for _ in range(_ATTEMPTS):
-                stencil = _stencil(step, value[index] - low[index], high[index] - value[index])
-                points = [value + place * step * direction for place in stencil.places]
-                weights = stencil.weights / step
-                derivative, *checks = weighted_sums(
-                    setup, metric, steps, path, points, weights, sampling, precision
+                room = value[index] - low[index], high[index] - value[index]
+                derivative, *checks = _first_finite(
+                    sums,
+                    value,
+                    step * direction,
+                    _stencils(step, *room),
                 )
                 mean[index], error[index] = derivative.mean, derivative.standard_error
                 bias[index] = max(map(_beyond_noise, checks))
@@ -82,10 +88,32 @@ class Differences:
         return Estimate(mean=mean, standard_error=error), bias
 
 
-def _stencil(step: float, room_below: float, room_above: float) -> Stencil:
+def _stencils(step: float, room_below: float, room_above: float) -> list[Stencil]:
+    """Those that fit the parameter's range, the best first."""
     if min(room_below, room_above) >= 2 * step:
-        return _CENTRAL
-    return _FORWARD if room_below < room_above else _BACKWARD
+        return [_CENTRAL, _FORWARD, _BACKWARD]
+    return [_FORWARD if room_below < room_above else _BACKWARD]
+
+
+def _first_finite(
+    sums: Callable[..., list[Estimate]],
+    value: np.ndarray,
+    move: np.ndarray,
+    stencils: list[Stencil],
+) -> list[Estimate]:
+    """The sums of the first stencil whose runs all give numbers.
+
+    A dynamics declares no ranges, so only its runs show where a chance leaves [0, 1].
+    """
+
+    def of(stencil: Stencil) -> list[Estimate]:
+        points = [value + place * move for place in stencil.places]
+        return sums(points=points, weights=stencil.weights / move.sum())
+
+    for stencil in stencils[:-1]:
+        with suppress(NotFiniteError):
+            return of(stencil)
+    return of(stencils[-1])
 
 
 def _beyond_noise(check: Estimate) -> float:

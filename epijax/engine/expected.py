@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from epijax.base import randomness
 from epijax.base.checks import whole_number
 from epijax.base.pytree import STATIC, assign, pytree
-from epijax.dynamics import Dynamics
+from epijax.dynamics import Chance, Dynamics
+from epijax.engine.backends.dense import measure_batch
 from epijax.engine.cascade_means import has_cascades, mean_run
 from epijax.engine.chunks import fitting_chunk
 from epijax.engine.replicates import SEEDS
@@ -20,11 +21,14 @@ from epijax.model import laws
 from epijax.model.deciders import NoisyDecider, noise_scale
 from epijax.model.fitted import is_fitted
 from epijax.model.noise import Sampled
+from epijax.model.parameters import ParameterPath, dynamics_paths, read, write
 from epijax.model.rules import RuleView
 from epijax.model.run import MeanState, Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.streams import hash_keys
+
+_PROBING_RUNS = 8  # in which to look for chances of 0 or 1
 
 
 @pytree
@@ -175,6 +179,7 @@ def _scored_mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | Non
     seed_chances = scenario.seeds[:, None]
     unseen = unknown_gradient(seed_chances, (seed_chances == 0) | (seed_chances == 1))
     unseen += unknown_gradient(spontaneous, spontaneous == 0)
+    unseen += _unknown_at_sure_chances(setup, steps, keys[:, :_PROBING_RUNS], until)
 
     @jax.checkpoint
     def chunk_sum(indices: jax.Array) -> _Averaged:
@@ -190,6 +195,32 @@ def _scored_mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | Non
     sums = jax.lax.map(chunk_sum, jnp.arange(chunks * width).reshape(chunks, width))
     mean = jax.tree.map(lambda parts: parts.sum(axis=0) / runs, sums)
     return Run(**mean._asdict(), policy=setup.policy, spontaneous=spontaneous)
+
+
+def _unknown_at_sure_chances(
+    setup: Setup, steps: int, keys: jax.Array, until: int | None
+) -> jax.Array:
+    """0, with a gradient of NaN in each number of the dynamics that moves a chance of 0 or 1."""
+    rule: Any = setup.rule
+    numbers = {path: read(setup, path) for path in dynamics_paths(setup)}
+    if not numbers or not rule.decision_names(setup.scenario, Chance):
+        return jnp.zeros(())
+    fixed_setup, fixed_numbers = jax.lax.stop_gradient((setup, numbers))
+
+    def sure_chances(values: dict[ParameterPath, jax.Array]) -> jax.Array:
+        _, sums = measure_batch(
+            write(fixed_setup, values),
+            {},
+            steps,
+            lambda scenario, run: (),
+            draws=keys,
+            until=until,
+            of_rule=lambda rule, state, run: state.sure_chances,
+        )
+        return sums.sum()
+
+    moves = jax.grad(sure_chances)(fixed_numbers)
+    return jnp.stack([unknown_gradient(numbers[path], moves[path] != 0) for path in numbers]).sum()
 
 
 def _seed_uniforms(keys: jax.Array, people: int) -> jax.Array:

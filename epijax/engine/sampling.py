@@ -20,6 +20,10 @@ BatchMeans = Callable[[np.ndarray], Sequence[np.ndarray]]
 IsEnough = Callable[[list[Estimate]], bool]
 
 
+class NotFiniteError(InputError):
+    """Some run gave no number."""
+
+
 class Sampling:
     """A supply of fresh runs, of which each estimate may take up to `most_runs`.
 
@@ -86,7 +90,8 @@ class Sampling:
 
 def _check_finite(batch: list[np.ndarray]) -> None:
     if not all(np.isfinite(mean).all() for mean in batch):
-        raise InputError(
+        raise NotFiniteError(
             "The metric or its gradient is not finite in some runs. Choose a metric that always "
-            "has a value, such as waiting_time in place of completion_time."
+            "has a value, such as waiting_time in place of completion_time. Under a dynamics "
+            "of your own, keep each chance within [0, 1]."
         )

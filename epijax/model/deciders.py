@@ -47,9 +47,13 @@ class Decider:
         return checked
 
     def _update(
-        self, state: Any, taken: Mapping[str, jax.Array], view: DynamicsView
+        self, state: Any, decisions: Decisions, taken: Mapping[str, jax.Array], view: DynamicsView
     ) -> tuple[jax.Array, Any]:
-        """The next adoption and state of the dynamics."""
+        """The next adoption and state of the dynamics.
+
+        A traced run cannot be refused. So adoption is NaN from the step at which someone's decision
+        or adoption is not valid.
+        """
         answer = self.dynamics.update(state, taken, view)
         if type(answer) is not tuple or len(answer) != 2:
             raise InputError(f"{self._name}.update must return a pair: (adoption, state).")
@@ -61,9 +65,12 @@ class Decider:
                 "jnp.zeros(scenario.people)."
             )
         adoption = self._per_person("adoption", adoption, view)
-        if not is_threshold_model(self):  # which needs no check
-            adoption = jnp.where(_is_fraction(adoption), adoption, jnp.nan)
-        return adoption, next_state
+        if is_threshold_model(self):  # which needs no check
+            return adoption, next_state
+        is_valid = _is_fraction(adoption) & _is_fraction(view.adoption)
+        for decision in decisions.values():
+            is_valid &= _is_valid(decision)
+        return jnp.where(is_valid, adoption, jnp.nan), next_state
 
     def _check_decisions(self, decisions: Decisions) -> None:
         example = 'such as {"adopt": Margin(view.share, view.resistivity, done=view.adoption)}'
@@ -96,10 +103,14 @@ def _layout(state: Any) -> Any:
     return jax.tree.map(lambda leaf: f"{jnp.result_type(leaf)}{list(jnp.shape(leaf))}", state)
 
 
-def unless_invalid(taken: jax.Array, decision: Chance) -> jax.Array:
-    """NaN for whoever faces a chance outside [0, 1], which a traced run cannot refuse."""
-    is_valid = _is_fraction(decision.chance) | jnp.less_equal(decision.faces, 0)
-    return jnp.where(is_valid, taken, jnp.nan)
+def _is_valid(decision: Margin | Chance) -> jax.Array:
+    if isinstance(decision, Chance):
+        has_valid_numbers = _is_fraction(decision.chance)
+    else:
+        has_valid_numbers = ~jnp.isnan(decision.value - decision.threshold)
+    is_exempt = (decision.faces <= 0) | (decision.done >= 1)
+    has_valid_parts = _is_fraction(decision.faces) & _is_fraction(decision.done)
+    return has_valid_parts & (has_valid_numbers | is_exempt)
 
 
 def _is_fraction(value: Any) -> jax.Array:
@@ -138,6 +149,8 @@ class NoisyDecider(Decider):
     dynamics: Dynamics = THRESHOLD
     # Names the fit that these numbers come from, whose scenario they need.
     fit_id: str | None = field(default=None, init=False, repr=False, metadata=STATIC)
+    # In the smooth form of a `Sampled` rule, that rule's law.
+    relaxed_law: str | None = field(default=None, init=False, repr=False, metadata=STATIC)
 
     def __init__(
         self,

@@ -20,7 +20,6 @@ from epijax.model.deciders import (
     dynamics_view,
     is_threshold_model,
     noise_scale,
-    unless_invalid,
 )
 from epijax.model.messages import MessagePassing
 from epijax.model.rules import RuleView, Sigmoid
@@ -45,11 +44,17 @@ class Bracket(NamedTuple):
     low: jax.Array
     high: jax.Array
 
-    def narrowed(self, lead: jax.Array, passes: jax.Array, fails: jax.Array) -> "Bracket":
-        """After some people's lead has reached their offset, and others' has fallen short."""
+    def narrowed(
+        self, lead: jax.Array, rounding: jax.Array, passes: jax.Array, fails: jax.Array
+    ) -> "Bracket":
+        """After some people's lead has reached their offset, and others' has fallen short.
+
+        A lead that is level with an end, but for `rounding`, replaces it. The compiler may round a
+        lead in two ways in one backward pass, and a close comparison would then lose its gradient.
+        """
         return Bracket(
-            low=jnp.where(fails & (lead >= self.low), lead, self.low),
-            high=jnp.where(passes & (lead <= self.high), lead, self.high),
+            low=jnp.where(fails & (lead >= self.low - rounding), lead, self.low),
+            high=jnp.where(passes & (lead <= self.high + rounding), lead, self.high),
         )
 
 
@@ -59,6 +64,8 @@ class SampledState(NamedTuple):
     dynamics: Any
     brackets: dict[str, Bracket]  # for each decision that is a `Margin`
     log_chance: jax.Array  # (people,) of how every chance so far has come out
+    # (people,) the sum of the chances that were 0 or 1. The score function misses their gradient.
+    sure_chances: jax.Array
 
 
 @pytree
@@ -128,9 +135,10 @@ class Sampled(NoisyDecider):
         It is `MessagePassing` for the threshold model, and `Sigmoid` for any other dynamics.
         """
         temperature = self.temperature * laws.WIDTHS[self.law]
+        smooth: MessagePassing | Sigmoid = Sigmoid.like(self, temperature=temperature)
         if is_threshold_model(self):
-            return MessagePassing.like(self, temperature=temperature)
-        return Sigmoid.like(self, temperature=temperature)
+            smooth = MessagePassing.like(smooth)
+        return assign(smooth, relaxed_law=self.law)
 
     def draw(self, uniforms: jax.Array, scenario: Scenario) -> "Sampled":
         """This rule with its draws made.
@@ -164,13 +172,16 @@ class Sampled(NoisyDecider):
             dynamics=self.dynamics.init(scenario),
             brackets=dict.fromkeys(self.decision_names(scenario, Margin), anywhere),
             log_chance=zeros,
+            sure_chances=zeros,
         )
 
     def step(self, state: SampledState, view: RuleView) -> tuple[jax.Array, SampledState]:
         seen = dynamics_view(view, hears_adopter=view.share > 0)
         drawn = self.draws_for(view.scenario)
-        taken, brackets, log_chance = {}, {}, state.log_chance
-        for name, decision in self._decisions(state.dynamics, seen).items():
+        decisions = self._decisions(state.dynamics, seen)
+        taken, brackets = {}, {}
+        log_chance, sure_chances = state.log_chance, state.sure_chances
+        for name, decision in decisions.items():
             is_open = jnp.asarray(decision.done < 1)
             decides = is_open & (decision.faces > 0)
             if isinstance(decision, Chance):
@@ -178,11 +189,13 @@ class Sampled(NoisyDecider):
                     self._uniforms(f"chance {name}", view.scenario, view.step) < decision.chance
                 )
                 log_chance += _log_outcome(decision.chance, passes, among=decides)
+                is_sure = decides & ((decision.chance == 0) | (decision.chance == 1))
+                sure_chances += jnp.where(is_sure, decision.chance, 0)
             else:
                 lead = self._lead(name, decision)
                 passes = lead >= drawn.offsets[name]
                 brackets[name] = state.brackets[name].narrowed(
-                    lead, passes=decides & passes, fails=decides & ~passes
+                    lead, _rounding_of(decision), passes=decides & passes, fails=decides & ~passes
                 )
             takes = decides & passes
             if name == ADOPT:
@@ -190,10 +203,8 @@ class Sampled(NoisyDecider):
                 log_chance += _log_outcome(self.chance_at(view.step), unprompted, among=is_open)
                 takes |= unprompted
             taken[name] = jnp.where(takes, 1 - decision.done, 0)
-            if isinstance(decision, Chance):
-                taken[name] = unless_invalid(taken[name], decision)
-        adoption, dynamics_state = self._update(state.dynamics, taken, seen)
-        return adoption, SampledState(dynamics_state, brackets, log_chance)
+        adoption, dynamics_state = self._update(state.dynamics, decisions, taken, seen)
+        return adoption, SampledState(dynamics_state, brackets, log_chance, sure_chances)
 
     def log_prob(self, state: SampledState, run: Any) -> jax.Array:
         """(people,) terms of the log probability of the run that ended in this state.
@@ -237,6 +248,11 @@ class Sampled(NoisyDecider):
 
         decisions = jax.eval_shape(first_decisions)
         return [name for name, decision in decisions.items() if isinstance(decision, kind)]
+
+
+def _rounding_of(margin: Margin) -> jax.Array:
+    size = jnp.abs(margin.value) + jnp.abs(margin.threshold)
+    return 16 * jnp.finfo(size.dtype).eps * size
 
 
 def _log_outcome(chance: Any, came_up: jax.Array, *, among: jax.Array) -> jax.Array:

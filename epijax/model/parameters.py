@@ -152,6 +152,11 @@ def parse_all(setup: Setup, texts: str | Sequence[str]) -> tuple[ParameterPath, 
     return tuple(dict.fromkeys(parse(setup, leaf) for leaf in leaves))
 
 
+def dynamics_paths(setup: Setup) -> list[ParameterPath]:
+    """Those of all the floating-point numbers of the rule's dynamics."""
+    return [ParameterPath(field, None) for field in _leaves_under(setup, "dynamics")]
+
+
 def _name(root: str, place: tuple[Any, ...]) -> str:
     keys = (jax.tree_util.keystr((key,), simple=True) for key in place)
     return ".".join([root, *filter(None, keys)])
@@ -282,7 +287,9 @@ def _replaced(part: Any, changes: dict[str, Any]) -> Any:
         return part
     if dataclasses.is_dataclass(part) and "." not in "".join(changes):
         changed = dataclasses.replace(cast(Any, part), **changes)  # which checks the values
-        return assign(changed, fit_id=part.fit_id) if isinstance(part, NoisyDecider) else changed
+        if isinstance(part, NoisyDecider):  # the constructor does not take its origin
+            assign(changed, fit_id=part.fit_id, relaxed_law=part.relaxed_law)
+        return changed
     return jax.tree.map_with_path(lambda place, leaf: changes.get(_name("", place)[1:], leaf), part)
 
 

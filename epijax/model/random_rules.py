@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from typing import Any
 
 import jax
@@ -9,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.pytree import assign, map_parts, parts_of
-from epijax.base.randomness import LEAST_RESISTIVITY, seed_words
+from epijax.base.randomness import LEAST_RESISTIVITY, scramble, seed_words
 from epijax.model import laws
+from epijax.model.deciders import is_threshold_model
 from epijax.model.noise import Sampled
 from epijax.model.rules import Rule, RuleView
 from epijax.model.scenario import Scenario
@@ -32,7 +34,7 @@ def is_random(rule: Any) -> bool:
 def is_key(place: tuple[Any, ...], leaf: Any) -> bool:
     """Whether the leaf at this place of a pytree seeds its draws."""
     kind = getattr(leaf, "dtype", np.dtype(int))
-    is_raw = kind == np.uint32 and np.shape(leaf) == (2,)
+    is_raw = kind == np.uint32 and np.shape(leaf)[-1:] == (2,)
     is_named = jax.tree_util.keystr(place[-1:], simple=True) == "random_seed"
     return is_raw or is_named or jnp.issubdtype(kind, jax.dtypes.prng_key)
 
@@ -55,8 +57,7 @@ def with_draws_made(rule: Any, scenario: Scenario) -> Any:
 
     # A rule around it could undo an adoption, and a resumed run may have had other draws.
     if isinstance(rule, Sampled) and scenario.roster.first_position is None:
-        is_permanent = getattr(rule.dynamics, "is_permanent", False)
-        return assign(copy.copy(made(rule)), adopts_once=is_permanent)
+        return assign(copy.copy(made(rule)), adopts_once=is_threshold_model(rule))
     return map_parts(made, rule, Sampled)
 
 
@@ -69,11 +70,21 @@ def rekeyed(rule: Any, key: Any) -> Any:
             return leaf
         words = key + np.uint32(next(counter))
         if jnp.issubdtype(getattr(leaf, "dtype", int), jax.dtypes.prng_key):
-            words = jnp.resize(words, jax.random.key_data(leaf).shape)
+            words = _distinct_keys(words, jax.random.key_data(leaf).shape)
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
+        if jnp.ndim(leaf) > 1:
+            return _distinct_keys(words, jnp.shape(leaf))
         return words if jnp.ndim(leaf) else (words[0] >> 1).astype(jnp.result_type(leaf))
 
     return jax.tree.map_with_path(replaced, rule)
+
+
+def _distinct_keys(words: Any, shape: tuple[int, ...]) -> jax.Array:
+    """The data of an array of keys, with its words last. A single key is these words."""
+    if len(shape) == 1:
+        return jnp.resize(words, shape)
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return scramble(counters, words[0], words[1])
 
 
 def inner_noise(rule: Any) -> Sampled | None:

@@ -21,6 +21,7 @@ from epijax.model.messages import MessagePassing
 from epijax.model.money import Money
 from epijax.model.noise import Sampled, SampledState
 from epijax.model.policies import paid_down
+from epijax.model.rules import Exact
 from epijax.model.run import Account, MeanState, Run, as_positions, handover_of
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, hidden_in, kind_of
@@ -38,15 +39,21 @@ class Continuation(NamedTuple):
     is_valid: jax.Array  # False if a traced value should have been refused
 
 
-def continuation(setup: Setup, run: Run) -> Continuation:
-    """Fit the end of a run to the scenario, rule and policy that go on from it."""
+def continuation(setup: Setup, run: Run, *, names_rule: bool) -> Continuation:
+    """Fit the end of a run to the scenario, rule and policy that go on from it.
+
+    `names_rule` is whether the user gave the rule, which then may differ from the run's.
+    """
     if setup.makes_whole_runs:
         raise InputError("This rule makes whole runs, and cannot resume one. Resume Sampled runs.")
     if isinstance(run.rule_state, MeanState):
         raise InputError("resume is a mean over runs, which has no state. Resume Sampled runs.")
-    run, has_same_people = _in_order_of(setup.scenario, _with_handover(run, setup.scenario))
+    run, has_same_people = _in_order_of(setup.scenario, _with_handover(run, setup))
     handover: Any = run.handover
     checks = [has_same_people, _keeps_seeds(setup.scenario, run), _suits_adoption(setup, run)]
+    if setup.is_default and not names_rule:
+        refusal = "resume ran under another rule than the default. Give the rule to go on with."
+        checks.append(_holds(handover.has_default_rule > 0, refusal))
 
     roster = setup.scenario.roster._replace(first_position=as_positions(handover.first_position))
     setup = Setup(
@@ -100,12 +107,15 @@ def _holds(condition: jax.Array, refusal: str) -> jax.Array:
     return condition
 
 
-def _with_handover(run: Run, scenario: Scenario) -> Run:
+def _with_handover(run: Run, setup: Setup) -> Run:
     """A run that was pickled without one is taken to be in the scenario's order."""
     if run.handover is not None:
         return run
-    first_scenario = scenario.replace(seeds=run.adoption[0], resistivity=run.resistivity[0])
-    return _changed(run, handover=handover_of(first_scenario, run.policy))
+    first_scenario = setup.scenario.replace(seeds=run.adoption[0], resistivity=run.resistivity[0])
+    handover = handover_of(Setup(first_scenario, run.policy, Exact()))
+    if run.rule_state is not None or run.spontaneous is not None:
+        handover = handover._replace(has_default_rule=jnp.zeros(()))
+    return _changed(run, handover=handover)
 
 
 def _in_order_of(scenario: Scenario, run: Run) -> tuple[Run, jax.Array]:
@@ -168,7 +178,12 @@ def _keeps_seeds(scenario: Scenario, run: Run) -> jax.Array:
 
 
 def _suits_adoption(setup: Setup, run: Run) -> jax.Array:
-    """A rule of ours that makes whole decisions cannot go on from chances of adoption."""
+    """Whole decisions cannot go on from chances of adoption, nor chances from drawn thresholds."""
+    if _is_relaxed(setup.rule) and parts_of(run.rule_state, SampledState):
+        raise InputError(
+            "resume drew its thresholds, and a smooth rule cannot know what that revealed of those "
+            "who held out. Go on under Sampled, or make the whole run smooth."
+        )
     if setup.is_smooth or not isinstance(setup.rule, Decider):
         return jnp.array(True)
     handover: Any = run.handover
@@ -178,6 +193,10 @@ def _suits_adoption(setup: Setup, run: Run) -> jax.Array:
         f"resume holds chances of adoption, which {type(setup.rule).__name__} would take for "
         "adopters. Give the rule that began it.",
     )
+
+
+def _is_relaxed(rule: Any) -> bool:
+    return any(getattr(ours, "is_smooth", False) for ours in parts_of(rule, NoisyDecider))
 
 
 def _with_new_seeds(scenario: Scenario, run: Run) -> jax.Array:
@@ -203,6 +222,8 @@ def _with_past_chances(rule: Any, run: Run) -> Any:
     chance acts from now on, and does not reach back.
     """
     past = jnp.zeros(()) if run.spontaneous is None else jnp.asarray(run.spontaneous)
+    if _is_relaxed(rule):  # after whole decisions, it is known that the others' chances failed
+        past = jnp.where((run.final_adoption % 1).any(), past, 0)
     first = next(iter(parts_of(rule, NoisyDecider)), None)
 
     def continued(noisy: NoisyDecider) -> NoisyDecider:

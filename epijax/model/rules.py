@@ -16,7 +16,7 @@ from epijax.model.deciders import (
     NoisyDecider,
     check_dynamics,
     dynamics_view,
-    unless_invalid,
+    is_threshold_model,
 )
 from epijax.model.scenario import Scenario
 
@@ -113,8 +113,9 @@ class Exact(Decider):
 
     def step(self, state: Any, view: RuleView) -> tuple[jax.Array, Any]:
         seen = dynamics_view(view, hears_adopter=view.share > 0)
+        decisions = self._decisions(state, seen)
         taken = {}
-        for name, decision in self._decisions(state, seen).items():
+        for name, decision in decisions.items():
             if isinstance(decision, Chance):
                 raise InputError(
                     f"{self._name} leaves {name!r} to chance, and Exact draws nothing. Give "
@@ -122,19 +123,23 @@ class Exact(Decider):
                 )
             takes = jnp.greater(decision.faces, 0) & persuades(decision.value, decision.threshold)
             taken[name] = jnp.where(takes, 1 - decision.done, 0)
-        return self._update(state, taken, seen)
+        return self._update(state, decisions, taken, seen)
 
 
-def raised(before: Any, persuaded: jax.Array, chance: Any, log_wait: Any) -> jax.Array:
+def raised(
+    before: Any, persuaded: jax.Array, chance: Any, log_wait: Any, rounding: Any = 0
+) -> jax.Array:
     """The chance of having taken a decision after a step, by persuasion or spontaneously.
 
     A threshold is drawn once, so whoever took it before is among those who are persuaded now, and
     the two chances combine by their maximum. `chance` is this step's spontaneous one, and
-    `log_wait` the log chance that none came up before.
+    `log_wait` the log chance that none came up before. A relative rise under `rounding` is none: the
+    compiler may round a chance in two ways in one backward pass, and a close comparison would then
+    lose its gradient or count it twice.
     """
     either = persuaded - jnp.expm1(log_wait) * (1 - persuaded)
     # `where`, as `minimum` and `maximum` halve the gradient at a tie.
-    so_far = jnp.where(either > before, either, before)
+    so_far = jnp.where(either > before * (1 + rounding), either, before)
     return so_far + chance * (1 - so_far)
 
 
@@ -171,20 +176,23 @@ class Sigmoid(NoisyDecider):
 
     def step(self, state: Any, view: RuleView) -> tuple[jax.Array, Any]:
         seen = dynamics_view(view, hears_adopter=jnp.where(view.exposure < 1, view.exposure, 1))
+        decisions = self._decisions(state, seen)
         taken = {
             name: self._part_that_takes(name, decision, view.step)
-            for name, decision in self._decisions(state, seen).items()
+            for name, decision in decisions.items()
         }
-        return self._update(state, taken, seen)
+        return self._update(state, decisions, taken, seen)
 
     def _part_that_takes(self, name: str, decision: Margin | Chance, step: jax.Array) -> jax.Array:
         spontaneous = self.chance_at(step) if name == ADOPT else 0.0
         if isinstance(decision, Chance):
             prompted = jnp.multiply(decision.faces, decision.chance)
             either = prompted + spontaneous * (1 - prompted)
-            return unless_invalid((1 - decision.done) * either, decision)
+            return (1 - decision.done) * either
         persuaded = decision.faces * jax.nn.sigmoid(self._lead(name, decision) / self.temperature)
-        # Only if nobody gives up are all earlier spontaneous adopters still among those done.
+        # Only then are all who took it spontaneously before still among those done.
         keeps_adopters = name == ADOPT and getattr(self.dynamics, "is_permanent", False)
         log_wait = self.log_wait(step) if keeps_adopters else 0.0
-        return raised(decision.done, persuaded, spontaneous, log_wait) - decision.done
+        # The threshold model's leads hold no product, and so round in one way only.
+        rounding = 0 if is_threshold_model(self) else 256 * jnp.finfo(persuaded.dtype).eps
+        return raised(decision.done, persuaded, spontaneous, log_wait, rounding) - decision.done

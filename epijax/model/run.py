@@ -10,7 +10,7 @@ from epijax.base.pytree import STATIC, parts_of, pytree
 from epijax.model.money import Money
 from epijax.model.noise import SampledState
 from epijax.model.policies import Policy
-from epijax.model.scenario import Scenario
+from epijax.model.setup import Setup
 
 
 class Account(NamedTuple):
@@ -31,11 +31,13 @@ class Handover(NamedTuple):
     first_position: jax.Array
     seeds: jax.Array
     resistivity: jax.Array  # as the scenario gave it, before any payment
+    has_default_rule: jax.Array  # () 1 or 0
     accounts: tuple[Account, ...]  # one for each policy with a budget, the outermost first
 
 
-def handover_of(scenario: Scenario, policy: Any) -> Handover:
-    """That of a part that ran in this scenario, under this policy."""
+def handover_of(setup: Setup) -> Handover:
+    """That of a part that ran under this setup."""
+    scenario = setup.scenario
     roster, zeros = scenario.roster, jnp.zeros(scenario.people)
     return Handover(
         rank=as_floats(roster.rank),
@@ -43,9 +45,10 @@ def handover_of(scenario: Scenario, policy: Any) -> Handover:
         first_position=as_floats(roster.draw_numbers().astype(jnp.int32)),
         seeds=scenario.seeds,
         resistivity=scenario.resistivity,
+        has_default_rule=jnp.asarray(setup.is_default, float),
         accounts=tuple(
             Account(price=zeros + money.price, repricing=money.paid(zeros))
-            for money in budgets_in(policy)
+            for money in budgets_in(setup.policy)
         ),
     )
 

@@ -65,6 +65,11 @@ class Setup(NamedTuple):
         return all(getattr(part, "is_local", False) for part in parts)
 
     @property
+    def is_default(self) -> bool:
+        """Whether the rule is the one that runs when none is given or remembered."""
+        return isinstance(self.rule, Exact) and self.is_threshold_model
+
+    @property
     def needs_whole_adoption(self) -> bool:
         """Whether the policy plans from who has adopted, and so rules out any smooth run."""
         return getattr(self.policy, "needs_whole_adoption", False)
@@ -114,11 +119,10 @@ class Setup(NamedTuple):
         rule = self.drawing().rule
         if not (isinstance(rule, NoisyDecider) and self.drawing().is_smooth):
             return self.drawing()
-        sampled = Sampled.like(rule)
-        has_chances = sampled.decision_names(self.scenario, Chance)
-        if has_chances or np.any(rule.spontaneous) or np.any(rule.shift):
-            return self._replace(rule=sampled)
-        return self._replace(rule=Exact(rule.dynamics))
+        if rule.relaxed_law is not None:
+            noise = rule.temperature / laws.WIDTHS[rule.relaxed_law]
+            return self._replace(rule=Sampled.like(rule, temperature=noise, law=rule.relaxed_law))
+        return self.without_noise() or self._replace(rule=Sampled.like(rule))
 
     def with_noise(self, noise: float) -> "Setup":
         """An exact model, with a logistic error of this scale on each threshold."""
@@ -132,14 +136,15 @@ class Setup(NamedTuple):
         return self._replace(rule=UncertainThresholds.around(self.rule, noise))
 
     def without_noise(self) -> "Setup | None":
-        """The exact form of this model; None for a fit, for chances or a user's random rule."""
+        """The exact form of this model, or None if `Exact` would lose more than the noise."""
+        rule = self.rule
         if self.is_exact:
             return self
-        if not isinstance(self.rule, NoisyDecider) or self.rule.fit_id is not None:
+        if not isinstance(rule, NoisyDecider) or np.any(rule.spontaneous) or np.any(rule.shift):
             return None
-        if Sampled.like(self.rule).decision_names(self.scenario, Chance):
+        if rule.fit_id or Sampled.like(rule).decision_names(self.scenario, Chance):
             return None
-        return self._replace(rule=Exact(self.rule.dynamics))
+        return self._replace(rule=Exact(rule.dynamics))
 
 
 def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.pytree import in_current_precision, is_traced, parts_of
 from epijax.errors import GradientWarning, InputError, warn
 from epijax.model.credibility import Attention, attention
-from epijax.model.deciders import NoisyDecider
+from epijax.model.deciders import Decider, NoisyDecider
 from epijax.model.fitted import Fitted
 from epijax.model.policies import Policy, PolicyView, paid_down
 from epijax.model.random_rules import is_mean, with_draws_made
@@ -91,7 +92,8 @@ def simulate(
     if resume is None:
         run = _simulate(setup, steps, until)
     else:
-        run = _resumed(setup, steps, until, resume)
+        run = _resumed(setup, steps, until, resume, names_rule=rule is not None)
+    _check_adoption(setup, run)
     if not getattr(setup.policy, "plans_ahead", False):
         return run
     if resume is not None and resume.until not in (None, until):
@@ -100,6 +102,20 @@ def simulate(
             f"{until}, so the parts differ from one run. Give the same until in every part."
         )
     return replace(run, until=until)
+
+
+def _check_adoption(setup: Setup, run: Run) -> None:
+    """Say what a NaN from a user's dynamics means, where the run is concrete."""
+    if not isinstance(setup.rule, Decider) or setup.is_threshold_model or is_traced(run):
+        return
+    steps, people = np.nonzero(np.isnan(run.adoption))
+    if len(steps):
+        raise InputError(
+            f"Under {type(setup.rule.dynamics).__name__}, the person at position {people[0]} has "
+            f"no valid adoption at step {steps[0]}. Keep each chance, `faces`, `done` and adoption "
+            "within [0, 1], give `done` so that nobody takes a decision twice, and return "
+            "(adoption, state) from update."
+        )
 
 
 def _may_vary(leaf: Any) -> bool:
@@ -138,7 +154,7 @@ def _simulate(setup: Setup, steps: int, until: int) -> Run:
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
     network = attention(setup.scenario)
     last, records = loop(partial(advance, until, setup, network), start(setup, network), steps)
-    return replace(finish(setup, last, records), handover=handover_of(setup.scenario, setup.policy))
+    return replace(finish(setup, last, records), handover=handover_of(setup))
 
 
 def run_of(setup: Setup, steps: int) -> Run:
@@ -158,8 +174,8 @@ def whole_run(setup: Setup, steps: int, until: int) -> Run:
     return rule.run(setup, steps)
 
 
-def _resumed(setup: Setup, steps: int, until: int, earlier: Run) -> Run:
-    begun = continuation(setup, earlier)
+def _resumed(setup: Setup, steps: int, until: int, earlier: Run, *, names_rule: bool) -> Run:
+    begun = continuation(setup, earlier, names_rule=names_rule)
     past = begun.past
     first = State(
         adoption=past.final_adoption,
@@ -185,7 +201,7 @@ def _go_on(setup: Setup, steps: int, until: int, done: int, first: State) -> Run
         return advance(until, setup, network, now, done + index)
 
     last, records = loop(step, first, steps)
-    return replace(finish(setup, last, records), handover=handover_of(setup.scenario, setup.policy))
+    return replace(finish(setup, last, records), handover=handover_of(setup))
 
 
 def start(setup: Setup, network: Attention) -> State:

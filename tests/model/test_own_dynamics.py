@@ -12,6 +12,7 @@ import pytest
 
 import epijax as ej
 from epijax.dynamics import Chance, Margin
+from epijax.model.setup import make_setup
 from tests.mechanisms import Picky, Rumour
 
 STEPS = 4
@@ -197,15 +198,89 @@ def test_a_mistake_is_named(rule, words):
         ej.simulate(TRIO, rule=rule(), steps=1)
 
 
-@pytest.mark.parametrize("kind", [ej.Sampled, ej.Sigmoid])
-def test_a_chance_outside_its_range_gives_no_number(kind):
-    run = ej.simulate(TRIO, rule=kind(dynamics=Rumour(lapse=1.5)), steps=1)
-    assert np.isnan(run.final_adoption[0])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        ej.Sampled(dynamics=Rumour(notice=1.5)),
+        ej.Sigmoid(dynamics=Rumour(lapse=-0.5)),
+        ej.Exact(changed(decisions=lambda *_: {"adopt": Margin(1, 0), "leave": Margin(0, 1)})),
+        ej.Exact(Picky(curiosity=np.nan)),
+    ],
+)
+def test_an_invalid_decision_gives_no_number(rule):
+    with pytest.raises(ej.InputError, match="has no valid adoption at step 1"):
+        ej.simulate(TRIO, rule=rule, steps=2)
+    assert np.isnan(jax.jit(lambda: ej.simulate(TRIO, rule=rule, steps=2).final_adoption.sum())())
 
 
-def test_adopting_twice_gives_no_number():
-    forgetful = changed(decisions=lambda *_: {"adopt": Margin(1, 0), "leave": Margin(0, 1)})
-    assert np.isnan(ej.simulate(TRIO, rule=ej.Exact(forgetful), steps=1).final_adoption[0])
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Do not trust the derivative")  # it is small, and so imprecise
+@pytest.mark.parametrize(("path", "end"), [("dynamics.lapse", 0.0), ("dynamics.notice", 1.0)])
+def test_at_a_sure_chance_the_derivative_is_one_sided_or_unknown(path, end):
+    numbers, inwards = NUMBERS | {path: end}, 1e-6 if end == 0 else -1e-6
+    wanted = (true_means(numbers | {path: end + inwards}) - true_means(numbers))[0] / inwards
+    people, _, rule = ej.set_parameters(TRIO, numbers, rule=ej.Sampled(dynamics=Rumour()))
+    result = ej.sensitivity(people, "adoption", path, rule=rule, steps=STEPS, progress=False)
+    assert abs(result.gradient[path] - wanted) < 4 * result.table["standard_error"][0] + 0.01
+
+    def adoption(dynamics):
+        mean = ej.Expected(rule, dynamics=dynamics, runs=16)
+        return ej.simulate(people, rule=mean, steps=STEPS).final_adoption.mean()
+
+    gradient = jax.jit(jax.grad(adoption))(rule.dynamics)._asdict()
+    assert [f"dynamics.{name}" for name in gradient if np.isnan(gradient[name])] == [path]
+
+
+class InStock(Fickle):
+    """Nobody gives up, but a decision to adopt comes to nothing four times in five."""
+
+    is_permanent = True
+
+    def decisions(self, state, view):
+        return {"adopt": Margin(0, 9, done=view.adoption), "stock": Chance(0.2)}
+
+    def update(self, state, taken, view):
+        return view.adoption + taken["adopt"] * taken["stock"], state
+
+
+class KeyForEachStep(NamedTuple):
+    keys: jax.Array
+
+    def init(self, scenario):
+        return None
+
+    def step(self, state, view):
+        uniform = jax.random.uniform(self.keys[view.step], view.share.shape)
+        return jnp.where(uniform < 0.04, 1, view.adoption), state
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "rule",
+    [
+        ej.Sampled(spontaneous=0.2, dynamics=InStock()),
+        KeyForEachStep(jax.random.split(jax.random.key(0), 10)),
+        KeyForEachStep(jax.random.split(jax.random.PRNGKey(0), 10)),
+    ],
+)
+def test_a_chance_is_drawn_anew_at_each_step_of_a_studys_runs(rule):
+    apart = ej.Scenario.from_edges([], [], people=500, seeds=[], resistivity=0.5)
+    swept = ej.sweep(apart, {}, rule=rule, runs=32, steps=10, metrics="adoption")
+    assert swept["adoption"] == pytest.approx(1 - 0.96**10, abs=0.015)
+    assert swept["standard_error_adoption"] > 0.001
+
+
+def test_only_what_is_noise_is_taken_away_and_a_smooth_form_knows_its_rule():
+    assert make_setup(TRIO, rule=ej.Sigmoid(shift=0.9)).without_noise() is None
+    assert make_setup(TRIO, rule=ej.Sigmoid()).unrelaxed().rule == ej.Exact()
+    again = make_setup(TRIO, rule=ej.Sampled(0.2, law="normal").smooth()).unrelaxed().rule
+    assert (type(again), again.law, float(again.temperature)) == (
+        ej.Sampled,
+        "normal",
+        pytest.approx(0.2),
+    )
+    with pytest.raises(ej.InputError, match="remembers another rule"):
+        ej.calibrate(TRIO.replace(rule=ej.Exact(Picky())), [0, 1, 2])
 
 
 def test_noise_is_the_name_of_the_scale_and_a_seed_is_carried_on():

@@ -65,13 +65,17 @@ def test_what_cannot_go_on_is_refused(path_of_3):
         (strangers, None, "other people"),
         (path_of_3, ej.Exact(Picky()), "does not fit this dynamics"),
         (path_of_3, ej.Expected(), "cannot resume"),
+        (path_of_3, None, "another rule than the default"),
+        (path_of_3, ej.Sigmoid(), "drew its thresholds"),
     ]:
         with pytest.raises(ej.InputError, match=words):
             ej.simulate(scenario, rule=rule, resume=run)
     smooth = ej.simulate(chain([[0], [1]]), rule=ej.MessagePassing(), steps=1)
     with pytest.raises(ej.InputError, match="other ties"):
         ej.simulate(chain([[0], [2]]), rule=ej.MessagePassing(), resume=smooth)
-    go_on = jax.jit(lambda people, run: ej.simulate(people, steps=1, resume=run).final_adoption)
+    go_on = jax.jit(
+        lambda people, run: ej.simulate(people, rule=ej.Sampled(), steps=1, resume=run).waiting
+    )
     for scenario in strangers, path_of_3.replace(seeds=[1]):
         assert np.isnan(go_on(scenario, run)).all()
 
@@ -247,7 +251,7 @@ def test_another_end_is_not_passed_over():
 @pytest.mark.parametrize(
     ("first", "later", "words"),
     [
-        (ej.Sigmoid(0.3), None, "chances of adoption"),
+        (ej.Sigmoid(0.3), ej.Exact(), "chances of adoption"),
         pytest.param(ej.Expected(0.3), ej.Sigmoid(), "mean over runs", marks=pytest.mark.slow),
     ],
 )

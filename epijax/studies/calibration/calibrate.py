@@ -11,7 +11,7 @@ from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.errors import InputError, warn
 from epijax.model.scenario import Scenario
-from epijax.model.setup import scenario_of
+from epijax.model.setup import make_setup, scenario_of
 from epijax.studies.calibration import cautions, inference
 from epijax.studies.calibration.checks import LEVEL, check_fit
 from epijax.studies.calibration.covariates import refuse_codes
@@ -85,6 +85,11 @@ def calibrate(
     >>> low < 0.5 < high < 1
     True
     """
+    if not make_setup(scenario).is_threshold_model:
+        raise InputError(
+            "calibrate fits the threshold model, but this scenario remembers another rule. To fit "
+            "thresholds all the same, give scenario.replace(rule=None)."
+        )
     scenario = scenario_of(scenario).replace(rule=None)  # an earlier fit's rule has no part in this
     starts, generator = whole_number("starts", starts, 1), numpy_generator(random_seed)
     resamples, placebos = (

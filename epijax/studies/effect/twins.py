@@ -67,10 +67,10 @@ def effect_of_bias(
     >>> bool(table.loc["cost", "effect"] > 0)
     True
     """
-    setup = make_setup(scenario, policy, rule)
+    setup = make_setup(scenario, policy, rule).drawing()
     keys = run_keys(setup, runs, random_seed)
     (table,) = compare_twins([setup], metrics, steps, keys, shuffles, random_seed, progress)
-    if not (is_fitted(scenario) and scenario.resamples and rule is None):
+    if not (is_fitted(scenario) and scenario.resamples and setup.rule is scenario.rule):
         return table
     functions = tuple(find_metrics(setup.scenario, metrics).values())
     effects = []

@@ -109,7 +109,7 @@ def global_sensitivity(
     >>> found.table["total"].idxmax()
     'resistivity'
     """
-    setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
+    setup, steps = make_setup(scenario, policy, rule).drawing(), check_steps(steps, 1)
     name, function = find_one_metric(setup.scenario, metric)
     if method not in _FIGURES:
         raise InputError(f"There is no method {method!r}. {suggest(method, _FIGURES)}")

@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import Domain, checked, span, unlabelled, whole_number
+from epijax.base.pytree import parts_of
 from epijax.base.randomness import numpy_generator
 from epijax.engine.cases import Grid
 from epijax.engine.draws import RandomSeed
 from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.errors import InputError, suggest, warn
+from epijax.model.deciders import NoisyDecider
 from epijax.model.parameters import (
     ParameterPath,
     check_corners,
@@ -158,7 +160,9 @@ def _check_draws(
         )
     if replicates is None and setup.is_random:
         warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
-    if RESISTIVITY in swept | drawn and np.any(getattr(setup.rule, "shift", 0)):
+    if RESISTIVITY in swept | drawn and any(
+        np.any(rule.shift) for rule in parts_of(setup.rule, NoisyDecider)
+    ):
         warn("The rule's shift is added to each resistivity. Set rule.shift to 0, or sweep it.")
     if clashes := [path for path in drawn if path in swept]:
         raise InputError(f"{clashes[0]} is both swept and drawn by the replicates. Choose one.")

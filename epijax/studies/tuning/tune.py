@@ -71,8 +71,8 @@ def tune(
         rule: The model, on which every iterate is judged. Descent follows `Expected` under
             `Sampled`, and else the rule's smooth form; that of `Exact` cools from 0.05 to 0.01.
             Given `Sigmoid`, `MessagePassing` or `Expected`, it follows that, and judges on the
-            model that it stands for. For a rule of your own without a smooth form it follows an
-            approximation, and says so in a caution.
+            model that it stands for, which for a plain smooth rule is `Exact`. For a rule of your
+            own without a smooth form it follows an approximation, and says so in a caution.
         steps: The number of steps.
         starts: The first is at the present values, and the others lie at random around it.
         iterations: The steps of the optimiser.
@@ -179,10 +179,16 @@ def _setups(name: str, given: Scenarios, policy: Policy | None, rule: Rule | Non
 def _tunable(setups: Sequence[Setup], paths: str | Sequence[str]) -> tuple[ParameterPath, ...]:
     first = setups[0]
     tunable = parse_all(first, paths)
-    if not tunable or any(path.is_of_rule for path in tunable):
+    if not tunable:
         raise InputError(
             "paths must name numbers of the scenario or the policy. Give at least one."
         )
+    for path in tunable:
+        if path.is_of_rule:
+            raise InputError(
+                f"{path} belongs to the model, and paths must name numbers of the scenario or the "
+                "policy. Sweep it instead."
+            )
     for other in setups[1:]:
         if other.scenario.groups != first.scenario.groups:
             raise InputError(
