@@ -278,7 +278,8 @@ def test_a_search_is_no_worse_than_it_was(name):
 
 def assert_agree(now, then):
     """Two `Sensitivity` results, within their standard errors."""
-    assert now.exact_value == pytest.approx(then.exact_value)
+    # A rule with a shift or a spontaneous chance has no exact form any more.
+    assert np.isnan(now.exact_value) or now.exact_value == pytest.approx(then.exact_value)
     # The first release gave no `value_error`.
     value_error = np.hypot(now.value_error, np.fmax(now.value_error, then.value_error))
     assert abs(now.value - then.value) <= MOST_ERRORS * value_error

@@ -133,9 +133,9 @@ def raised(
 
     A threshold is drawn once, so whoever took it before is among those who are persuaded now, and
     the two chances combine by their maximum. `chance` is this step's spontaneous one, and
-    `log_wait` the log chance that none came up before. A relative rise under `rounding` is none: the
-    compiler may round a chance in two ways in one backward pass, and a close comparison would then
-    lose its gradient or count it twice.
+    `log_wait` the log chance that none came up before. A relative rise under `rounding` is none:
+    the compiler may round a chance in two ways in one backward pass, and a close comparison would
+    then lose its gradient or count it twice.
     """
     either = persuaded - jnp.expm1(log_wait) * (1 - persuaded)
     # `where`, as `minimum` and `maximum` halve the gradient at a tie.
