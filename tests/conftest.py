@@ -1,4 +1,5 @@
 import gc
+import itertools
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +35,17 @@ def pytest_configure(config):
         if jax.__version_info__ < (0, 11):  # XLA aborts at a flag that it does not know
             flags = os.environ.get("XLA_FLAGS", "")
             os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
+
+
+_finished = itertools.count(1)
+
+
+def pytest_runtest_teardown():
+    """Each compiled program holds memory maps, and XLA crashes at Linux's limit of 65,530."""
+    maps = Path("/proc/self/maps")
+    if next(_finished) % 4 == 0 and maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

@@ -362,11 +362,16 @@ PLANNERS = {
     "trade-off": traded,
     "compare": compared,
 }
+# The planners share their judge, so one meets every model, and the others one of each kind.
+PLANNER_CELLS = [
+    (planner, model)
+    for planner, model in itertools.product(PLANNERS, MODELS)
+    if planner == "plan" or model in ("smooth", "own exact rule", "own random dynamics", "fit")
+]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("planner", PLANNERS)
+@pytest.mark.parametrize(("planner", "model"), PLANNER_CELLS)
 def test_a_planner_reports_on_the_model(planner, model):
     model = MODELS[model]
     options = {"rule": model.rule, "objective": "utilitarian", **SHORT}
