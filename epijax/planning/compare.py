@@ -29,14 +29,12 @@ from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, kind_of, make_setup, scenario_of
 from epijax.planning import contenders
 from epijax.planning.belief import as_assumable
-from epijax.planning.comparison import KNOWING, NONE, Comparison, PolicyRuns, comparison_of
+from epijax.planning.comparison import KNOWING, Comparison, PolicyRuns, comparison_of
 from epijax.planning.contenders import Assuming, BuiltIns, Contender
 from epijax.planning.goal import find_goal
 from epijax.planning.knowledge import informed_inputs
 from epijax.planning.problem import check_whole_seeds
 from epijax.planning.result import Plan
-
-__all__ = ["KNOWING", "NONE", "Comparison", "compare"]
 
 _INPUTS = ParameterPath("policy.inputs", None)
 _RESISTIVITY = ParameterPath("resistivity", None)

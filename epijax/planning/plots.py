@@ -22,7 +22,7 @@ from epijax.base.plotting import (
     short,
 )
 from epijax.base.text import figure, headcount
-from epijax.planning.compare import KNOWING, NONE, Comparison
+from epijax.planning.comparison import KNOWING, NONE, Comparison
 from epijax.planning.offers import Offers
 from epijax.planning.result import Plan
 from epijax.planning.rounds import Round

@@ -6,7 +6,7 @@ from typing import Any
 from epijax.base.result import Result, fields_of
 from epijax.io import output
 from epijax.io.study import Study
-from epijax.planning.compare import Comparison
+from epijax.planning.comparison import Comparison
 from epijax.planning.files import FORMAT_VERSION, plan_csv
 from epijax.planning.offers import Offers
 from epijax.planning.result import Plan
