@@ -17,7 +17,7 @@ from pathlib import Path
 from epijax.errors import InputError
 from epijax.io.settings import Settings, validate
 from epijax.io.starter.network import examine
-from epijax.io.study import build_study
+from epijax.study_file import build_study
 
 SOUND = {
     "ties.csv": [
