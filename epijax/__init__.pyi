@@ -51,10 +51,11 @@ from .planning.ties import choose_ties as choose_ties
 from .planning.trade_off import TradeOff as TradeOff
 from .planning.trade_off import trade_off as trade_off
 from .planning.uncertainty import Uncertainty as Uncertainty
+from .report.animation import animate as animate
+from .report.network_plots import plot_network as plot_network
 from .report.plot import plot as plot
 from .report.scenario_plots import plot_adoption as plot_adoption
 from .report.scenario_plots import plot_deficits as plot_deficits
-from .report.scenario_plots import plot_network as plot_network
 from .studies.calibration.calibrate import calibrate as calibrate
 from .studies.calibration.files import load_calibration as load_calibration
 from .studies.calibration.files import save_calibration as save_calibration

@@ -10,24 +10,33 @@ Wherever a metric is asked for, give its name (`"cost"`, `"voice[women]"`) or su
 (0.75, 1.5, 2.0)
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
+from epijax.base.pytree import map_parts, parts_of
+from epijax.dynamics.awareness import AwarenessState
+from epijax.dynamics.giving_up import GivingUpState
+from epijax.dynamics.rival import RivalState, rival_in
 from epijax.errors import InputError
 from epijax.model.credibility import attention
 from epijax.model.people import REST
 from epijax.model.policies import LQR
+from epijax.model.reach import reachable_under
 from epijax.model.scenario import Scenario
 from epijax.model.simulate import Run
-from epijax.theory import reachable
 
 __all__ = [
     "adoption",
     "adoption_gap",
     "completion_time",
     "cost",
+    "ever_adopted",
+    "informed",
     "lqr_objective",
     "mean_cost",
+    "rival_adoption",
     "voice",
     "waiting_gap",
     "waiting_time",
@@ -39,6 +48,28 @@ __all__ = [
 def adoption(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
     """The mean of a(T) over all people, or a group, seeds included."""
     return _mean(run.final_adoption, 1.0, _members(scenario, group))
+
+
+def ever_adopted(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
+    """The part of all people, or of a group, who adopted at some step, even if they gave up."""
+    if run.is_permanent:
+        return adoption(scenario, run, group=group)
+    state = _state_of_ours(run, GivingUpState, "ever_adopted", "GivingUp")
+    return _mean(state.ever_adopted, 1.0, _members(scenario, group))
+
+
+def informed(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
+    """Under `Awareness`, the part of all people, or of a group, who have heard by the end."""
+    state = _state_of_ours(run, AwarenessState, "informed", "Awareness")
+    return _mean(state.informed, 1.0, _members(scenario, group))
+
+
+def rival_adoption(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
+    """Under `Rival`, the part of all people, or of a group, who end with the other product."""
+    rival = rival_in(run.rule_state)
+    if rival is None:
+        raise InputError("rival_adoption needs a second product. Give the dynamics Rival.")
+    return _mean(rival, 1.0, _members(scenario, group))
 
 
 def cost(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
@@ -59,23 +90,42 @@ def wasted_cost(scenario: Scenario, run: Run) -> jax.Array:
 def completion_time(scenario: Scenario, run: Run) -> jax.Array:
     """The first step at which all reachable people have adopted; infinite if there is none.
 
-    Under a smooth rule it is the longest wait, once all those people are past one half.
+    Under a smooth rule it is the longest wait, once all those people are past one half. Where
+    people give up, it is the first step at which all of them are adopters at once.
     """
     counted = _reachable(scenario, run)
     complete = ~_among(run.final_adoption < 0.5, counted).any()
-    return jnp.where(complete, _among(run.waiting, counted).max(), jnp.inf)
+    longest_wait = jnp.where(complete, _among(run.waiting, counted).max(), jnp.inf)
+    if run.is_permanent:
+        return longest_wait
+    is_complete = ((run.adoption >= 0.5) | ~counted[None]).all(axis=1)
+    first_step = jnp.where(is_complete.any(), is_complete.argmax(), jnp.inf)
+    has_fallen = (jnp.diff(run.adoption, axis=0) < 0).any()
+    return jnp.where(has_fallen, first_step, longest_wait)
 
 
 def waiting_time(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """The sum of 1 - a(t) over t < T, averaged over reachable non-seeds."""
-    return _mean(
-        run.waiting, 1 - scenario.seeds, _reachable(scenario, run) & _members(scenario, group)
-    )
+    """The sum of 1 - a(t) over t < T, averaged over reachable non-seeds.
+
+    It counts every step without the innovation: also those after giving up, or with a rival.
+    """
+    return _mean(run.waiting, 1 - scenario.seeds, _waits(scenario, run) & _members(scenario, group))
 
 
 def voice(scenario: Scenario, run: Run, *, group: str) -> jax.Array:
-    """The share of attention that goes to a group, averaged over people who hear someone."""
-    return _mean(scenario.share(scenario.members(group)), 1.0, attention(scenario).total > 0)
+    """The share of attention that goes to a group, averaged over people who hear someone.
+
+    If ties change, it is averaged over the steps t < T too.
+    """
+
+    def sums_at(step: Any) -> jax.Array:
+        network = attention(scenario.at_step(step))
+        share = network.share(scenario.members(group).astype(float))
+        return jnp.stack([share.sum(), (network.total > 0).sum(dtype=share.dtype)])
+
+    steps = jnp.arange(max(len(run.inputs), 1))
+    shares, listeners = jax.lax.map(sums_at, steps).sum(0) if scenario.ties_change else sums_at(0)
+    return jnp.where(listeners > 0, shares / jnp.where(listeners > 0, listeners, 1), jnp.nan)
 
 
 def lqr_objective(scenario: Scenario, run: Run) -> jax.Array:
@@ -86,7 +136,7 @@ def lqr_objective(scenario: Scenario, run: Run) -> jax.Array:
     policy = run.policy
     if not isinstance(policy, LQR):
         raise InputError("lqr_objective needs the controller's weights. Give policy=LQR().")
-    error = run.resistivity - policy.init(scenario).target[None]
+    error = run.resistivity - policy.init(scenario.at_step(0)).target[None]
     tracking = ((1 - run.adoption) * error**2).sum(axis=0)
     effort = (run.inputs**2).sum(axis=0)
     loss = policy.tracking_weight * tracking + policy.input_weight * effort
@@ -100,7 +150,7 @@ def adoption_gap(scenario: Scenario, run: Run) -> jax.Array:
 
 def waiting_gap(scenario: Scenario, run: Run) -> jax.Array:
     """The largest minus the smallest waiting time over the groups that have one."""
-    counted = _reachable(scenario, run)
+    counted = _waits(scenario, run)
     groups = [counted & scenario.members(group) for group in (*scenario.groups, REST)]
     return _spread(jnp.stack([_mean(run.waiting, 1 - scenario.seeds, some) for some in groups]))
 
@@ -111,7 +161,22 @@ def worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
 
 
 def _reachable(scenario: Scenario, run: Run) -> jax.Array:
-    return reachable(scenario, spontaneous=run.spontaneous)
+    return reachable_under(scenario, run.dynamics, run.spontaneous)
+
+
+def _waits(scenario: Scenario, run: Run) -> jax.Array:
+    """Whose waiting counts. A seed has none, unless they give up."""
+    counted = _reachable(scenario, run)
+    return counted if run.is_permanent else counted & (scenario.seeds < 1)
+
+
+def _state_of_ours(run: Run, kind: type, metric: str, needs: str) -> Any:
+    """The state of one of the dynamics by which our product spreads, and not a rival."""
+    ours = map_parts(lambda state: state.inner, run.rule_state, RivalState)
+    states: list[Any] = parts_of(ours, kind)
+    if not states:
+        raise InputError(f"{metric} needs the dynamics {needs}. Choose another metric.")
+    return states[0]
 
 
 def _adoption_by_group(scenario: Scenario, run: Run) -> jax.Array:

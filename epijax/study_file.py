@@ -10,15 +10,18 @@ import numpy as np
 from epijax.base.checks import DOMAINS, NON_NEGATIVE, POSITIVE, one_number
 from epijax.errors import InputError, listing, warn
 from epijax.io.columns import Population
-from epijax.io.networks.reading import find_people, read_listed, read_nodes
-from epijax.io.networks.ties import ties_among
+from epijax.io.dynamics import read_dynamics, read_rule
+from epijax.io.networks.layers import read_layers, study_ties
 from epijax.io.settings import PlanSection, Settings, read_settings
 from epijax.io.study import Study
 from epijax.model.bias import Bias
+from epijax.model.deciders import THRESHOLD
 from epijax.model.noise import DEFAULT_NOISE, Sampled
 from epijax.model.parameters import set_parameters
+from epijax.model.people import People
 from epijax.model.policies import LQR
-from epijax.model.scenario import PER_PERSON, Scenario
+from epijax.model.scenario import PER_PERSON, build_scenario
+from epijax.model.setup import resistivity_range
 from epijax.planning.mpc import MPC
 
 _MPC_KEYS = "budget", "objective", "noise", "spend_gap", "effort"
@@ -47,10 +50,7 @@ def load_study(
 
 def build_study(settings: Settings, folder: Path) -> Study:
     """The study that these settings describe, with its files in `folder`."""
-    network = settings.network
-    everyone, listed = find_people(
-        network, read_listed(network, folder), read_nodes(network, folder)
-    )
+    everyone, layers = read_layers(settings.network, folder)
     kept = np.ones(len(everyone.ids), bool)
     if settings.people.where is not None:
         kept = everyone.select("people.where", settings.people.where).members
@@ -60,21 +60,24 @@ def build_study(settings: Settings, folder: Path) -> Study:
 
     groups = {key: people.select(f"groups.{key}", given) for key, given in settings.groups.items()}
     seeds = people.select("people.seeds", settings.people.seeds).members
-    numbers: dict[str, Any] = {
-        name: people.values(f"people.{name}", getattr(settings.people, name), DOMAINS[name])
+    dynamics = THRESHOLD if settings.dynamics is None else read_dynamics(settings.dynamics, people)
+    domains = DOMAINS | {"resistivity": resistivity_range(dynamics)}
+    numbers = {
+        name: people.values(f"people.{name}", getattr(settings.people, name), domains[name])
         for name in PER_PERSON
     }
-    scenario = Scenario.from_edges(
-        **ties_among(network, listed, everyone.ids, kept),
-        people=len(people.ids),
-        labels=people.ids.tolist(),
+    scenario = build_scenario(
+        People(len(people.ids), tuple(people.ids.tolist())),
+        study_ties(settings.network, layers, everyone.ids, kept),
         seeds=seeds,
         groups={name: group.members for name, group in groups.items()},
         unknown=np.any([np.zeros_like(seeds), *(group.unknown for group in groups.values())], 0),
         bias=None if settings.bias is None else Bias(**settings.bias.model_dump()),
         **numbers,
     )
-    scenario, policy, _ = set_parameters(
+    if settings.dynamics is not None or settings.rule is not None:
+        scenario = scenario.replace(rule=read_rule(settings.rule, dynamics, scenario))
+    scenario, policy, rule = set_parameters(
         scenario, _applicable(settings), policy=_policy(settings, people)
     )
     if not seeds.any():
@@ -82,6 +85,10 @@ def build_study(settings: Settings, folder: Path) -> Study:
     for name in (name for name, group in groups.items() if not group.members.any()):
         warn(f"groups.{name} selects nobody, and is left out of the figures.")
     record = settings.model_dump(exclude_none=True)
+    # Each shuffle would search at every step, or repeat hundreds of runs.
+    is_slow = isinstance(policy, MPC) or isinstance(rule, Sampled)
+    if is_slow and "shuffles" not in settings.model_fields_set:
+        record["shuffles"] = 0
     plan = settings.plan or PlanSection()
     categories = None
     if plan.categories is not None:

@@ -1,7 +1,9 @@
 """The results of Villa et al. (2025), sections 5 and 6, as functions of a scenario.
 
 Sets of people go in as labels or masks, and come out as (people,) boolean masks in node order.
-They concern the exact rule without a policy, and treat ties as it does.
+They concern thresholds without noise or a policy, and treat ties as the exact rule does. Each takes
+`rule=`, by default that which the scenario remembers. The results hold for `Threshold` by share or
+by count on ties that stay, and any other model is refused. Only `reachable` takes every model.
 
 >>> import epijax as ej, networkx as nx
 >>> path = ej.Scenario.from_networkx(nx.path_graph(4), seeds=[0], resistivity=[1, 0.5, 0.6, 0.5])
@@ -11,17 +13,22 @@ They concern the exact rule without a policy, and treat ties as it does.
 (True, False)
 """
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from epijax.base.pytree import in_current_precision
-from epijax.model import sparse
-from epijax.model.credibility import attention, tie_values
+from epijax.dynamics import Threshold
+from epijax.errors import InputError
+from epijax.model.credibility import attention
+from epijax.model.deciders import dynamics_in
 from epijax.model.people import People
-from epijax.model.rules import TIE_TOLERANCE, persuades
+from epijax.model.reach import reachable_under
+from epijax.model.rules import TIE_TOLERANCE, Rule, persuades
 from epijax.model.scenario import Scenario
+from epijax.model.setup import make_setup
 
 __all__ = [
     "bias_balance",
@@ -34,60 +41,72 @@ __all__ = [
 ]
 
 
-def is_cohesive(scenario: Scenario, people: Any) -> jax.Array:
+def is_cohesive(scenario: Scenario, people: Any, *, rule: Rule | None = None) -> jax.Array:
     """Whether each of these people gives outsiders a share below their resistivity (Def. 5.1).
 
     Args:
         people: Labels, or a mask.
     """
+    heard = scenario.weighted_count if _is_by_count(scenario, rule) else scenario.share
     inside = _mask(scenario, "people", people)
-    return ~jnp.any(inside & persuades(scenario.share(~inside), scenario.resistivity))
+    return ~jnp.any(inside & persuades(heard(~inside), scenario.resistivity))
 
 
-def is_fixed_point(scenario: Scenario, adopters: Any) -> jax.Array:
+def is_fixed_point(scenario: Scenario, adopters: Any, *, rule: Rule | None = None) -> jax.Array:
     """Whether nobody would join these adopters: whether the others are cohesive (Lemma 5.5).
 
     Args:
         adopters: Labels, or a mask.
     """
-    return is_cohesive(scenario, ~_mask(scenario, "adopters", adopters))
+    return is_cohesive(scenario, ~_mask(scenario, "adopters", adopters), rule=rule)
 
 
-@jax.jit
-def largest_cohesive_set(scenario: Scenario) -> jax.Array:
+def largest_cohesive_set(scenario: Scenario, *, rule: Rule | None = None) -> jax.Array:
     """The union of all cohesive sets without a seed, found by removing whoever breaks cohesion."""
+    return _peeled(scenario, _is_by_count(scenario, rule))
+
+
+@partial(jax.jit, static_argnums=1)
+def _peeled(scenario: Scenario, is_by_count: bool) -> jax.Array:
     scenario = in_current_precision(scenario)
     network = attention(scenario)
+    heard = network.heard if is_by_count else network.share
 
     def peel(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         inside = state[0]
-        outside_share = network.share((~inside).astype(float))
-        leaving = inside & persuades(outside_share, scenario.resistivity)
+        leaving = inside & persuades(heard((~inside).astype(float)), scenario.resistivity)
         return inside & ~leaving, leaving.any()
 
-    return jax.lax.while_loop(lambda state: state[1], peel, (scenario.seeds < 1, jnp.array(True)))[
-        0
-    ]
+    first = scenario.seeds < 1, jnp.array(True)
+    inside, _ = jax.lax.while_loop(lambda state: state[1], peel, first)
+    return inside
 
 
-def final_adopters(scenario: Scenario) -> jax.Array:
+def final_adopters(scenario: Scenario, *, rule: Rule | None = None) -> jax.Array:
     """Who adopts in the end: all outside the largest cohesive set (Theorem 5.6, Cor. 5.7)."""
-    return ~largest_cohesive_set(scenario)
+    return ~largest_cohesive_set(scenario, rule=rule)
 
 
-def blocked(scenario: Scenario) -> jax.Array:
+def blocked(scenario: Scenario, *, rule: Rule | None = None) -> jax.Array:
     """Who is reachable, but never adopts without a policy."""
-    return reachable(scenario) & largest_cohesive_set(scenario)
+    return largest_cohesive_set(scenario, rule=rule) & reachable_under(scenario, None, None)
 
 
-def bias_balance(scenario: Scenario, *, adopters: Any = None) -> jax.Array:
+def bias_balance(
+    scenario: Scenario, *, adopters: Any = None, rule: Rule | None = None
+) -> jax.Array:
     """(people,) r_a D_b - r_b D_a, whose sign is that of the biased share minus the fair share.
 
     r is reliability and D the credibility deficit, times tie strength, summed over the adopting
     (a) and the other (b) speakers. Where it is positive, bias helps the next step (Prop. 5.8).
     Over the seeds, which `adopters` defaults to, that means an LQR input no higher than the fair
-    one (Lemma 6.1). A balance within rounding of 0 is 0.
+    one (Lemma 6.1). A balance within rounding of 0 is 0. It is about shares, and refuses counts.
     """
+    if _is_by_count(scenario, rule):
+        raise InputError(
+            "bias_balance is about shares, and not Threshold by count. Compare weighted_count in "
+            "the scenario and in scenario.fair()."
+        )
     adopting = scenario.seeds if adopters is None else _mask(scenario, "adopters", adopters)
     return _balance(scenario, adopting)
 
@@ -104,42 +123,38 @@ def _balance(scenario: Scenario, adopting: jax.Array) -> jax.Array:
     return balance - jax.lax.stop_gradient(rounding)
 
 
-def _mask(scenario: Scenario, name: str, given: Any) -> jax.Array:
-    return jnp.asarray(People(scenario.people, scenario.labels).selection(name, given)) >= 1
-
-
-@jax.jit
-def reachable(scenario: Scenario, *, spontaneous: Any = None) -> jax.Array:
+def reachable(
+    scenario: Scenario, *, spontaneous: Any = None, rule: Rule | None = None
+) -> jax.Array:
     """(people,) whether ties of positive weight lead to each person from a first adopter.
 
-    First adopters are the seeds, those who start at resistivity 0, and those with a
-    `spontaneous` chance.
+    First adopters are the seeds, those with a `spontaneous` chance, and the dynamics' sources:
+    under `Threshold` those at resistivity 0, and under `Hazard` everyone. A tie counts if it ever
+    holds.
+
+    Args:
+        spontaneous: A chance per step, as for `Sampled`. By default that of `rule`, if it is given.
 
     >>> chain = Scenario.from_edges([0, 2], [1, 1], people=3, seeds=[0], resistivity=0.9)
     >>> reachable(chain).tolist()
     [True, True, False]
     """
-    component, people = scenario.network.component, scenario.people
-    # A positive factor silences nobody, so a sweep over the bias computes this only once.
-    audible = tie_values(scenario) > 0
-    speaks = (
-        jnp.ones(people, bool) if scenario.credibility is not None else scenario.reliability > 0
-    )
-    ties = scenario.channels.matrices(audible.astype(float))
+    if spontaneous is None:
+        spontaneous = getattr(rule, "spontaneous", None)
+    setup = make_setup(scenario, rule=rule)
+    return reachable_under(setup.scenario, dynamics_in(setup.rule), spontaneous)
 
-    # A strong component without a silent tie is reached as a whole. That saves one pass over
-    # the ties for every step of its diameter.
-    home = component[scenario.listeners]
-    silent = ~audible & (home == component[scenario.speakers])
-    broken = jnp.zeros(people, bool).at[home].max(silent).at[component].max(~speaks)
 
-    def widen(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        before = state[0]
-        entered = jnp.zeros(people, bool).at[component].max(before)
-        reached = before | (entered & ~broken)[component]
-        heard = sparse.through(ties, (reached & speaks)[scenario.channels.speaker]) > 0
-        return reached | heard, jnp.any(heard & ~reached)
+def _is_by_count(scenario: Scenario, rule: Rule | None) -> bool:
+    """Which of the two threshold models this is. It refuses any other."""
+    setup = make_setup(scenario, rule=rule)
+    if not setup.has_monotone_thresholds:
+        raise InputError(
+            f"The theory is that of Threshold on ties that stay, and does not hold for "
+            f"{setup.name}. Use simulate."
+        )
+    return setup.rule.dynamics != Threshold()  # type: ignore[attr-defined]
 
-    first = (scenario.seeds > 0) | (scenario.resistivity <= 0)
-    first |= False if spontaneous is None else jnp.atleast_2d(spontaneous > 0).any(axis=0)
-    return jax.lax.while_loop(lambda state: state[1], widen, (first, jnp.array(True)))[0]
+
+def _mask(scenario: Scenario, name: str, given: Any) -> jax.Array:
+    return jnp.asarray(People(scenario.people, scenario.labels).selection(name, given)) >= 1

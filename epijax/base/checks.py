@@ -48,12 +48,13 @@ NON_NEGATIVE = Domain(0)
 
 DOMAINS = {
     "seeds": UNIT,
-    "resistivity": UNIT,
+    "resistivity": NON_NEGATIVE,  # a model that takes it for a share allows at most 1
     "reliability": UNIT,
     "responsiveness": Domain(
         -1, 0, open_high=True, reason=": an input must lower resistivity, so the paper's 1 is -1"
     ),
     "weight": NON_NEGATIVE,
+    "relation_weights": NON_NEGATIVE,
     "credibility": NON_NEGATIVE,
     "bias.factor": POSITIVE,
     "bias.solidarity": Domain(),
@@ -160,4 +161,15 @@ def check_per_person(name: str, value: jax.Array | np.ndarray, people: int) -> N
         raise InputError(
             f"{name} has shape {value.shape}. Give one number, or one for each of the "
             f"{people:,} people."
+        )
+
+
+def check_per_step(name: str, value: Any, people: int) -> None:
+    """Refuse an array that is not one number, one per person, or a row of those for each step."""
+    shape = jnp.shape(value)
+    has_rows = shape[1:] in ((1,), (people,)) and shape[0] > 0
+    if shape not in ((), (people,)) and not has_rows:
+        raise InputError(
+            f"{name} has shape {shape}. Give one number, one for each of the {people:,} people, "
+            f"or a row for each step: (steps, {people}) or (steps, 1)."
         )

@@ -36,6 +36,7 @@ PEOPLE = Limit(5_000_000, "people", "Check the ids, or study a part of the netwo
 PEOPLE_IN_ARRAYS = Limit(20_000_000, "people", "Study a part of the network.")
 TIES = Limit(100_000_000, "ties", "Study a part of the network.")
 GROUPS = Limit(1_000, "groups", "Merge some, or study a few at a time.")
+RELATIONS = Limit(1_000, "relations", "Check that the column holds kinds of tie, or merge some.")
 STEPS = Limit(10_000, "steps", "Give fewer.")
 EFFORT = Limit(10_000, "times the default", "Give less.")
 NODES = Limit(2_000_000_000, "people times steps", "Give fewer steps, or use a smooth rule.")

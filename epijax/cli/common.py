@@ -20,6 +20,8 @@ from epijax.base.text import printable
 from epijax.errors import InputError, InputWarning, warn
 from epijax.io import output
 from epijax.io.study import Study
+from epijax.model.noise import Sampled
+from epijax.model.setup import make_setup
 from epijax.planning.mpc import MPC
 from epijax.report.plot import figure_of, png
 from epijax.studies.calibration.files import load_calibration
@@ -200,6 +202,14 @@ def save_decision(out: Path | None, stem: str, texts: tuple[str, str], found: Re
         save(out, dict(zip(file_names(stem), contents, strict=True)))
 
 
+def with_noise(study: Study, noise: float, **others: Any) -> Sampled:
+    """The study's own dynamics, under the numbers that flags give to `Sampled`."""
+    rule: Any = make_setup(study.scenario).rule
+    if isinstance(rule, Sampled):
+        return Sampled.like(rule, temperature=noise, **others)
+    return Sampled(noise, dynamics=rule.dynamics, **others)
+
+
 def load_fitted(
     study_file: Path,
     data: Path | None,
@@ -212,6 +222,11 @@ def load_fitted(
     study = load_study(study_file, data=data, overrides=overrides)
     if fitted is None:
         return study, None
+    if not (model := make_setup(study.scenario)).is_threshold_model:
+        raise InputError(
+            f"{fitted} is a fit of Threshold by share, and the study's model is {model.name}. "
+            "Leave out --fitted."
+        )
     for key in overrides:
         if key.startswith(("bias.", "resistivity", "people.resistivity")):
             raise InputError(f"--fitted sets {key} too. Leave out --set {key}.")

@@ -9,7 +9,6 @@ from epijax.cli import common
 from epijax.cli.common import option
 from epijax.cli.plan import controller_settings
 from epijax.errors import InputError
-from epijax.model.noise import Sampled
 from epijax.model.parameters import set_parameters
 from epijax.planning.compare import compare as compare_policies
 from epijax.planning.files import load_plan
@@ -80,10 +79,10 @@ def compare(
         options |= {name: value for name, value in flags.items() if value is not None}
         if options["budget"] is None:
             raise InputError("compare needs --budget. Give the most that a policy may spend.")
-        rule = None  # that of a fit, or else the default
+        rule = None  # that of the study or a fit, or else the default
         if noise is not None:
-            rule = Sampled(noise)
-        elif isinstance(study.policy, MPC):
+            rule = common.with_noise(study, noise)
+        elif isinstance(study.policy, MPC) and study.scenario.rule is None:
             rule = study.policy.model
         comparison = compare_policies(
             study.scenario,

@@ -7,7 +7,6 @@ from epijax.cli import common
 from epijax.cli.common import option
 from epijax.errors import InputError
 from epijax.io.columns import Population
-from epijax.model.noise import Sampled
 from epijax.studies.calibration.files import power_texts
 from epijax.studies.calibration.power import NOISE, SPONTANEOUS
 from epijax.studies.calibration.power import power as find_power
@@ -62,7 +61,7 @@ def power(
             communities=people.nodes("--community").ids(community, "--community")
             if community
             else None,
-            rule=None if fit else Sampled(law[0], spontaneous=law[1]),
+            rule=None if fit else common.with_noise(study, law[0], spontaneous=law[1]),
             random_seed=study.settings["random_seed"],
             progress=common.shows_progress(),
             **options,

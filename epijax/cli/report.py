@@ -25,12 +25,14 @@ from epijax.io.output import data_digest
 from epijax.io.study import Study
 from epijax.model.bias import in_group_order, moving_factors
 from epijax.model.scenario import has_prejudice_model, occupied_groups
+from epijax.model.setup import make_setup
 from epijax.planning.plan import plan
 from epijax.planning.result import Plan
 from epijax.report.page import render
 from epijax.report.results import possible_files, render_results
 from epijax.studies.calibration.files import has_draws
 from epijax.studies.calibration.result import Calibration
+from epijax.studies.effect.overview import DRAWS
 from epijax.studies.sweeps.sweep import sweep
 
 _FACTORS = np.linspace(0.1, 1, 19).round(2)
@@ -138,12 +140,15 @@ def _by_factor(study: Study) -> xr.Dataset | None:
     if not has_prejudice_model(scenario):
         return None
     moving = moving_factors(np.array(in_group_order(scenario.bias.factor, scenario.groups)))
+    is_random = make_setup(scenario).is_random
     swept = sweep(
         scenario,
         {"bias.factor": np.where(moving, _FACTORS[:, None], 1)},
         policy=study.policy,
         steps=study.steps,
         metrics="cost" if study.policy else "adoption",
+        runs=DRAWS if is_random else None,
+        random_seed=study.settings["random_seed"] if is_random else 0,
         progress=common.shows_progress(),
     )
     return swept.assign_coords({"bias.factor": _FACTORS})

@@ -17,7 +17,6 @@ from epijax.cli import common
 from epijax.datasets import electric_cars
 from epijax.io.settings import RunSettings, validate
 from epijax.io.study import Study
-from epijax.model.noise import Sampled
 from epijax.model.parameters import set_parameters, split_group
 from epijax.model.people import REST
 from epijax.model.policies import LQR
@@ -54,11 +53,11 @@ def run(
     with common.plain_messages():
         common.check_out(out, FILES, overwrite)
         overrides = common.parse_overrides(assignments)
-        study, fit = common.load_fitted(study_file, data, overrides, fitted, within_data=True)
+        study, _ = common.load_fitted(study_file, data, overrides, fitted, within_data=True)
         notes = [study.settings.get("title", study_file.name)]
         if study.left_out:
             notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
-        found = overview_of(study, None if fit is None else fit.rule)
+        found = overview_of(study)
         show_overview(study, found, notes, out=out, as_json=as_json)
 
 
@@ -91,12 +90,11 @@ def demo(
         )
 
 
-def overview_of(study: Study, rule: Sampled | None = None) -> Overview:
+def overview_of(study: Study) -> Overview:
     """Run a study as it is written."""
     return overview(
         study.scenario,
         study.policy,
-        rule,
         steps=study.steps,
         shuffles=study.settings["shuffles"],
         random_seed=study.settings["random_seed"],

@@ -5,12 +5,17 @@ from typing import Annotated, Any
 
 import typer
 
+from epijax.base.pytree import parts_of
 from epijax.base.result import sections_of
 from epijax.cli import common
 from epijax.cli.common import Fitted, load_fitted, option
 from epijax.cli.sweep import parse_span
+from epijax.dynamics import Threshold
 from epijax.errors import InputError
+from epijax.model.noise import DEFAULT_NOISE
+from epijax.model.parameters import dynamics_paths
 from epijax.model.scenario import has_prejudice_model
+from epijax.model.setup import Setup, make_setup
 from epijax.report.plot import figure_of, png
 from epijax.studies.sensitivity import attribution, derivatives, global_indices, tipping
 from epijax.studies.sensitivity.files import summary_json, table_csv
@@ -27,7 +32,7 @@ def sensitivity(
     ] = None,
     wrt: Annotated[
         list[str] | None,
-        option("--wrt", "PATH", "Differentiate in this. By default bias.factor and resistivity."),
+        option("--wrt", "PATH", "Differentiate in this. By default the model's main numbers."),
     ] = None,
     noise: Annotated[
         float | None, option("--noise", "SCALE", "On the thresholds. By default 0.05.")
@@ -72,10 +77,11 @@ def sensitivity(
 
         study, fit = load_fitted(study_file, data, common.parse_overrides(assignments), fitted)
         rule = fit and fit.rule
-        noise = 0.05 if noise is None and rule is None else noise
+        model = make_setup(study.scenario, rule=rule)
+        noise = DEFAULT_NOISE if noise is None and model.is_exact else noise
         scenario, seed = study.scenario, study.settings["random_seed"]
         metric = metric or ("adoption" if study.policy is None else "cost")
-        wrt = wrt or [*["bias.factor"] * has_prejudice_model(scenario), "resistivity"]
+        wrt = wrt or _default_paths(model)
         every_option: dict[str, dict[str, Any]] = {
             "derivatives": {"wrt": wrt, "noise": noise, "method": method, "runs": runs},
             "attribution": {"by": by},
@@ -119,6 +125,14 @@ _STUDIES: dict[str, Any] = {
     "global": global_indices.global_sensitivity,
     "tipping": tipping.tipping_points,
 }
+
+
+def _default_paths(model: Setup) -> list[str]:
+    """The bias factor, each relation's weight, the numbers of the dynamics, and any thresholds."""
+    paths = ["bias.factor"] if has_prejudice_model(model.scenario) else []
+    paths += [f"weight[{relation}]" for relation in model.scenario.relations]
+    paths += [str(path) for path in dynamics_paths(model)]
+    return [*paths, "resistivity"] if parts_of(model.rule, Threshold) else paths
 
 
 def _spans(flag: str, texts: Sequence[str]) -> dict[str, tuple[float, float]]:

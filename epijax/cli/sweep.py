@@ -19,6 +19,7 @@ from epijax.errors import InputError, suggest
 from epijax.io import output
 from epijax.io.study import Study
 from epijax.model.noise import Sampled
+from epijax.model.setup import make_setup
 from epijax.studies.sweeps.designs import METHODS, MOST_VALUES, Paired
 from epijax.studies.sweeps.execution import check_memory, computed
 from epijax.studies.sweeps.files import RESULT, Store, identity_of, summarise, sweep_sections
@@ -74,9 +75,11 @@ def sweep(
         seed = first.settings["random_seed"]
         span = thresholds and parse_span("--draw-resistivity", thresholds)
         drawn: dict[str, Any] = {"resistivity": span, "noise": noise, "seeds": seeds}
-        if (count is None) != all(value is None for value in (*drawn.values(), rule)):
+        is_random = any(make_setup(study.scenario).is_random for study in studies.values())
+        if (count is not None) != (is_random or any(value is not None for value in drawn.values())):
             raise InputError(
-                "--replicates goes with --draw-resistivity, --noise, --draw-seeds or --fitted."
+                "--replicates goes with --draw-resistivity, --noise, --draw-seeds or --fitted, and "
+                "with a study that leaves something to chance. Give both, or neither."
             )
         if not varied and count is None:
             raise InputError(

@@ -13,6 +13,7 @@ from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.errors import InputError
 from epijax.model.parameters import get_parameter, set_parameters, split_group
 from epijax.model.scenario import Scenario, occupied_groups
+from epijax.model.setup import make_setup
 from epijax.studies.tuning.result import summary_and_table
 from epijax.studies.tuning.tune import tune as tune_parameters
 
@@ -107,5 +108,7 @@ def _per_person(scenario: Scenario, policy: Any, paths: list[str]) -> Any:
 
 
 def _drawn(scenario: Scenario, replicates: Replicates) -> list[Scenario]:
-    rows = np.transpose(replicates.draw(scenario, np.arange(replicates.count))[RESISTIVITY])
+    highest = make_setup(scenario).resistivity_range.high
+    drawn = replicates.draw(scenario, np.arange(replicates.count), highest)
+    rows = np.transpose(drawn[RESISTIVITY])
     return [scenario.replace(resistivity=row) for row in rows]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 
 if TYPE_CHECKING:
     from epijax.model.scenario import Scenario
@@ -16,7 +17,7 @@ PerPerson = jax.Array | float
 
 
 class DynamicsView(NamedTuple):
-    """What a dynamics sees at step t. All but `step` and `scenario` have shape (people,).
+    """What a dynamics sees at step t. The arrays but `step` have shape (people,).
 
     Attributes:
         step: t.
@@ -24,18 +25,35 @@ class DynamicsView(NamedTuple):
             chance of that.
         resistivity: Each person's threshold, after the payments so far.
         share: The part of each person's attention that goes to adopters.
+        weighted_count: The sum of weight times credibility over the adopters whom they hear.
         exposure: The number of adopters among the speakers who get any weight.
         hears_adopter: 1 for those who hear an adopter. Under `Sigmoid` it is the chance of that.
-        scenario: The people. `scenario.share(anything)` is the share of any other 0/1 state.
+        scenario: The people, with the ties of this step. `scenario.share(anything)` is the share
+            of any other 0/1 state.
+        is_relaxed: Whether states are chances, as under `Sigmoid`, and not 0 or 1.
     """
 
     step: jax.Array
     adoption: jax.Array
     resistivity: jax.Array
     share: jax.Array
+    weighted_count: jax.Array
     exposure: jax.Array
     hears_adopter: jax.Array
     scenario: "Scenario"
+    is_relaxed: bool
+
+    def of(self, adoption: jax.Array) -> "DynamicsView":
+        """The view of another product or state, which these (people,) have."""
+        attention = self.scenario.tie_attention()
+        exposure = self.scenario.sum_over_speakers(1.0 * (attention > 0), adoption)
+        return self._replace(
+            adoption=adoption,
+            share=self.scenario.share(adoption),
+            weighted_count=self.scenario.weighted_count(adoption),
+            exposure=exposure,
+            hears_adopter=jnp.where(exposure < 1, exposure, 1),
+        )
 
 
 class Margin(NamedTuple):
@@ -76,6 +94,17 @@ class Chance(NamedTuple):
     done: PerPerson = 0.0
 
 
+class CumulativeChance(Chance):
+    """A `Chance` for which each person draws once how long they hold out. Its law is the same.
+
+    They take the decision once the product of 1 - chance over the steps so far falls below their
+    draw, and then draw again. Use it where the same tries may come sooner or later, as in a
+    cascade. Two runs on the same draws then differ less.
+    """
+
+    __slots__ = ()
+
+
 Decisions = Mapping[str, Margin | Chance]
 
 
@@ -96,6 +125,14 @@ class Dynamics(Protocol):
     - `is_local`: a person's decisions depend only on those whom they hear.
     - `is_permanent`: whoever takes "adopt" is `done` with it from then on.
     - `settles`: without a policy, nothing changes after a step in which nobody adopts.
+
+    It may also say what it can be given, and from whom it can start.
+
+    - `ranges`: a (low, high) for any of its numbers by name, outside which they are refused.
+    - `takes_payments = False`: it does not read the resistivity, so a policy is refused.
+    - `resistivity_is_count = True`: resistivity may exceed 1.
+    - `sources(scenario)`: the (people,) booleans of those besides the seeds from whom it can start.
+      Metrics count as reachable whomever they lead to. By default, those at resistivity 0.
 
     >>> import epijax as ej
     >>> class NeedsTwo(NamedTuple):

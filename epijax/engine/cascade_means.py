@@ -1,8 +1,8 @@
-"""Means over runs of the threshold model, whose gradient comes from counterfactual cascades.
+"""Means over runs of a monotone model, whose gradient comes from counterfactual cascades.
 
-JAX computes each tie's share, and each person's threshold for as long as they hold out. The kernel
-behind `backends.counterfactual` turns those into chances of adoption. Spend and waiting are linear
-in the chances, so both modes of derivative reach every parameter.
+JAX computes the model's `monotone` form, with each threshold for as long as its holder holds out.
+The kernel behind `backends.counterfactual` turns those into chances of adoption. Spend and waiting
+are linear in the chances, so both modes of derivative reach every parameter.
 """
 
 from functools import partial
@@ -15,23 +15,24 @@ from epijax import metrics
 from epijax.base import limits
 from epijax.base.pytree import in_current_precision
 from epijax.engine.backends.counterfactual import Cascades, adoption_chances, mean_spread
+from epijax.engine.monotone import form_of, has_form, noise_of
 from epijax.engine.named_metrics import Metric, metric_values, split_metric
-from epijax.model import laws
-from epijax.model.credibility import attention, tie_shares
+from epijax.model.credibility import attention
 from epijax.model.noise import Sampled
 from epijax.model.people import REST
+from epijax.model.reach import reachable_under
 from epijax.model.rules import RuleView
 from epijax.model.run import MeanState, Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.simulate import advance, finish, loop, start
 from epijax.model.streams import hash_keys
-from epijax.theory import reachable
 
 _SPREADS = (metrics.adoption_gap, metrics.worst_adoption, metrics.waiting_gap)
 _LINEAR = (
     metrics.adoption,
     metrics.cost,
+    metrics.ever_adopted,
     metrics.mean_cost,
     metrics.wasted_cost,
     metrics.waiting_time,
@@ -41,8 +42,8 @@ _LINEAR = (
 
 def has_cascades(setup: Setup) -> bool:
     """Whether counterfactual cascades give the gradient of this random model's mean."""
-    is_sampled_threshold = isinstance(setup.rule, Sampled) and setup.is_threshold_model
-    return is_sampled_threshold and setup.has_log_prob and setup.is_local
+    is_monotone = isinstance(setup.rule, Sampled) and has_form(setup)
+    return is_monotone and setup.has_log_prob and setup.is_local
 
 
 def is_estimable(function: Metric) -> bool:
@@ -59,6 +60,7 @@ def mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | None = None
     """The mean over the runs of (2, runs) keys, for a setup that `has_cascades`."""
     holding_out = _holding_out(setup, steps, until)
     adoption = adoption_chances(_cascades(setup, holding_out, keys), steps)
+    rule: Any = setup.rule
     not_adopted = 1 - adoption[:-1]
     inputs = not_adopted * holding_out.inputs
     changes = not_adopted * jnp.diff(holding_out.resistivity, axis=0)
@@ -70,7 +72,8 @@ def mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | None = None
         spend=inputs.sum(axis=0),
         waiting=not_adopted.sum(axis=0),
         policy=setup.policy,
-        spontaneous=setup.rule.spontaneous,  # type: ignore[attr-defined]
+        spontaneous=rule.spontaneous,
+        dynamics=rule.dynamics,
         rule_state=MeanState(),
     )
 
@@ -97,8 +100,8 @@ def _mean_spread(setup: Setup, function: Metric, steps: int, keys: jax.Array) ->
     members = jnp.stack([scenario.members(name) for name in groups], axis=1).astype(float)
     adoption_step = jnp.arange(steps + 2.0)  # the last stands for never
     if function is metrics.waiting_gap:
-        spontaneous = setup.rule.spontaneous  # type: ignore[attr-defined]
-        members *= reachable(scenario, spontaneous=spontaneous)[:, None]
+        rule: Any = setup.rule
+        members *= reachable_under(scenario, rule.dynamics, rule.spontaneous)[:, None]
         heads = (1 - scenario.seeds) @ members
         value_by_step = jnp.minimum(adoption_step, steps)
     else:
@@ -112,30 +115,31 @@ def _mean_spread(setup: Setup, function: Metric, steps: int, keys: jax.Array) ->
 def _cascades(setup: Setup, holding_out: Run, keys: jax.Array) -> Cascades:
     scenario, steps = setup.scenario, len(holding_out.inputs)
     rule: Any = setup.rule
-    rule.check(scenario)
     limits.NODES.check(scenario.people * (steps + 1), "Expected")
     # Without a policy resistivity stays as it is, and one row says so.
     resistivity = holding_out.resistivity[: 1 if setup.policy is None else max(steps, 1)]
-    is_paid_off = resistivity <= 0
-    paid_off_at = jnp.where(is_paid_off.any(axis=0), is_paid_off.argmax(axis=0), steps)
+    form = form_of(setup, resistivity, steps)
+    certain_at = jnp.where(form.is_certain.any(axis=0), form.is_certain.argmax(axis=0), steps)
     chances = jnp.atleast_2d(rule.spontaneous)[: max(steps, 1)]
     by_speaker = scenario.channels.pattern.backward.order
     audiences = jnp.bincount(scenario.speakers, length=scenario.people)
     return Cascades(
-        share=tie_shares(scenario)[by_speaker],
-        threshold=resistivity + jnp.broadcast_to(rule.shift, scenario.people)[None],
-        temperature=jnp.broadcast_to(rule.temperature, scenario.people),
+        share=form.weight[by_speaker],
+        threshold=form.threshold,
+        temperature=form.scale,
         spontaneous=jnp.broadcast_to(chances, (len(chances), scenario.people)),
         seeds=scenario.seeds,
-        certain=paid_off_at.astype(jnp.int32) + 1,
+        certain=certain_at.astype(jnp.int32) + 1,
         first_tie=jnp.pad(audiences.cumsum(), (1, 0)).astype(jnp.int32),
         listener=scenario.listeners[by_speaker],
         keys=hash_keys(keys).T,
-        law=jnp.array([laws.LAWS.index(rule.law)], jnp.int32),
+        noise=jnp.array(noise_of(rule), jnp.int32),
     )
 
 
 class _NobodyAdopts(NamedTuple):
+    rule: Any  # whose dynamics says how high a resistivity may be
+
     def init(self, scenario: Scenario) -> None:
         return None
 
@@ -145,7 +149,7 @@ class _NobodyAdopts(NamedTuple):
 
 def _holding_out(setup: Setup, steps: int, until: int | None = None) -> Run:
     """The resistivity and the offers of each person for as long as they have not adopted."""
-    setup = setup._replace(rule=_NobodyAdopts())
+    setup = setup._replace(rule=_NobodyAdopts(setup.rule))
     network = attention(setup.scenario)
     first = start(setup, network)._replace(adoption=jnp.zeros(setup.scenario.people))
     step = partial(advance, until or steps, setup, network)

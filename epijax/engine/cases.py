@@ -55,10 +55,16 @@ class Grid:
     def __call__(self, indices: np.ndarray) -> tuple[Values, Keys]:
         values = self.swept(indices)
         runs = indices % self.row_length
+        if self.replicates is not None:
+            highest = self.setup.resistivity_range.high
+            values |= self.replicates.draw(self.setup.scenario, runs, highest)
+        return values, self.keys(runs)
+
+    def keys(self, runs: np.ndarray) -> Keys:
+        """The keys that the rule gets at these places in a row, if it gets any."""
         if self.replicates is None:
-            return values, None if self._keys is None else self._keys[:, runs]
-        values |= self.replicates.draw(self.setup.scenario, runs)
-        return values, self.replicates.keys(runs)[:2] if self._needs_keys else None
+            return None if self._keys is None else self._keys[:, runs]
+        return self.replicates.keys(runs)[:2] if self._needs_keys else None
 
     @property
     def row_length(self) -> int:

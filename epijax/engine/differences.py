@@ -13,7 +13,7 @@ from epijax.engine.estimate import Estimate
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
 from epijax.engine.sampling import NotFiniteError, Sampling
-from epijax.model.parameters import ParameterPath, read, write
+from epijax.model.parameters import ParameterPath, domain_of, read, write
 from epijax.model.setup import Setup
 
 _ATTEMPTS, _SHRINKING = 4, 3
@@ -103,7 +103,8 @@ def _first_finite(
 ) -> list[Estimate]:
     """The sums of the first stencil whose runs all give numbers.
 
-    A dynamics declares no ranges, so only its runs show where a chance leaves [0, 1].
+    A dynamics need not declare its ranges, and then only its runs show where a chance leaves
+    [0, 1].
     """
 
     def of(stencil: Stencil) -> list[Estimate]:
@@ -168,11 +169,13 @@ def valid_range(setup: Setup, path: ParameterPath, value: np.ndarray) -> tuple[A
     if path.is_multiplier:
         whole = ParameterPath(path.field, None)
         of_members = np.where(setup.scenario.members(str(path.group)), read(setup, whole), 0)
-        reach = max(abs(whole.domain.low), abs(whole.domain.high))
+        domain = domain_of(setup, whole)
+        reach = max(abs(domain.low), abs(domain.high))
         return 0, reach / max(float(np.abs(of_members).max()), 1e-30)
+    domain = domain_of(setup, path)
     if path.field == "resistivity":
-        return np.minimum(value, 1e-6), np.where(value == 0, 0, 1)
-    return path.domain.low, path.domain.high
+        return np.minimum(value, 1e-6), np.where(value == 0, 0, domain.high)
+    return domain.low, domain.high
 
 
 def around(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from epijax.base import randomness
 from epijax.base.checks import whole_number
 from epijax.base.pytree import STATIC, assign, pytree
-from epijax.dynamics import Chance, Dynamics
+from epijax.dynamics import Dynamics
 from epijax.engine.backends.dense import measure_batch
 from epijax.engine.cascade_means import has_cascades, mean_run
 from epijax.engine.chunks import fitting_chunk
@@ -18,10 +18,10 @@ from epijax.engine.replicates import SEEDS
 from epijax.engine.score import scored_runs, scored_sum, unknown_gradient
 from epijax.errors import InputError
 from epijax.model import laws
-from epijax.model.deciders import NoisyDecider, noise_scale
+from epijax.model.deciders import NoisyDecider, dynamics_in, noise_scale
 from epijax.model.fitted import is_fitted
 from epijax.model.noise import Sampled
-from epijax.model.parameters import ParameterPath, dynamics_paths, read, write
+from epijax.model.parameters import RELATION_WEIGHTS, ParameterPath, dynamics_paths, read, write
 from epijax.model.rules import RuleView
 from epijax.model.run import MeanState, Run
 from epijax.model.scenario import Scenario
@@ -36,12 +36,13 @@ _PROBING_RUNS = 8  # in which to look for chances of 0 or 1
 class Expected(NoisyDecider):
     """The mean run over draws of `Sampled`, whose gradient is unbiased for the true mean.
 
-    For the threshold model under a local policy it follows counterfactuals, on the CPU's cores:
+    For `Threshold`, `Hazard` and `Cascade` under a local policy it follows counterfactuals, on the
+    CPU's cores. For a threshold that is
 
         d E[f] / d lead(x, t) = E[hazard(lead(x, t)) * (f if x adopted at t + 1, less f otherwise)]
 
     where lead = share - resistivity - shift, at the steps at which it rose and x held out. Any
-    other dynamics or policy takes the score function, which needs far more runs.
+    other dynamics or policy, and ties that change, take the score function, which needs more runs.
 
     It works under `jit`, `vmap`, `grad`, `jacrev` and `jacfwd`, and has no second derivative. A
     seed between 0 and 1 is the chance of being one. A metric is that of the mean run, so a gap is
@@ -155,6 +156,7 @@ class _Averaged(NamedTuple):
     final_adoption: jax.Array
     spend: jax.Array
     waiting: jax.Array
+    rival: jax.Array | None
     rule_state: MeanState
 
 
@@ -166,6 +168,7 @@ def _averaged_parts(_: Scenario, run: Run) -> _Averaged:
         final_adoption=run.final_adoption,
         spend=run.spend,
         waiting=run.waiting,
+        rival=run.rival,
         rule_state=MeanState(jax.tree.map(lambda leaf: leaf.astype(float), run.dynamics_state)),
     )
 
@@ -194,16 +197,23 @@ def _scored_mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | Non
 
     sums = jax.lax.map(chunk_sum, jnp.arange(chunks * width).reshape(chunks, width))
     mean = jax.tree.map(lambda parts: parts.sum(axis=0) / runs, sums)
-    return Run(**mean._asdict(), policy=setup.policy, spontaneous=spontaneous)
+    return Run(
+        **mean._asdict(),
+        policy=setup.policy,
+        spontaneous=spontaneous,
+        dynamics=dynamics_in(setup.rule),
+        is_permanent=setup.is_permanent,
+    )
 
 
 def _unknown_at_sure_chances(
     setup: Setup, steps: int, keys: jax.Array, until: int | None
 ) -> jax.Array:
-    """0, with a gradient of NaN in each number of the dynamics that moves a chance of 0 or 1."""
+    """0, with a gradient of NaN in each number or relation that moves a chance of 0 or 1."""
     rule: Any = setup.rule
-    numbers = {path: read(setup, path) for path in dynamics_paths(setup)}
-    if not numbers or not rule.decision_names(setup.scenario, Chance):
+    relations = [ParameterPath(RELATION_WEIGHTS, name) for name in setup.scenario.relations]
+    numbers = {path: read(setup, path) for path in [*dynamics_paths(setup), *relations]}
+    if not numbers or not rule.leaves_to_chance(setup.scenario):
         return jnp.zeros(())
     fixed_setup, fixed_numbers = jax.lax.stop_gradient((setup, numbers))
 

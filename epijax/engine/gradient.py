@@ -14,7 +14,7 @@ from epijax.engine.evaluate import batch_metrics
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
 from epijax.engine.sampling import LEAST_BATCHES, Sampling
-from epijax.model.parameters import ParameterPath, in_writing_order, read, write
+from epijax.model.parameters import ParameterPath, in_writing_order, names_in, read, write
 from epijax.model.setup import Setup
 
 Values = dict[ParameterPath, jax.Array]
@@ -178,4 +178,5 @@ def _at_each_point(setup: Setup, path: ParameterPath, varied: Values, points: in
         return jnp.broadcast_to(value[..., None], (*value.shape, points))
     # One group's bias follows that of all groups, in its value and its derivative.
     whole = varied[of_all_groups]
-    return whole if whole.ndim == 1 else whole[setup.scenario.groups.index(str(path.group))]
+    names = names_in(setup.scenario, path.field)
+    return whole if whole.ndim == 1 else whole[names.index(str(path.group))]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base import randomness
-from epijax.base.checks import UNIT, one_number, span, whole_number
+from epijax.base.checks import NON_NEGATIVE, one_number, span, whole_number
 from epijax.base.cores import devices
 from epijax.base.pytree import assign
 from epijax.engine.draws import RandomSeed, entropy_of, holds_seed, is_given, key_words
@@ -36,7 +36,7 @@ class Replicates:
         count: The number of replicates.
         resistivity: A (low, high), from which each person's is drawn uniformly.
         noise: Or the scale of a logistic error on the scenario's own, which the policy sees. The
-            sum is kept in (0, 1], and a resistivity of 0 stays.
+            sum is kept above 0, and a share at most 1. A resistivity of 0 stays.
         seeds: The number of people who are drawn as seeds, in place of the scenario's.
         random_seed: An integer or a JAX key. If it is left at 0, the replicates take the seeds of
             the sweep and of the rule.
@@ -63,7 +63,7 @@ class Replicates:
         random_seed: RandomSeed = 0,
     ) -> None:
         if resistivity is not None:
-            resistivity = span("resistivity", resistivity, UNIT)
+            resistivity = span("resistivity", resistivity, NON_NEGATIVE)
             if noise is not None:
                 raise InputError("resistivity and noise both draw the thresholds. Give one.")
         assign(
@@ -106,12 +106,14 @@ class Replicates:
         """(4, len(indices)) a pair of keys for the thresholds, and one for the seeds."""
         return key_words(self.entropy, indices)
 
-    def draw(self, scenario: Scenario, indices: np.ndarray) -> dict[ParameterPath, Any]:
-        """(people, len(indices)) values for each drawn path."""
+    def draw(
+        self, scenario: Scenario, indices: np.ndarray, highest: float = 1
+    ) -> dict[ParameterPath, Any]:
+        """(people, len(indices)) values for each drawn path. Noise lifts none past `highest`."""
         drawn: dict[ParameterPath, Any] = {}
         if self.resistivity or self.noise:
             drawn[RESISTIVITY] = _resistivity(
-                self.keys(indices), scenario.resistivity, self.resistivity, self.noise
+                self.keys(indices), scenario.resistivity, self.resistivity, self.noise, highest
             )
         if self.seeds is not None and devices()[0].platform != "cpu":
             drawn[SEEDS] = lowest_draws(self.keys(indices), scenario.people, self.seeds)
@@ -149,7 +151,11 @@ def lowest_draws(keys: jax.Array, people: int, count: int) -> jax.Array:
 
 @jax.jit
 def _resistivity(
-    keys: jax.Array, present: jax.Array, ends: tuple[float, float] | None, noise: float
+    keys: jax.Array,
+    present: jax.Array,
+    ends: tuple[float, float] | None,
+    noise: float,
+    highest: float,
 ) -> jax.Array:
     """(people, scenarios) uniform between the `ends`, or else the `present` ones with noise."""
     everyone = jnp.arange(len(present), dtype=jnp.uint32)[:, None]
@@ -158,4 +164,5 @@ def _resistivity(
     if ends is not None:
         return ends[0] + (ends[1] - ends[0]) * uniform
     moved = present[:, None] + offsets(uniform, noise)
-    return jnp.where(present[:, None] > 0, jnp.clip(moved, randomness.LEAST_RESISTIVITY, 1), 0)
+    kept = jnp.clip(moved, randomness.LEAST_RESISTIVITY, highest)
+    return jnp.where(present[:, None] > 0, kept, 0)

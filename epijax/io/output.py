@@ -122,6 +122,7 @@ def data_digest(study: Study) -> str:
     scenario = study.scenario
     names = "speakers", "listeners", "seeds", "membership", "unknown", *PER_PERSON, *PER_TIE
     fields = [getattr(scenario, name) for name in names]
-    digest = digest_of(jax.tree.leaves([fields, study.policy]))
+    of_relations = scenario.spells, scenario.relation_weights
+    digest = digest_of(jax.tree.leaves([fields, study.policy, of_relations]))
     digest.update(repr(list(names_of(scenario))).encode())
     return digest.hexdigest()

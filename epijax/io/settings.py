@@ -128,12 +128,17 @@ Selection = Annotated[
     | Annotated[list[Selector], Tag("<tables>")],
     _one_of("a 0/1 column's name, a list of ids, or a selector such as {column='age', min=65}"),
 ]
-PerPerson = Annotated[
+_Values = (
     Annotated[float, Tag("<number>")]
     | Annotated[str, Tag("<text>")]
     | Annotated[Columns, Tag("<table>")]
-    | Annotated[Draw, Tag("<draw>")],
-    _one_of("a number, a column's name, or a table with column, columns or distribution"),
+    | Annotated[Draw, Tag("<draw>")]
+)
+_VALUES = "a number, a column's name, or a table with column, columns or distribution"
+PerPerson = Annotated[_Values, _one_of(_VALUES)]
+_PerPersonOrStep = Annotated[
+    _Values | Annotated[list[float], Field(min_length=1), Tag("<list>")],
+    _one_of(f"a list with a number for each step, {_VALUES}"),
 ]
 PerGroup = Annotated[
     Annotated[float, Tag("<number>")] | Annotated[dict[str, float], Tag("<table>")],
@@ -152,6 +157,11 @@ _COLUMN = "a column's name, or its number in a file with no header"
 Column = Annotated[_Name | _Position, _one_of(_COLUMN)]
 _Columns = Annotated[list[Column], Field(min_length=1), Tag("<list>")]
 
+_Step = Annotated[
+    _Name | Annotated[int, Field(ge=0), Tag("<number>")], _one_of("a step, or a column's name")
+]
+_OF_ALL_LAYERS = "nodes", "id", "wave_starts", "layers"
+
 _Rows = Annotated[
     Annotated[Selector, Tag("<table>")]
     | Annotated[list[Selector], Tag("<tables>")]
@@ -163,7 +173,7 @@ _Rows = Annotated[
 class NetworkSection(Section):
     """The files, and what their columns mean."""
 
-    edges: str
+    edges: str = ""  # only if each layer has its own
     direction: Direction
     nodes: str | None = None
     id: str = "id"
@@ -173,12 +183,46 @@ class NetworkSection(Section):
     weight: Column | None = None
     credibility: Column | None = None
     relation: Annotated[_Name | _Names, _one_of("a relation's name, or a list")] | None = None
+    relations: Annotated[_Name | _Names, _one_of("a column's name, or a list")] | None = None
+    name: str | None = None
+    first_step: _Step | None = None
+    last_step: _Step | None = None
+    wave: str | None = None
+    wave_starts: dict[str, int] | None = None
+    layers: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
     where: _Rows | None = None
     missing: list[Cell] | None = None
     split: str | None = None
     unknown_ids: Literal["refuse", "drop"] | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
+
+    def each_layer(self) -> list["NetworkSection"]:
+        """This table with the keys of each of its layers in place of its own; or else itself."""
+        if self.layers is None:
+            return [self]
+        shared = self.model_dump(exclude_unset=True, exclude={"layers"})
+        return [
+            validate(NetworkSection, shared | layer, f"layer {number}")
+            for number, layer in enumerate(self.layers, start=1)
+        ]
+
+    @model_validator(mode="after")
+    def _check_layers(self) -> Self:
+        if self.layers is None and not self.edges:
+            raise ValueError('edges is missing. Name the file of ties, as in edges = "edges.csv".')
+        for key in (key for layer in self.layers or () for key in layer if key in _OF_ALL_LAYERS):
+            raise ValueError(f"{key} holds for all the layers. Give it in [network] itself.")
+        if self.name is not None and self.relations is not None:
+            raise ValueError("name and relations both give the ties' relation. Give one.")
+        columns = self.relations, self.wave, self.first_step, self.last_step
+        if isinstance(self.target, list) and any(isinstance(one, str | list) for one in columns):
+            raise ValueError(
+                "Columns of nominations take no column of relations, waves or steps. Give a table "
+                "in network.layers for each question or wave."
+            )
+        self.each_layer()  # which checks them
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -216,6 +260,32 @@ class BiasSection(Section):
 
     factor: PerGroup = 0.5
     solidarity: PerGroup = 1.0
+
+
+class DynamicsSection(Section):
+    """A mechanism of spreading, and the arguments of its class in `epijax.dynamics`."""
+
+    kind: str
+    exposure: Literal["share", "count"] | None = None
+    level: _PerPersonOrStep | None = None
+    slope: PerPerson | None = None
+    response: PerPerson | None = None
+    chance: PerPerson | None = None
+    by_adopters: PerPerson | None = None
+    by_others: PerPerson | None = None
+    join: PerPerson | None = None
+    informed: Selection | None = None
+    seeds: Selection | None = None
+    wins_ties: bool | None = None
+    inner: "DynamicsSection | None" = None
+    rival: "DynamicsSection | None" = None
+
+
+class RuleSection(Section):
+    """The arguments of `Sampled`."""
+
+    noise: Annotated[float, Field(gt=0)] | None = None
+    spontaneous: float | None = None
 
 
 class PolicySection(Section):
@@ -266,15 +336,10 @@ class Settings(RunSettings):
     people: PeopleSection
     groups: dict[str, Selection] = Field(default_factory=dict)
     bias: BiasSection | None = None
+    dynamics: DynamicsSection | None = None
+    rule: RuleSection | None = None
     policy: PolicySection = PolicySection(kind="none")
     plan: PlanSection | None = None
-
-    @model_validator(mode="after")
-    def _spare_the_controller(self) -> Self:
-        """Each shuffle would search at every step."""
-        if self.policy.kind == "mpc" and "shuffles" not in self.model_fields_set:
-            object.__setattr__(self, "shuffles", 0)
-        return self
 
     @model_validator(mode="after")
     def _limit_groups(self) -> Self:
@@ -349,7 +414,7 @@ _SYNTAX = {
 }
 _HINTS = {
     "network": "Add a [network] table with edges and direction.",
-    "network.edges": 'Name the file of ties, as in edges = "edges.csv".',
+    "dynamics.kind": 'Give one such as "threshold", "hazard" or "cascade".',
     "network.direction": 'Give "undirected", "speaker-listener" if the target hears the source, '
     'or "listener-speaker" if the source named the target as an adviser.',
     "people": "Add a [people] table with seeds and resistivity.",

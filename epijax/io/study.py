@@ -15,7 +15,8 @@ class Study:
     """What a study file describes.
 
     Attributes:
-        scenario: The people, labelled by their ids as text.
+        scenario: The people, labelled by their ids as text. It remembers the file's dynamics and
+            rule, so every study runs those.
         policy: The controller, or None.
         steps: The number of steps.
         settings: Every key of the file, with defaults and overrides filled in.

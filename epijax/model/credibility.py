@@ -49,13 +49,19 @@ class WholeAttention(NamedTuple):
         ties = sparse.Matrix(rows._replace(values=values, columns=columns), back), *pieces
         return cls(ties, sparse.through(ties, jnp.ones(len(network.total), bool)))
 
+    def heard(self, adoption: jax.Array) -> jax.Array:
+        return sparse.through(self.ties, adoption > 0)
+
     def share(self, adoption: jax.Array) -> jax.Array:
-        return sparse.through(self.ties, adoption > 0) / jnp.where(
-            self.total > 0, self.total, jnp.inf
-        )
+        return self.heard(adoption) / jnp.where(self.total > 0, self.total, jnp.inf)
 
     def exposure(self, adoption: jax.Array) -> jax.Array:
         return sparse.through((sparse.positive(self.ties[0]), *self.ties[1:]), adoption > 0)
+
+
+def lasting_attention(scenario: "Scenario") -> Attention | None:
+    """That of a whole run; or None if the ties change, so that each step needs its own."""
+    return None if scenario.ties_change else attention(scenario)
 
 
 def attention(scenario: "Scenario") -> Attention:
@@ -72,11 +78,26 @@ def attention(scenario: "Scenario") -> Attention:
     )
 
 
+def tie_weights(scenario: "Scenario") -> jax.Array:
+    """(ties,) each tie's weight, times that of its relations."""
+    if scenario.ties_change:
+        raise InputError(
+            "This scenario's ties change, and this needs ties that stay as they are. Give "
+            "scenario.at_step(t) for those of one step."
+        )
+    if scenario.spells is None:
+        return scenario.weight
+    return scenario.weight * scenario.spells.tie_factors(scenario.relation_weights)
+
+
+def tie_attention(scenario: "Scenario") -> jax.Array:
+    """(ties,) w: the weight times the credibility."""
+    return tie_weights(scenario) * tie_credibility(scenario)
+
+
 def tie_values(scenario: "Scenario") -> jax.Array:
     """The part of the attention that is given per tie, shape (ties,)."""
-    if scenario.credibility is None:
-        return scenario.weight
-    return scenario.weight * tie_credibility(scenario)
+    return tie_weights(scenario) if scenario.credibility is None else tie_attention(scenario)
 
 
 def channel_belief(scenario: "Scenario") -> jax.Array:
@@ -104,7 +125,7 @@ def tie_credibility(scenario: "Scenario") -> jax.Array:
 
 def tie_shares(scenario: "Scenario") -> jax.Array:
     """(ties,) the part of the listener's attention that each speaker gets."""
-    given = scenario.weight * tie_credibility(scenario)
+    given = tie_attention(scenario)
     total = jax.ops.segment_sum(given, scenario.listeners, scenario.people)
     return given / jnp.where(total > 0, total, 1)[scenario.listeners]
 
@@ -125,7 +146,8 @@ def check_range(scenario: "Scenario") -> None:
     given = np.asarray(
         scenario.reliability if scenario.credibility is None else scenario.credibility
     )
-    weight, logs = np.asarray(scenario.weight), np.log(factors)
+    with jax.ensure_compile_time_eval():
+        weight, logs = np.asarray(tie_weights(scenario)), np.log(factors)
     ends = [(one.min(where=one > 0, initial=1), one.max(initial=1)) for one in (weight, given)]
     if np.abs(np.log(ends)).sum() + np.abs(logs) @ (1 + np.abs(solidarities)) < reach:
         return

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import jax
 import jax.numpy as jnp
 
-from epijax.base.checks import check_per_person, numbers, unlabelled
-from epijax.base.pytree import STATIC, assign
+from epijax.base.checks import check_per_person, check_per_step, numbers, unlabelled
+from epijax.base.pytree import STATIC, assign, parts_of
 from epijax.dynamics import Chance, Dynamics, DynamicsView, Margin, Threshold
+from epijax.dynamics.arguments import check_dynamics
 from epijax.dynamics.protocol import ADOPT, Decisions
+from epijax.dynamics.wrapper import Wrapper
 from epijax.errors import InputError, listing
 from epijax.model.scenario import Scenario
 
@@ -95,7 +97,7 @@ class Decider:
 
     @property
     def _name(self) -> str:
-        return type(self.dynamics).__name__
+        return name_of(self.dynamics)
 
 
 def _layout(state: Any) -> Any:
@@ -117,25 +119,13 @@ def _is_fraction(value: Any) -> jax.Array:
     return jnp.abs(value - 0.5) <= 0.5 + _ROUNDING
 
 
-def dynamics_view(view: "RuleView", hears_adopter: jax.Array) -> DynamicsView:
+def dynamics_view(view: "RuleView", *, is_relaxed: bool) -> DynamicsView:
     """What a rule sees, for its dynamics."""
-    return DynamicsView(**view._asdict(), hears_adopter=hears_adopter.astype(view.share.dtype))
-
-
-def check_dynamics(dynamics: Any) -> Dynamics:
-    """Refuse what is no dynamics, or no pytree of numbers."""
-    methods = "init", "decisions", "update"
-    if isinstance(dynamics, type) or not all(hasattr(dynamics, name) for name in methods):
-        raise InputError(
-            f"dynamics is {dynamics!r}. Give an object with the methods init, decisions and "
-            "update, such as epijax.dynamics.Threshold()."
-        )
-    if jax.tree_util.all_leaves([dynamics]):
-        raise InputError(
-            f"{type(dynamics).__name__} is no pytree, so JAX cannot see its numbers. Make it a "
-            "typing.NamedTuple, or a dataclass under jax.tree_util.register_dataclass."
-        )
-    return dynamics
+    if is_relaxed:
+        hears_adopter = jnp.where(view.exposure < 1, view.exposure, 1)
+    else:
+        hears_adopter = (view.share > 0).astype(view.share.dtype)
+    return DynamicsView(**view._asdict(), hears_adopter=hears_adopter, is_relaxed=is_relaxed)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -185,13 +175,7 @@ class NoisyDecider(Decider):
 
     def check_chances(self, people: int) -> None:
         """Refuse spontaneous chances that are not for so many people."""
-        shape = jnp.shape(self.spontaneous)
-        has_rows = shape[1:] in ((1,), (people,)) and shape[0] > 0
-        if shape not in ((), (people,)) and not has_rows:
-            raise InputError(
-                f"rule.spontaneous has shape {shape}. Give one number, one for each of the "
-                f"{people:,} people, or a row for each step: (steps, {people}) or (steps, 1)."
-            )
+        check_per_step("rule.spontaneous", self.spontaneous, people)
 
     def _lead(self, name: str, margin: Margin) -> jax.Array:
         """How far the value is past the mean threshold."""
@@ -226,5 +210,19 @@ def noise_scale(noise: Any, temperature: Any) -> Any:
 
 
 def is_threshold_model(rule: Any) -> bool:
-    """Whether this is a rule of ours on `Threshold`, which is the model that the kernels have."""
-    return isinstance(rule, Decider) and type(rule.dynamics) is Threshold
+    """Whether this is a rule of ours on the threshold by share, which every kernel has."""
+    dynamics = rule.dynamics if isinstance(rule, Decider) else None
+    return type(dynamics) is Threshold and dynamics.exposure == "share"
+
+
+def dynamics_in(rule: Any) -> Dynamics | None:
+    """That of the first rule of ours that a rule is or holds."""
+    return next((decider.dynamics for decider in parts_of(rule, Decider)), None)
+
+
+def name_of(dynamics: Any) -> str:
+    """What a message calls a dynamics, such as "GivingUp(Hazard)" or "Threshold by count"."""
+    name = type(dynamics).__name__
+    if isinstance(dynamics, Wrapper):
+        return f"{name}({name_of(dynamics.inner)})"
+    return f"{name} by count" if getattr(dynamics, "exposure", None) == "count" else name

@@ -1,4 +1,4 @@
-"""Read the ties and attributes of a NetworkX graph, a data frame, a matrix or index arrays."""
+"""Read the ties and attributes of a NetworkX graph, a data frame or index arrays."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple, get_args
@@ -6,15 +6,20 @@ from typing import Any, Literal, NamedTuple, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import coo_array, issparse
 
 from epijax.base import limits
-from epijax.base.checks import NON_NEGATIVE, checked, numbers
+from epijax.base.checks import Domain, numbers
 from epijax.base.pytree import is_traced
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.model.network import distinct_ties
+from epijax.model.network import check_repeats_agree, distinct_ties, first_listings, without_loops
+from epijax.model.relations import Describe, Kinds, read_relations, read_steps
+from epijax.model.spells import SpellRows, without_overlaps
 
 Direction = Literal["undirected", "speaker-listener", "listener-speaker"]
+
+PER_TIE = ("weight", "credibility")
+_OPEN_IF_MISSING = ("first_step", "last_step")
+_OF_SPELLS = ("relations", *_OPEN_IF_MISSING, "wave", "wave_starts")
 
 
 class Ties(NamedTuple):
@@ -23,6 +28,8 @@ class Ties(NamedTuple):
     speakers: np.ndarray
     listeners: np.ndarray
     values: dict[str, jax.Array]
+    relations: tuple[str, ...] = ()
+    spells: SpellRows | None = None  # None if there are no relations, and no tie has a time
 
 
 def node_attribute(graph: Any, argument: str, attribute: str) -> list[Any]:
@@ -31,14 +38,25 @@ def node_attribute(graph: Any, argument: str, attribute: str) -> list[Any]:
     return _attribute(records, argument, attribute)
 
 
-def edge_attribute(graph: Any, argument: str, attribute: Any) -> list[Any] | None:
-    """An attribute of every edge, or None if none is named."""
-    if attribute is None:
-        return None
+def edge_attribute(graph: Any, argument: str, attribute: Any) -> list[Any]:
+    """An attribute of every edge. Only a step may be missing from some."""
     if not isinstance(attribute, str):
         raise InputError(f"{argument} is {attribute!r}. Give the name of an edge attribute.")
     records = [(f"edge {(y, x)!r}", data) for y, x, data in graph.edges(data=True)]
+    if argument in _OPEN_IF_MISSING and any(attribute in data for _, data in records):
+        return [data.get(attribute) for _, data in records]
     return _attribute(records, argument, attribute)
+
+
+def tie_columns(column: Callable[[str, Any], list[Any]], **names: Any) -> dict[str, Any]:
+    """The values per tie of each argument that names a column. Relations may name several."""
+    columns: dict[str, Any] = {}
+    for argument, name in names.items():
+        if argument == "relations" and isinstance(name, list | tuple):
+            columns[argument] = {relation: column(argument, relation) for relation in name}
+        elif name is not None:
+            columns[argument] = column(argument, name)
+    return columns
 
 
 def _attribute(records: list[tuple[str, dict]], argument: str, attribute: str) -> list[Any]:
@@ -59,7 +77,7 @@ def oriented(sources: Any, targets: Any, direction: Direction) -> tuple[Any, Any
 
 
 def frame_column(frame: Any, argument: str, column: str | None) -> list[Any]:
-    """A column of a pandas DataFrame with no missing value. None names the index."""
+    """A column of a pandas DataFrame. None names the index. Only a step may be missing."""
     if not hasattr(frame, "iloc") or frame.ndim != 2:
         raise InputError(f"{argument} reads a {type(frame).__name__}. Give a pandas DataFrame.")
     if not isinstance(column, Hashable):
@@ -73,7 +91,7 @@ def frame_column(frame: Any, argument: str, column: str | None) -> list[Any]:
         raise InputError(
             f"{argument} names {column!r}, but {count} columns have that name. {remedy}"
         )
-    if (missing := values.index[values.isna()]).size:
+    if argument not in _OPEN_IF_MISSING and (missing := values.index[values.isna()]).size:
         raise InputError(
             f"{argument} names the column {column!r}, which has no value in row(s) "
             f"{listing(missing.tolist(), 3)}. Fill them in, or drop them."
@@ -117,32 +135,6 @@ def frame_ends(
     return labels, np.array([position[label] for label in named], np.int32).reshape(-1, 2)
 
 
-def matrix_entries(matrix: Any, labels: Any) -> tuple[Any, Any]:
-    """The non-zero entries of an adjacency matrix, as a COO array, and the labels of its rows."""
-    try:
-        shape = np.shape(matrix)
-    except ValueError:
-        shape = ()
-    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
-        raise InputError(f"matrix has shape {shape}. Give a row and a column for each person.")
-    limits.PEOPLE.check(shape[0], "matrix")
-    if hasattr(matrix, "iloc"):
-        if not matrix.index.is_unique or set(matrix.index) != set(matrix.columns):
-            raise InputError("matrix has other labels on its rows than its columns. Match them.")
-        if labels is not None:
-            raise InputError("matrix has labels of its own. Leave out labels, or give an array.")
-        matrix, labels = matrix.loc[:, matrix.index.tolist()], matrix.index.tolist()
-    if not issparse(matrix):
-        matrix = checked("matrix", matrix, NON_NEGATIVE, lambda at: f"at {divmod(at, shape[0])}")
-    limits.TIES.check(matrix.nnz if issparse(matrix) else int(np.count_nonzero(matrix)), "matrix")
-    entries = coo_array(matrix, dtype=float, copy=True)
-    entries.sum_duplicates()  # which is what they mean to SciPy
-    entries.eliminate_zeros()
-    rows, columns = entries.coords
-    checked("matrix", entries.data, NON_NEGATIVE, lambda at: f"at ({rows[at]}, {columns[at]})")
-    return entries, labels
-
-
 def unmirrored(rows: np.ndarray, columns: np.ndarray, *values: np.ndarray) -> np.ndarray:
     """Which entries do not mirror an equal one above the diagonal, and so are ties of their own."""
     pair = np.minimum(rows, columns).astype(np.int64) << 32 | np.maximum(rows, columns)
@@ -175,10 +167,12 @@ def indices(name: str, given: Any, people: int) -> np.ndarray:
     return values.astype(np.int32)
 
 
-def per_tie(name: str, given: Any, ties: int, describe: Callable[[int], str]) -> jax.Array:
+def per_tie(
+    name: str, given: Any, ties: int, describe: Describe, domain: Domain | None = None
+) -> jax.Array:
     """One number, or one for each tie, as (ties,) floats."""
     values = numbers(
-        name, given, locate=lambda at: f"for {describe(at)}" if at < ties else f"at position {at}"
+        name, given, domain, lambda at: f"for {describe(at)}" if at < ties else f"at position {at}"
     )
     if values.shape not in ((), (ties,)):
         raise InputError(
@@ -195,30 +189,93 @@ def clean_ties(
     *,
     labels: Sequence[Hashable],
     directed: bool,
+    describe: Describe | None = None,
 ) -> Ties:
-    """Check the ties and their values. Undirected ties are followed by their reverses."""
+    """Check the ties and what is `given` for them. Undirected ties are followed by their reverses.
+
+    A message words a tie by its two labels, unless `describe` knows better.
+    """
     if len(speakers) != len(listeners):
         raise InputError(
             f"There are {len(speakers):,} speakers and {len(listeners):,} listeners. "
             "Give one of each per tie."
         )
 
-    def describe(tie: int) -> str:
+    def by_labels(tie: int) -> str:
         return f"{labels[speakers[tie]]!r} {'->' if directed else '-'} {labels[listeners[tie]]!r}"
 
+    describe = describe or by_labels
     with jax.ensure_compile_time_eval():
         values = {
-            name: per_tie(name, value, len(speakers), describe)
-            for name, value in given.items()
-            if value is not None
+            name: per_tie(name, given[name], len(speakers), describe)
+            for name in PER_TIE
+            if given.get(name) is not None
         }
-    kept = distinct_ties(speakers, listeners, values, directed=directed, describe=describe)
-    starts, ends = speakers[kept], listeners[kept]
+    if all(given.get(name) is None for name in _OF_SPELLS):
+        kept = distinct_ties(speakers, listeners, values, directed=directed, describe=describe)
+        ties = _chosen(Ties(speakers, listeners, values), kept)
+    else:
+        ties = _with_spells(Ties(speakers, listeners, values), given, directed, describe)
     if not directed:
-        starts, ends, kept = np.r_[starts, ends], np.r_[ends, starts], np.r_[kept, kept]
-    values = {name: _take(value, kept) for name, value in values.items()}
+        ties = _both_ways(ties)
+    ones = jnp.asarray(np.ones(len(ties.speakers), jnp.result_type(float)))
+    return ties._replace(values={"weight": ones, **ties.values})
+
+
+def _chosen(listed: Ties, rows: np.ndarray) -> Ties:
+    values = {name: _take(value, rows) for name, value in listed.values.items()}
+    return Ties(listed.speakers[rows], listed.listeners[rows], values)
+
+
+def _with_spells(listed: Ties, given: dict[str, Any], directed: bool, describe: Describe) -> Ties:
+    """One tie for each pair, whose rows become its spells. Its weight is their largest."""
+    count = len(listed.speakers)
+    kinds = Kinds(names=(), row=np.arange(count), relation=np.zeros(count, int))
+    if given.get("relations") is not None:
+        kinds = read_relations(given["relations"], count, describe)
+    steps = read_steps(given, count, describe)
+
+    rows = without_loops(listed.speakers, listed.listeners, describe)
+    originals = first_listings(listed.speakers, listed.listeners, rows, directed)
+    first_rows = rows[rows == originals]
+    tie_of = np.full(count, -1)
+    tie_of[rows] = np.searchsorted(first_rows, originals)
+    ties = _chosen(listed, first_rows)
+
+    strength = np.ones(count)
+    is_repeat = rows != originals
+    for name, value in listed.values.items() if is_repeat.any() else ():
+        if name == "weight" and not is_traced(value):
+            weight, largest = np.asarray(value)[rows], np.zeros(len(first_rows), value.dtype)
+            np.maximum.at(largest, tie_of[rows], weight)
+            whole = largest[tie_of[rows]]
+            strength[rows] = np.divide(weight, whole, out=np.ones(len(rows)), where=whole > 0)
+            ties.values[name] = jnp.asarray(largest)
+        else:
+            repeats = rows[is_repeat]
+            check_repeats_agree(name, value, repeats, originals[is_repeat], directed, describe)
+
+    spells = SpellRows(
+        tie=tie_of[kinds.row],
+        relation=kinds.relation,
+        strength=strength[kinds.row],
+        first_step=steps.first[kinds.row],
+        last_step=steps.last[kinds.row],
+    )
+    is_tie = spells.tie >= 0
+    spells = without_overlaps(spells.subset(is_tie), kinds.row[is_tie], describe)
+    return ties._replace(relations=kinds.names, spells=spells)
+
+
+def _both_ways(ties: Ties) -> Ties:
+    count, spells = len(ties.speakers), ties.spells
+    twice = np.tile(np.arange(count), 2)
     return Ties(
-        starts, ends, {"weight": jnp.asarray(np.ones(len(kept), jnp.result_type(float))), **values}
+        speakers=np.r_[ties.speakers, ties.listeners],
+        listeners=np.r_[ties.listeners, ties.speakers],
+        values={name: _take(value, twice) for name, value in ties.values.items()},
+        relations=ties.relations,
+        spells=spells and spells.followed_by(spells._replace(tie=spells.tie + count)),
     )
 
 

@@ -10,6 +10,8 @@ from jax.scipy import special
 from epijax.errors import InputError, suggest
 
 LOGISTIC, NORMAL, UNIFORM, BETA = LAWS = "logistic", "normal", "uniform", "beta"
+EXPONENTIAL = "exponential"  # of how long someone holds out against a `CumulativeChance`
+OF_KERNELS = (LOGISTIC, NORMAL, UNIFORM, EXPONENTIAL)
 # Each law's standard deviation over that of the logistic one, at the same scale.
 WIDTHS = {LOGISTIC: 1.0, NORMAL: 3**0.5 / np.pi, UNIFORM: 1 / np.pi, BETA: 3**0.5 / np.pi}
 _EDGE, _HALVINGS = 1e-3, 26
@@ -31,6 +33,8 @@ def offsets(uniform: jax.Array, scale: Any, law: str = LOGISTIC, mean: Any = Non
         return jnp.where(upper, 1 - near, near) - mean
     if law == NORMAL:
         return scale * special.ndtri(uniform)
+    if law == EXPONENTIAL:
+        return scale * -jnp.log(1 - uniform)
     return scale * (2 * uniform - 1 if law == UNIFORM else jnp.log(uniform / (1 - uniform)))
 
 

@@ -18,7 +18,8 @@ from epijax.model.scenario import Scenario
 class Messages(NamedTuple):
     """The state of `MessagePassing`."""
 
-    share: jax.Array  # (ties,): the part of the listener's attention that the speaker gets
+    # (ties,): the part of the listener's attention that the speaker gets; None if it may change
+    share: jax.Array | None
     message: jax.Array  # (ties,): the chance that the speaker has adopted without the listener
     digest: jax.Array  # of the ties, to notice in a resumed run that they have changed
 
@@ -51,7 +52,7 @@ class MessagePassing(NoisyDecider):
         temperature: The scale of the threshold noise: one number, or one per person.
         spontaneous: The chance per step of adopting unprompted, as for `Sampled`.
         shift: What is added to each threshold, as for `Sampled`.
-        dynamics: Only `Threshold()`. `Sigmoid` relaxes any other.
+        dynamics: Only `Threshold()` by share. `Sigmoid` relaxes any other.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
@@ -70,7 +71,11 @@ class MessagePassing(NoisyDecider):
         ends = (one.astype(jnp.uint32) for one in (scenario.speakers, scenario.listeners))
         words = scramble(jnp.arange(scenario.ties, dtype=jnp.uint32), *ends)
         digest = (words.sum(dtype=jnp.uint32) >> 8).astype(float)
-        return Messages(tie_shares(scenario), scenario.seeds[scenario.speakers], digest)
+        return Messages(
+            share=tie_shares(scenario) if scenario.spells is None else None,
+            message=scenario.seeds[scenario.speakers],
+            digest=digest,
+        )
 
     def resume(self, state: Messages, scenario: Scenario) -> Messages:
         """The messages go on, along the same ties."""
@@ -81,7 +86,8 @@ class MessagePassing(NoisyDecider):
         return fresh._replace(message=jnp.where(fresh.digest == state.digest, message, jnp.nan))
 
     def step(self, state: Messages, view: RuleView) -> tuple[jax.Array, Messages]:
-        network, (share, message, _) = view.scenario.network, state
+        network, message = view.scenario.network, state.message
+        share = tie_shares(view.scenario) if state.share is None else state.share
         audible = jnp.where(share > 0, message, 0)
         terms = _Heard(
             mean=share * message,

@@ -136,37 +136,63 @@ def distinct_ties(
 
     Warns about what it leaves out, and refuses repeats that disagree in one of `values`.
     """
+    kept = without_loops(speakers, listeners, describe)
+    if len(kept) == len(speakers) and not _has_repeats(speakers, listeners, directed):
+        return kept
+    original = first_listings(speakers, listeners, kept, directed)
+    repeats, originals = kept[original != kept], original[original != kept]
+    if repeats.size == 0:
+        return kept
+    for name, value in values.items():
+        check_repeats_agree(name, value, repeats, originals, directed, describe)
+    warn(f"Counted {repeats.size:,} repeated tie(s) once; the first is {describe(repeats[0])}.")
+    return kept[original == kept]
+
+
+def without_loops(
+    speakers: np.ndarray, listeners: np.ndarray, describe: Callable[[int], str]
+) -> np.ndarray:
+    """The positions of the ties between two people. It warns of any others."""
     loops = np.flatnonzero(speakers == listeners)
     if loops.size:
         warn(
             f"Dropped {loops.size:,} self-loop(s), as nobody persuades themselves; "
             f"the first is {describe(loops[0])}."
         )
-    kept = np.flatnonzero(speakers != listeners)
-    if not loops.size and not _has_repeats(speakers, listeners, directed):
-        return kept
+    return np.flatnonzero(speakers != listeners)
+
+
+def first_listings(
+    speakers: np.ndarray, listeners: np.ndarray, kept: np.ndarray, directed: bool
+) -> np.ndarray:
+    """For each of the positions `kept`, the first of them that has the same two people."""
     ends = speakers[kept].astype(np.int64), listeners[kept].astype(np.int64)
     first, second = ends if directed else (np.minimum(*ends), np.maximum(*ends))
     _, earliest, inverse = np.unique(first << 32 | second, return_index=True, return_inverse=True)
-    original = kept[earliest][inverse]
-    repeats, originals = kept[original != kept], original[original != kept]
-    if repeats.size == 0:
-        return kept
-    for name, value in values.items():
-        if isinstance(value, jax.core.Tracer):
-            raise InputError(
-                f"{name} is traced, and {describe(repeats[0])} repeats an earlier tie. "
-                "List each tie once."
-            )
-        clashes = np.flatnonzero(np.asarray(value)[repeats] != np.asarray(value)[originals])
-        if clashes.size:
-            raise InputError(
-                f"The tie {describe(repeats[clashes[0]])} repeats "
-                f"{describe(originals[clashes[0]])} with another {name}. List each tie once"
-                + ("." if directed else ", or make the network directed.")
-            )
-    warn(f"Counted {repeats.size:,} repeated tie(s) once; the first is {describe(repeats[0])}.")
-    return kept[original == kept]
+    return kept[earliest][inverse]
+
+
+def check_repeats_agree(
+    name: str,
+    value: jax.Array | np.ndarray,
+    repeats: np.ndarray,
+    originals: np.ndarray,
+    directed: bool,
+    describe: Callable[[int], str],
+) -> None:
+    """Refuse a value per tie that differs between a repeat and its original, or that might."""
+    if isinstance(value, jax.core.Tracer):
+        raise InputError(
+            f"{name} is traced, and {describe(repeats[0])} repeats an earlier tie. "
+            "List each tie once."
+        )
+    clashes = np.flatnonzero(np.asarray(value)[repeats] != np.asarray(value)[originals])
+    if clashes.size:
+        raise InputError(
+            f"The tie {describe(repeats[clashes[0]])} repeats "
+            f"{describe(originals[clashes[0]])} with another {name}. List each tie once"
+            + ("." if directed else ", or make the network directed.")
+        )
 
 
 def _has_repeats(speakers: np.ndarray, listeners: np.ndarray, directed: bool) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 
 from epijax.base.pytree import STATIC, assign, is_traced, pytree
 from epijax.base.randomness import seed_words
-from epijax.dynamics import Chance, Dynamics, DynamicsView, Margin
+from epijax.dynamics import Chance, CumulativeChance, Dynamics, DynamicsView, Margin
 from epijax.dynamics.protocol import ADOPT
+from epijax.dynamics.tries import hazard_of
 from epijax.errors import InputError
 from epijax.model import laws
 from epijax.model.deciders import (
@@ -36,6 +37,8 @@ class Drawn(NamedTuple):
 
     offsets: dict[str, jax.Array]  # of the threshold, for each decision that is a `Margin`
     spontaneous_step: jax.Array  # the first at which they would adopt unprompted, or infinity
+    # For each `CumulativeChance`, the sum of -log(1 - chance) that they hold out against.
+    endurance: dict[str, jax.Array]
 
 
 class Bracket(NamedTuple):
@@ -66,6 +69,7 @@ class SampledState(NamedTuple):
     log_chance: jax.Array  # (people,) of how every chance so far has come out
     # (people,) the sum of the chances that were 0 or 1. The score function misses their gradient.
     sure_chances: jax.Array
+    endurance: dict[str, jax.Array]  # what is left of it, for each `CumulativeChance`
 
 
 @pytree
@@ -149,12 +153,24 @@ class Sampled(NoisyDecider):
             scenario: The people.
         """
         self.check(scenario)
-        offsets = {}
-        for name in self.decision_names(scenario, Margin):
-            is_given = name == ADOPT
-            uniform = uniforms[0] if is_given else self._uniforms(f"offset {name}", scenario)
-            offsets[name] = laws.offsets(uniform, self.temperature, self.law, scenario.resistivity)
-        drawn = Drawn(offsets, first_success(uniforms[1], self.spontaneous))
+        if self.law == laws.BETA and getattr(self.dynamics, "resistivity_is_count", False):
+            raise InputError("The Beta law is for shares, and not for counts. Use law='normal'.")
+
+        def uniform(name: str) -> jax.Array:
+            return uniforms[0] if name == ADOPT else self._uniforms(f"offset {name}", scenario)
+
+        offsets, endurance = {}, {}
+        for name, decision in self._first_decisions(scenario).items():
+            if isinstance(decision, Margin):
+                mean = scenario.resistivity
+                offsets[name] = laws.offsets(uniform(name), self.temperature, self.law, mean)
+            elif isinstance(decision, CumulativeChance):
+                endurance[name] = laws.offsets(uniform(name), 1, laws.EXPONENTIAL)
+        drawn = Drawn(
+            offsets=offsets,
+            spontaneous_step=first_success(uniforms[1], self.spontaneous),
+            endurance=endurance,
+        )
         return assign(copy.copy(self), drawn=drawn)
 
     def draws_for(self, scenario: Scenario) -> Drawn:
@@ -168,26 +184,31 @@ class Sampled(NoisyDecider):
         self.check(scenario)
         zeros = jnp.zeros(scenario.people)
         anywhere = Bracket(low=zeros - FAR, high=zeros + FAR)
+        drawn = self.draws_for(scenario)
         return SampledState(
             dynamics=self.dynamics.init(scenario),
-            brackets=dict.fromkeys(self.decision_names(scenario, Margin), anywhere),
+            brackets=dict.fromkeys(drawn.offsets, anywhere),
             log_chance=zeros,
             sure_chances=zeros,
+            endurance=drawn.endurance,
         )
 
     def step(self, state: SampledState, view: RuleView) -> tuple[jax.Array, SampledState]:
-        seen = dynamics_view(view, hears_adopter=view.share > 0)
+        seen = dynamics_view(view, is_relaxed=False)
         drawn = self.draws_for(view.scenario)
         decisions = self._decisions(state.dynamics, seen)
-        taken, brackets = {}, {}
+        taken, brackets, endurance = {}, {}, {}
         log_chance, sure_chances = state.log_chance, state.sure_chances
         for name, decision in decisions.items():
             is_open = jnp.asarray(decision.done < 1)
             decides = is_open & (decision.faces > 0)
             if isinstance(decision, Chance):
-                passes = (
-                    self._uniforms(f"chance {name}", view.scenario, view.step) < decision.chance
-                )
+                uniform = self._uniforms(chance_purpose(name), view.scenario, view.step)
+                if isinstance(decision, CumulativeChance):
+                    chance = jnp.where(decides, decision.chance, 0)
+                    passes, endurance[name] = _worn_down(state.endurance[name], chance, uniform)
+                else:
+                    passes = uniform < decision.chance
                 log_chance += _log_outcome(decision.chance, passes, among=decides)
                 is_sure = decides & ((decision.chance == 0) | (decision.chance == 1))
                 sure_chances += jnp.where(is_sure, decision.chance, 0)
@@ -204,7 +225,13 @@ class Sampled(NoisyDecider):
                 takes |= unprompted
             taken[name] = jnp.where(takes, 1 - decision.done, 0)
         adoption, dynamics_state = self._update(state.dynamics, decisions, taken, seen)
-        return adoption, SampledState(dynamics_state, brackets, log_chance, sure_chances)
+        return adoption, SampledState(
+            dynamics=dynamics_state,
+            brackets=brackets,
+            log_chance=log_chance,
+            sure_chances=sure_chances,
+            endurance=endurance,
+        )
 
     def log_prob(self, state: SampledState, run: Any) -> jax.Array:
         """(people,) terms of the log probability of the run that ended in this state.
@@ -230,24 +257,44 @@ class Sampled(NoisyDecider):
     def _uniforms(self, purpose: str, scenario: Scenario, step: Any = 0) -> jax.Array:
         return named_uniforms(self.random_seed, scenario, purpose, step)
 
-    def decision_names(self, scenario: Scenario, kind: type[Margin | Chance]) -> list[str]:
-        """The names of the dynamics' decisions of one kind, from a step that is only traced."""
+    def leaves_to_chance(self, scenario: Scenario) -> bool:
+        """Whether any decision of the dynamics is a `Chance`."""
+        decisions = self._first_decisions(scenario).values()
+        return any(isinstance(decision, Chance) for decision in decisions)
 
-        def first_decisions() -> dict[str, Margin | Chance]:
+    def _first_decisions(self, scenario: Scenario) -> dict[str, Margin | Chance]:
+        """The dynamics' decisions, from a step that is only traced."""
+
+        def decisions() -> dict[str, Margin | Chance]:
             zeros = jnp.zeros(scenario.people)
             view = DynamicsView(
                 step=jnp.zeros((), int),
                 adoption=zeros,
                 resistivity=zeros,
                 share=zeros,
+                weighted_count=zeros,
                 exposure=zeros,
                 hears_adopter=zeros,
-                scenario=scenario,
+                scenario=scenario.at_step(0),
+                is_relaxed=False,
             )
-            return self._decisions(self.dynamics.init(scenario), view)
+            return self._decisions(self.dynamics.init(view.scenario), view)
 
-        decisions = jax.eval_shape(first_decisions)
-        return [name for name, decision in decisions.items() if isinstance(decision, kind)]
+        return jax.eval_shape(decisions)
+
+
+def chance_purpose(decision: str) -> str:
+    """The name of the stream from which a decision's chance is drawn at each step."""
+    return f"chance {decision}"
+
+
+def _worn_down(
+    endurance: jax.Array, chance: jax.Array, uniform: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Who gives in to this step's chance, and everyone's next endurance, which those draw anew."""
+    left = endurance - hazard_of(jax.lax.stop_gradient(chance))
+    gives_in = left <= 0
+    return gives_in, jnp.where(gives_in, laws.offsets(uniform, 1, laws.EXPONENTIAL), left)
 
 
 def _rounding_of(margin: Margin) -> jax.Array:

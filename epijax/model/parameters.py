@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.base.checks import DOMAINS, NON_NEGATIVE, Domain, numbers, span, unlabelled
-from epijax.base.pytree import assign
+from epijax.base.checks import DOMAINS, NON_NEGATIVE, Domain, checked, numbers, span, unlabelled
+from epijax.base.pytree import assign, is_traced
+from epijax.dynamics.arguments import declared_range
 from epijax.errors import InputError, suggest
 from epijax.model.bias import Bias, check_bias, in_group_order
 from epijax.model.deciders import NoisyDecider
@@ -20,8 +21,10 @@ from epijax.model.people import People
 from epijax.model.policies import Policy
 from epijax.model.random_rules import is_key
 from epijax.model.rules import Rule
-from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario, names_of
+from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario, names_of, relation_index
 from epijax.model.setup import Setup, make_setup
+
+RELATION_WEIGHTS = "relation_weights"  # the field behind a path such as `weight[advice]`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +36,12 @@ class ParameterPath:
 
     @property
     def is_multiplier(self) -> bool:
-        return self.group is not None and not self.field.startswith("bias.")
+        return self.group is not None and not self.is_by_name
+
+    @property
+    def is_by_name(self) -> bool:
+        """Whether its field has a number for each group or relation, of which it may name one."""
+        return self.field.startswith("bias.") or self.field == RELATION_WEIGHTS
 
     @property
     def is_own(self) -> bool:
@@ -52,10 +60,13 @@ class ParameterPath:
 
     @property
     def domain(self) -> Domain:
+        """The values that it may have in some model. `domain_of` knows the model at hand."""
         return NON_NEGATIVE if self.is_multiplier else DOMAINS.get(self.kind, Domain())
 
     def __str__(self) -> str:
-        return self.field if self.group is None else f"{self.field}[{self.group}]"
+        if self.group is None:
+            return self.field
+        return f"{'weight' if self.field == RELATION_WEIGHTS else self.field}[{self.group}]"
 
     def __lt__(self, other: "ParameterPath") -> bool:  # JAX sorts the keys of a mapping
         return str(self) < str(other)
@@ -96,6 +107,7 @@ def set_parameters(
     A path names a number of the scenario (`resistivity`, `weight`, `bias.factor`), a field or a
     nested leaf of the policy, rule or dynamics (`policy.params.w`, `dynamics.slope`), or a subtree.
     With a group it is that group's bias (`bias.factor[women]`), or a multiplier for its members.
+    `weight[advice]` is the weight of a relation, and `relation_weights` holds them all.
 
     Paths with a group apply after those without, and overlapping groups multiply.
 
@@ -129,6 +141,9 @@ def parse(setup: Setup, text: str) -> ParameterPath:
     if not isinstance(text, str):
         raise InputError(f"A parameter path is text, such as 'bias.factor', not {text!r}.")
     path, scenario = ParameterPath(*split_group(text)), setup.scenario
+    if path.field in ("weight", RELATION_WEIGHTS) and path.group is not None:
+        relation_index(scenario, path.group)
+        return ParameterPath(RELATION_WEIGHTS, path.group)
     if path.field not in (fields := _fields(setup)):
         raise InputError(f"There is no parameter {path.field!r}. {_remedy(setup, path, fields)}")
     if path.field.startswith("bias."):
@@ -180,7 +195,8 @@ def _leaves_under(setup: Setup, text: str) -> list[str]:
 
 
 def _fields(setup: Setup) -> list[str]:
-    given = [] if setup.scenario.credibility is None else ["credibility"]
+    optional = "credibility", RELATION_WEIGHTS
+    given = [name for name in optional if getattr(setup.scenario, name) is not None]
     shared = ["seeds", *PER_PERSON, "weight", "bias.factor", "bias.solidarity"]
     return [*shared, *given, *_own_leaves(setup)]
 
@@ -209,25 +225,52 @@ def read(setup: Setup, path: ParameterPath) -> jax.Array:
     if path.is_multiplier:
         return jnp.ones((), jnp.result_type(float))
     value = _own_leaves(setup)[path.field] if path.is_own else attrgetter(path.field)(scenario)
-    if isinstance(value, dict) and path.group is not None:
+    if path.field == RELATION_WEIGHTS and path.group is not None:
+        value = value[relation_index(scenario, path.group)]
+    elif isinstance(value, dict) and path.group is not None:
         value = value[path.group]
     elif isinstance(value, dict):
         value = in_group_order(value, scenario.groups)
     return jnp.asarray(value).astype(jnp.result_type(float))
 
 
+def names_in(scenario: Scenario, field: str) -> tuple[str, ...]:
+    """The groups or the relations, for a field that has a number for each."""
+    return scenario.relations if field == RELATION_WEIGHTS else scenario.groups
+
+
+def domain_of(setup: Setup, path: ParameterPath) -> Domain:
+    """The values that a checked path may have in this model."""
+    if path.is_multiplier:
+        return path.domain
+    if path.field == "resistivity":
+        return setup.resistivity_range
+    if not path.is_of_rule:
+        return path.domain
+    *route, name = path.field.removeprefix("rule.").split(".")
+    owner: Any = setup.rule
+    for attribute in route:
+        owner = getattr(owner, attribute, None)
+    return declared_range(owner, name) or path.domain
+
+
 def shape_in_full(setup: Setup, path: ParameterPath) -> tuple[int, ...]:
     """The shape that a value at this path has, unless it is one shared number."""
     if path.group is not None:
         return ()
-    if path.field.startswith("bias."):
-        return (len(setup.scenario.groups),)
+    if path.is_by_name:
+        return (len(names_in(setup.scenario, path.field)),)
     return read(setup, path).shape or (setup.scenario.people,)
 
 
 def write(setup: Setup, values: Mapping[ParameterPath, Any]) -> Setup:
     """Set checked paths; concrete values are validated."""
-    return write_fields(setup, whole_fields(setup, values))
+    fields = whole_fields(setup, values)
+    for field in {path.field for path in values if path.is_multiplier}:
+        if not is_traced(fields[field]):  # a valid multiplier can take a value out of its range
+            locate = People(setup.scenario.people, setup.scenario.labels).locate
+            checked(field, fields[field], domain_of(setup, ParameterPath(field, None)), locate)
+    return write_fields(setup, fields)
 
 
 def in_writing_order(paths: Iterable[ParameterPath]) -> list[ParameterPath]:
@@ -251,9 +294,11 @@ def _combined(setup: Setup, path: ParameterPath, present: jax.Array, given: Any)
     if hasattr(given, "items") and path.field.startswith("bias.") and path.group is None:
         bias = check_bias(Bias(**{name: dict(given)}), scenario.groups)
         given = in_group_order(getattr(bias, name), scenario.groups)
+    elif hasattr(given, "items") and path == ParameterPath(RELATION_WEIGHTS, None):
+        given = scenario.replace(relation_weights=given).relation_weights
     elif hasattr(given, "items") and full == (people.count,) and path.field not in PER_TIE:
         given = people.in_node_order(str(path), given)
-    value = numbers(str(path), unlabelled(str(path), given), path.domain)
+    value = numbers(str(path), unlabelled(str(path), given), domain_of(setup, path))
     if value.shape not in ((), full):
         wanted = f"one number, or an array of shape {full}" if full else "one number"
         raise InputError(f"{path} has shape {value.shape}. Give {wanted}.")
@@ -263,8 +308,8 @@ def _combined(setup: Setup, path: ParameterPath, present: jax.Array, given: Any)
     if path.is_multiplier:
         multiplier = jnp.where(scenario.members(path.group), value, 1)
         return present * jnp.broadcast_to(multiplier, present.shape or multiplier.shape)
-    per_group = jnp.broadcast_to(present, (len(scenario.groups),))
-    return per_group.at[scenario.groups.index(path.group)].set(value)
+    names = names_in(scenario, path.field)
+    return jnp.broadcast_to(present, (len(names),)).at[names.index(path.group)].set(value)
 
 
 def write_fields(setup: Setup, fields: Mapping[str, jax.Array]) -> Setup:
@@ -311,7 +356,7 @@ def checked_ranges(setup: Setup, given: Mapping[str, Any]) -> dict[ParameterPath
     ranges = {}
     for text, ends in given.items():
         path = parse(setup, text)
-        ranges[path] = np.array(span(f"The range of {path}", ends, path.domain))
+        ranges[path] = np.array(span(f"The range of {path}", ends, domain_of(setup, path)))
     check_corners(setup, ranges)
     return ranges
 
@@ -321,8 +366,8 @@ def element_names(scenario: Scenario, path: str, shape: tuple[int, ...]) -> list
     labels = names_of(scenario)
     if not shape:
         return [""]
-    if path.startswith("bias."):
-        return list(scenario.groups)
+    if ParameterPath(path, None).is_by_name:
+        return list(names_in(scenario, path))
     if path in PER_TIE:
         ties = zip(scenario.speakers.tolist(), scenario.listeners.tolist(), strict=True)
         return [(labels[speaker], labels[listener]) for speaker, listener in ties]

@@ -10,7 +10,8 @@ import numpy as np
 
 from epijax.base import limits
 from epijax.base.checks import UNIT, Domain, check_per_person, checked, numbers
-from epijax.base.pytree import is_traced
+from epijax.base.pytree import is_traced, map_parts
+from epijax.dynamics.arguments import Named
 from epijax.errors import InputError, listing
 
 REST = "rest"
@@ -35,13 +36,13 @@ class People:
 
     def values(self, name: str, given: Any) -> jax.Array:
         """A number, attribute name, label -> value mapping or array, as (people,) floats."""
-        values = numbers(name, self._ordered(name, given), locate=self._locate)
+        values = numbers(name, self._ordered(name, given), locate=self.locate)
         check_per_person(name, values, self.count)
         return jnp.broadcast_to(values, (self.count,))
 
     def exact_values(self, name: str, given: Any, domain: Domain) -> np.ndarray:
         """Like `values`, in float64 on the host whatever JAX's precision is."""
-        values = checked(name, self._ordered(name, given), domain, self._locate)
+        values = checked(name, self._ordered(name, given), domain, self.locate)
         check_per_person(name, values, self.count)
         return np.broadcast_to(values, (self.count,))
 
@@ -65,7 +66,7 @@ class People:
         elif not self._is_mask(given):
             return self._named(name, np.atleast_1d(given).tolist())
         with jax.ensure_compile_time_eval():
-            mask = numbers(name, given, UNIT, self._locate)
+            mask = numbers(name, given, UNIT, self.locate)
         if mask.shape != (self.count,):
             raise InputError(
                 f"{name} has shape {mask.shape}. Give a list of labels, or a mask with a value "
@@ -82,7 +83,7 @@ class People:
         partial = np.flatnonzero((mask != 0) & (mask != 1))
         if partial.size:
             first = int(partial[0])
-            raise InputError(f"{name} is {mask[first]:g} {self._locate(first)}. Give 0 or 1.")
+            raise InputError(f"{name} is {mask[first]:g} {self.locate(first)}. Give 0 or 1.")
         return mask == 1
 
     def groups(self, given: Any) -> tuple[tuple[str, ...], np.ndarray]:
@@ -155,10 +156,16 @@ class People:
             )
         return self.attribute(name, attribute)
 
-    def _locate(self, position: int) -> str:
+    def locate(self, position: int) -> str:
+        """Whose value this is, for a message."""
         if self.labels is None or position >= self.count:
             return f"at position {position}"
         return f"for person {self.labels[position]!r}"
+
+
+def with_people_found(tree: Any, people: People) -> Any:
+    """A rule or a dynamics, with a mask in place of any people whom it names."""
+    return map_parts(lambda named: people.members(named.argument, named.given), tree, Named)
 
 
 def _is_mask(given: Any) -> bool:

@@ -19,11 +19,11 @@ RESIDUE = 64 * float(np.finfo(np.float32).eps)
 OVERPAYMENT = 1e-4
 
 
-def paid_down(resistivity: Any, change: Any) -> jax.Array:
-    """A resistivity after a change, in [0, 1], and 0 if only rounding is left of it."""
+def paid_down(resistivity: Any, change: Any, highest: Any = 1) -> jax.Array:
+    """A resistivity after a change, in [0, highest], and 0 if only rounding is left of it."""
     moved = resistivity + change
     # `where`, as `clip` halves the gradient at a bound.
-    return jnp.where(moved < RESIDUE * resistivity, 0, jnp.where(moved > 1, 1, moved))
+    return jnp.where(moved < RESIDUE * resistivity, 0, jnp.where(moved > highest, highest, moved))
 
 
 class PolicyView(NamedTuple):
@@ -36,7 +36,8 @@ class PolicyView(NamedTuple):
         share: The part of each person's attention that goes to adopters; `next_share` at t + 1.
         spend: The inputs paid before this step.
         steps: The length of the run.
-        scenario: The people.
+        scenario: The people, with the ties of this step.
+        rival: Who has a rival product by t, or None if there is none.
     """
 
     step: jax.Array
@@ -48,6 +49,14 @@ class PolicyView(NamedTuple):
     spend: Any = None
     steps: Any = None
     scenario: Any = None
+    rival: Any = None
+
+    @property
+    def payable(self) -> jax.Array:
+        """(people,) 1 for those whom an offer reaches, as they have no product yet."""
+        if self.rival is None:
+            return 1 - self.adoption
+        return jnp.where(self.adoption + self.rival < 1, 1 - self.adoption - self.rival, 0)
 
 
 class Policy(Protocol):

@@ -11,12 +11,15 @@ import numpy as np
 
 from epijax.base.pytree import assign, map_parts, parts_of
 from epijax.base.randomness import LEAST_RESISTIVITY, scramble, seed_words
+from epijax.dynamics import Cascade, Hazard, Threshold
 from epijax.model import laws
-from epijax.model.deciders import is_threshold_model
 from epijax.model.noise import Sampled
 from epijax.model.rules import Rule, RuleView
 from epijax.model.scenario import Scenario
 from epijax.model.streams import personal_uniforms
+
+# Under these, whoever takes "adopt" is an adopter for good.
+_ADOPT_ONCE = Threshold, Hazard, Cascade
 
 
 def is_mean(rule: Any) -> bool:
@@ -57,7 +60,7 @@ def with_draws_made(rule: Any, scenario: Scenario) -> Any:
 
     # A rule around it could undo an adoption, and a resumed run may have had other draws.
     if isinstance(rule, Sampled) and scenario.roster.first_position is None:
-        return assign(copy.copy(made(rule)), adopts_once=is_threshold_model(rule))
+        return assign(copy.copy(made(rule)), adopts_once=type(rule.dynamics) in _ADOPT_ONCE)
     return map_parts(made, rule, Sampled)
 
 

@@ -29,7 +29,7 @@ def rationed(money: Money, offer: jax.Array, view: PolicyView) -> jax.Array:
         offer: (people,) the inputs that the policy wants to pay.
         view: What the policy sees at this step.
     """
-    cost_per_input = (1 - view.adoption) * money.price
+    cost_per_input = view.payable * money.price
     paid = money.paid(view.spend)
     offer = jnp.where((offer <= 0) | (cost_per_input <= 0), 0, offer)
 

@@ -61,12 +61,13 @@ def continuation(setup: Setup, run: Run, *, names_rule: bool) -> Continuation:
         policy=_with_past_prices(setup.policy, handover.accounts, run.spend),
         rule=_with_past_chances(setup.rule, run),
     )
+    now = setup._replace(scenario=setup.scenario.at_step(len(run.inputs)))
     past = _changed(
         run,
         final_adoption=_with_new_seeds(setup.scenario, run),
-        resistivity=run.resistivity.at[-1].set(_with_new_resistivity(setup.scenario, run)),
-        rule_state=_rule_state(setup, run),
-        policy_state=_policy_state(setup, run),
+        resistivity=run.resistivity.at[-1].set(_with_new_resistivity(setup, run)),
+        rule_state=_rule_state(now, run),
+        policy_state=_policy_state(now, run),
     )
     return Continuation(setup, past, is_valid=jnp.stack(checks).all())
 
@@ -88,12 +89,22 @@ def joined(start: Continuation, later: Run, policy: Any) -> Run:
         "spend": later.spend,
         "waiting": later.waiting,
     }
+    if later.rival is not None:
+        rival_before = jnp.zeros_like(past.adoption) if past.rival is None else past.rival
+        whole["rival"] = jnp.concatenate([rival_before[:-1], later.rival])
     if is_traced(start.is_valid):
         whole = {name: jnp.where(start.is_valid, array, jnp.nan) for name, array in whole.items()}
     spontaneous = later.spontaneous
     if spontaneous is None and past.spontaneous is not None:
         spontaneous = _spliced(past.spontaneous, jnp.zeros(()), len(past.inputs))
-    return _changed(later, **whole, policy=policy, spontaneous=spontaneous, handover=handover)
+    return _changed(
+        later,
+        **whole,
+        policy=policy,
+        spontaneous=spontaneous,
+        is_permanent=past.is_permanent and later.is_permanent,
+        handover=handover,
+    )
 
 
 def _changed(run: Run, **fields: Any) -> Run:
@@ -206,10 +217,11 @@ def _with_new_seeds(scenario: Scenario, run: Run) -> jax.Array:
     return run.final_adoption + (1 - run.final_adoption) * added
 
 
-def _with_new_resistivity(scenario: Scenario, run: Run) -> jax.Array:
+def _with_new_resistivity(setup: Setup, run: Run) -> jax.Array:
     """(people,) the scenario's resistivity, less what the payments so far have taken off."""
+    scenario = setup.scenario
     before, latest = run.handover.resistivity, run.resistivity[-1]  # type: ignore[union-attr]
-    moved = paid_down(scenario.resistivity, latest - before)
+    moved = paid_down(scenario.resistivity, latest - before, setup.resistivity_range.high)
     # Where nothing has changed, not even rounding may; but the derivative is still that of `moved`.
     rounding = jnp.where(scenario.resistivity == before, latest - moved, 0)
     return moved + jax.lax.stop_gradient(rounding)

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 
 from epijax.base.pytree import pytree
 from epijax.dynamics import Chance, Dynamics, Margin
+from epijax.dynamics.arguments import check_dynamics
 from epijax.dynamics.protocol import ADOPT
 from epijax.errors import InputError
 from epijax.model.deciders import (
     THRESHOLD,
     Decider,
     NoisyDecider,
-    check_dynamics,
     dynamics_view,
     is_threshold_model,
 )
@@ -33,7 +33,8 @@ class RuleView(NamedTuple):
         resistivity: After the inputs so far.
         share: The part of each person's attention that goes to adopters.
         exposure: The number of adopters among the speakers who get any weight.
-        scenario: The people.
+        scenario: The people, with the ties of this step.
+        weighted_count: The sum of weight times credibility over the adopters whom they hear.
     """
 
     step: jax.Array
@@ -42,6 +43,7 @@ class RuleView(NamedTuple):
     share: jax.Array
     exposure: jax.Array
     scenario: Any = None
+    weighted_count: Any = None
 
 
 class Rule(Protocol):
@@ -112,7 +114,7 @@ class Exact(Decider):
         return self.dynamics.init(scenario)
 
     def step(self, state: Any, view: RuleView) -> tuple[jax.Array, Any]:
-        seen = dynamics_view(view, hears_adopter=view.share > 0)
+        seen = dynamics_view(view, is_relaxed=False)
         decisions = self._decisions(state, seen)
         taken = {}
         for name, decision in decisions.items():
@@ -175,7 +177,7 @@ class Sigmoid(NoisyDecider):
         return self.dynamics.init(scenario)
 
     def step(self, state: Any, view: RuleView) -> tuple[jax.Array, Any]:
-        seen = dynamics_view(view, hears_adopter=jnp.where(view.exposure < 1, view.exposure, 1))
+        seen = dynamics_view(view, is_relaxed=True)
         decisions = self._decisions(state, seen)
         taken = {
             name: self._part_that_takes(name, decision, view.step)

@@ -90,9 +90,12 @@ class Run:
         final_adoption: (people,) the last row of `adoption`.
         spend: (people,) the sum of `inputs` over the steps.
         waiting: (people,) the sum of 1 - adoption over all steps but the last. For an adopter
-            under the exact rule, that is the step at which they adopted.
+            who never gave up, that is the step at which they adopted.
         policy: The policy that ran, or None.
         spontaneous: The rule's chance of that per step, or None. Whoever has one is reachable.
+        dynamics: The mechanism that ran, or None under a rule that has none.
+        is_permanent: Whether the model declares that nobody gives up.
+        rival: (steps + 1, people) who has the rival product, or None if there is none.
         rule_state: The rule's state after the last step.
         policy_state: The policy's; None for a mean over runs.
         until: The step at which a policy that plans ahead took the run to end, or else None.
@@ -113,6 +116,9 @@ class Run:
     policy_state: Any = None
     until: int | None = field(default=None, metadata=STATIC)
     handover: Handover | None = field(default=None, repr=False)
+    dynamics: Any = None
+    is_permanent: bool = field(default=True, metadata=STATIC)
+    rival: jax.Array | None = None
 
     @property
     def dynamics_state(self) -> Any:

@@ -1,7 +1,7 @@
 """A population: its ties, thresholds, first adopters, groups and prejudice."""
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,19 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base import limits
-from epijax.base.checks import whole_number
+from epijax.base.checks import Domain, numbers, whole_number
 from epijax.base.pytree import HOST_ONLY, STATIC, assign, in_current_precision, is_traced, pytree
 from epijax.errors import InputError, suggest
-from epijax.model import graphs
+from epijax.model import graphs, sparse
 from epijax.model.bias import Bias, check_bias
-from epijax.model.credibility import attention, check_range, tie_credibility
+from epijax.model.credibility import attention, check_range, tie_attention, tie_credibility
+from epijax.model.graphs import PER_TIE
+from epijax.model.matrices import matrix_ties
 from epijax.model.network import Channels, Network, build_channels, build_network
-from epijax.model.people import REST, People
+from epijax.model.people import REST, People, with_people_found
 from epijax.model.roster import Roster, roster_of
+from epijax.model.spells import SpellRows, Spells
 
 PER_PERSON = ("resistivity", "reliability", "responsiveness")
-PER_TIE = ("weight", "credibility")
-_REPLACEABLE = ("seeds", *PER_PERSON, *PER_TIE, "bias", "groups", "unknown", "repaired", "rule")
+_OF_PEOPLE = ("seeds", *PER_PERSON, "groups", "unknown", "repaired")
+_OF_ATTENTION = {*PER_TIE, "relation_weights", "bias", "reliability"}
+_REPLACEABLE = (*_OF_PEOPLE, *PER_TIE, "relation_weights", "bias", "rule")
 
 
 @pytree
@@ -33,16 +37,19 @@ class Scenario:
 
     Attributes:
         seeds: (people,) adoption at step 0, in [0, 1].
-        resistivity: (people,) the share of adopters that persuades each person.
+        resistivity: (people,) the share of adopters that persuades each person, or under a
+            threshold by count their number.
         reliability: (people,) how much each person deserves to be believed.
         responsiveness: (people,) the change in resistivity per unit of input.
         weight: (ties,) tie strengths, in the order of `speakers` and `listeners`.
+        relation_weights: (relations,) the weight of each of `relations`, or None without any.
         credibility: (ties,) credibility given per tie, or None if `bias` determines it.
         bias: The prejudice.
         repaired: (people,) who is believed as much as they are reliable, despite it; or None.
         rule: The rule that runs unless another is given, or None for `Exact`. The scenario of a
             fit remembers the fitted rule here.
         groups: The groups' names.
+        relations: The relations' names.
         labels: The people's labels in node order. JAX never sees them, so they cause no
             compilation, and are None in a scenario that has passed through a transformation.
 
@@ -70,6 +77,10 @@ class Scenario:
     rule: Any
     groups: tuple[str, ...] = field(metadata=STATIC)
     labels: Sequence[Hashable] | None = field(metadata=HOST_ONLY)
+    # The defaults also fill in what older pickles lack.
+    relation_weights: jax.Array | None = None
+    spells: Spells | None = None
+    relations: tuple[str, ...] = field(default=(), metadata=STATIC)
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("Use Scenario.from_networkx, Scenario.from_edges or scenario.replace.")
@@ -93,14 +104,20 @@ class Scenario:
         bias: Bias | None = None,
         weight: str | None = None,
         credibility: str | None = None,
+        relations: Any = None,
+        first_step: str | None = None,
+        last_step: str | None = None,
+        wave: str | None = None,
+        wave_starts: Mapping[Any, int] | None = None,
     ) -> "Scenario":
         """Build a scenario from a Graph, or a DiGraph in which y -> x means that x hears y.
 
         Args:
-            graph: Self-loops are dropped and repeated ties count once, each with a warning.
+            graph: Self-loops are dropped and repeated ties count once, each with a warning. A
+                multigraph may hold a pair once for each relation or wave.
             seeds: Node labels, the name of a 0/1 attribute, or a boolean or float mask.
-            resistivity: In [0, 1]: a number, an attribute name, a label -> value mapping (or
-                pandas Series), or an array in node order.
+            resistivity: A number, an attribute name, a label -> value mapping (or pandas Series),
+                or an array in node order. It lies in [0, 1], unless the model takes it for a count.
             reliability: In [0, 1], given likewise.
             responsiveness: In [-1, 0), given likewise.
             groups: A mapping from names to members (given like `seeds`), or a list of 0/1
@@ -110,6 +127,15 @@ class Scenario:
             bias: By default `Bias(factor=0.5, solidarity=1.0)`.
             weight: The edge attribute that holds tie strengths. Unused unless named.
             credibility: The edge attribute that holds credibility, in place of `bias`.
+            relations: The edge attribute that names each tie's relation, or several parted by ";".
+                Or a list of 0/1 attributes, one for each relation. A tie's weight is multiplied by
+                the sum of its relations' weights, which are 1 and have paths like "weight[advice]".
+            first_step: The edge attribute that holds the first step at which a tie is heard.
+            last_step: Likewise the last. Either is open where it is missing.
+            wave: In place of those, the edge attribute that holds each tie's wave. A wave holds
+                until the next starts, and the last holds from then on.
+            wave_starts: Each wave's first step, as in {2010: 0, 2012: 4}. By default, waves that
+                are numbered in a row take a step each from 0, and any others are refused.
         """
         if not hasattr(graph, "is_directed"):
             raise InputError(
@@ -124,16 +150,28 @@ class Scenario:
         position = {label: index for index, label in enumerate(labels)}
         ends = np.array([(position[y], position[x]) for y, x in graph.edges()], np.int32)
         ends = ends.reshape(-1, 2)
-        given = {
-            "weight": graphs.edge_attribute(graph, "weight", weight),
-            "credibility": graphs.edge_attribute(graph, "credibility", credibility),
-        }
-        return _build(
+        given = graphs.tie_columns(
+            partial(graphs.edge_attribute, graph),
+            weight=weight,
+            credibility=credibility,
+            relations=relations,
+            first_step=first_step,
+            last_step=last_step,
+            wave=wave,
+        )
+        given["wave_starts"] = wave_starts
+        return build_scenario(
             People(len(labels), labels, partial(graphs.node_attribute, graph)),
             graphs.clean_ties(
                 ends[:, 0], ends[:, 1], given, labels=labels, directed=graph.is_directed()
             ),
-            (seeds, groups, unknown, bias, resistivity, reliability, responsiveness),
+            seeds=seeds,
+            groups=groups,
+            unknown=unknown,
+            bias=bias,
+            resistivity=resistivity,
+            reliability=reliability,
+            responsiveness=responsiveness,
         )
 
     @classmethod
@@ -152,6 +190,11 @@ class Scenario:
         bias: Bias | None = None,
         weight: Any = None,
         credibility: Any = None,
+        relations: Any = None,
+        first_step: Any = None,
+        last_step: Any = None,
+        wave: Any = None,
+        wave_starts: Mapping[Any, int] | None = None,
         directed: bool = True,
         labels: Sequence[Hashable] | None = None,
     ) -> "Scenario":
@@ -160,7 +203,10 @@ class Scenario:
         Args:
             speakers: (ties,) integers from 0 to `people - 1`; so are `listeners`.
             people: The number of people, those without ties included.
-            weight: A number or a (ties,) array; so is `credibility`.
+            weight: A number or a (ties,) array; so are `credibility`, `first_step` and `last_step`.
+            relations: A (ties,) mask for each relation by name, or each tie's relation or list of
+                them. A pair of people may be listed once for each relation or period.
+            wave: (ties,) each tie's wave.
             directed: If False, each tie also runs the other way.
             labels: Names by which the other arguments refer to people; by default their indices.
 
@@ -168,6 +214,9 @@ class Scenario:
 
         >>> Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[0], resistivity=0.5)
         Scenario(3 people, 2 directed ties, groups=())
+        >>> kinds = {"advice": [True, True], "kin": [False, True]}
+        >>> Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[0], resistivity=1, relations=kinds)
+        Scenario(3 people, 2 directed ties, groups=(), relations=('advice', 'kin'))
         """
         people = whole_number("people", people, 1)
         limits.PEOPLE_IN_ARRAYS.check(people, "people")
@@ -175,16 +224,30 @@ class Scenario:
             labels = range(people)
         elif not len(labels := tuple(labels)) == len(set(labels)) == people:
             raise InputError(f"labels must name each of the {people:,} people exactly once.")
-        return _build(
+        return build_scenario(
             People(people, labels),
             graphs.clean_ties(
                 graphs.indices("speakers", speakers, people),
                 graphs.indices("listeners", listeners, people),
-                {"weight": weight, "credibility": credibility},
+                {
+                    "weight": weight,
+                    "credibility": credibility,
+                    "relations": relations,
+                    "first_step": first_step,
+                    "last_step": last_step,
+                    "wave": wave,
+                    "wave_starts": wave_starts,
+                },
                 labels=labels,
                 directed=directed,
             ),
-            (seeds, groups, unknown, bias, resistivity, reliability, responsiveness),
+            seeds=seeds,
+            groups=groups,
+            unknown=unknown,
+            bias=bias,
+            resistivity=resistivity,
+            reliability=reliability,
+            responsiveness=responsiveness,
         )
 
     @classmethod
@@ -207,6 +270,11 @@ class Scenario:
         bias: Bias | None = None,
         weight: str | None = None,
         credibility: str | None = None,
+        relations: Any = None,
+        first_step: str | None = None,
+        last_step: str | None = None,
+        wave: str | None = None,
+        wave_starts: Mapping[Any, int] | None = None,
     ) -> "Scenario":
         """Build a scenario from a DataFrame of ties, and perhaps one of people.
 
@@ -226,24 +294,34 @@ class Scenario:
         >>> Scenario.from_pandas(edges, direction="undirected", seeds=["a"], resistivity=0.5)
         Scenario(3 people, 4 directed ties, groups=())
         """
-        column = partial(graphs.frame_column, edges)
         attribute = None if nodes is None else partial(graphs.frame_column, nodes)
         labels, ends = graphs.frame_ends(
             graphs.frame_ids(edges, "source", source, within),
             graphs.frame_ids(edges, "target", target, within),
             None if nodes is None else graphs.frame_ids(nodes, "id", id, within),
         )
-        given = {
-            name: column(name, value)
-            for name, value in zip(PER_TIE, (weight, credibility), strict=True)
-            if value is not None
-        }
+        given = graphs.tie_columns(
+            partial(graphs.frame_column, edges),
+            weight=weight,
+            credibility=credibility,
+            relations=relations,
+            first_step=first_step,
+            last_step=last_step,
+            wave=wave,
+        )
+        given["wave_starts"] = wave_starts
         speakers, listeners = graphs.oriented(ends[:, 0], ends[:, 1], direction)
         directed = direction != "undirected"
-        return _build(
+        return build_scenario(
             People(len(labels), labels, attribute),
             graphs.clean_ties(speakers, listeners, given, labels=labels, directed=directed),
-            (seeds, groups, unknown, bias, resistivity, reliability, responsiveness),
+            seeds=seeds,
+            groups=groups,
+            unknown=unknown,
+            bias=bias,
+            resistivity=resistivity,
+            reliability=reliability,
+            responsiveness=responsiveness,
         )
 
     @classmethod
@@ -260,15 +338,18 @@ class Scenario:
         unknown: Any = (),
         bias: Bias | None = None,
         weighted: bool = False,
+        wave_starts: Sequence[int] | None = None,
         labels: Sequence[Hashable] | None = None,
     ) -> "Scenario":
         """Build a scenario from a square matrix, in which each entry above 0 is a tie.
 
         Args:
-            matrix: A SciPy sparse or NumPy array, or a DataFrame labelled on both axes.
+            matrix: A SciPy sparse or NumPy array, or a DataFrame labelled on both axes. Or a list
+                of those, with one for each wave. Or either for each relation, by its name.
             direction: "undirected"; "speaker-listener" if the column hears the row; or
                 "listener-speaker" if the row named the column as an adviser.
             weighted: Whether the entries are tie strengths. Otherwise all ties count alike.
+            wave_starts: The first step of each wave in a list. By default they take a step each.
 
         The other arguments are those of `from_edges`.
 
@@ -276,14 +357,11 @@ class Scenario:
         >>> Scenario.from_adjacency(matrix, direction="listener-speaker", seeds=[2], resistivity=1)
         Scenario(3 people, 3 directed ties, groups=())
         """
-        entries, labels = graphs.matrix_entries(matrix, labels)
-        rows, columns, values = entries.row, entries.col, entries.data
-        if direction == "undirected":
-            kept = graphs.unmirrored(rows, columns, values if weighted else values > 0)
-            rows, columns, values = rows[kept], columns[kept], values[kept]
+        ties = matrix_ties(
+            matrix, direction=direction, weighted=weighted, labels=labels, wave_starts=wave_starts
+        )
         return cls.from_edges(
-            *graphs.oriented(rows, columns, direction),
-            people=entries.shape[0],
+            **ties,
             seeds=seeds,
             resistivity=resistivity,
             reliability=reliability,
@@ -291,17 +369,15 @@ class Scenario:
             groups=groups,
             unknown=unknown,
             bias=bias,
-            weight=values if weighted else None,
-            directed=direction != "undirected",
-            labels=labels,
         )
 
     def replace(self, **changes: Any) -> "Scenario":
         """A copy with other values, given as to `from_edges`.
 
         It takes `seeds`, `resistivity`, `reliability`, `responsiveness`, `bias`, `weight`,
-        `credibility`, `rule`, `groups`, `unknown` and `repaired`, which is given like `unknown`.
-        All but the last three may be tracers.
+        `credibility`, `relation_weights` (some by name, or an array of all), `rule`, `groups`,
+        `unknown` and `repaired`, which is given like `unknown`. All but the last three may be
+        tracers.
 
         Args:
             changes: The new values, by those names.
@@ -336,6 +412,19 @@ class Scenario:
         """(ties,) the index of the person who listens in each tie."""
         return self.network.listeners
 
+    @property
+    def ties_change(self) -> bool:
+        """Whether any tie has a first or a last step."""
+        return self.spells is not None and self.spells.first_step is not None
+
+    def at_step(self, step: Any) -> "Scenario":
+        """The same people with the ties of one step, for good. The others have no weight.
+
+        Args:
+            step: A whole number, which may be traced.
+        """
+        return averaged(self, step, step)
+
     def members(self, group: str) -> jax.Array:
         """(people,) whether each person is in a named group, or in "rest"."""
         if group == REST:
@@ -350,13 +439,39 @@ class Scenario:
         share(x) = sum(weight * gamma(y->x) * adoption(y)) / sum(weight * gamma(y->x)), over the
         speakers y whom x hears, and 0 if there are none. `adoption` has shape (people,).
         """
+        return _share(self, self._per_person(adoption))
+
+    def weighted_count(self, adoption: Any) -> jax.Array:
+        """(people,) each listener's sum of weight * gamma(y->x) * adoption(y) over their speakers.
+
+        Args:
+            adoption: (people,) 1 for the adopters.
+        """
+        return _weighted_count(self, self._per_person(adoption))
+
+    def sum_over_speakers(self, per_tie: Any, adoption: Any) -> jax.Array:
+        """(people,) each listener's sum of per_tie(y->x) * adoption(y) over their speakers.
+
+        Args:
+            per_tie: (ties,) any values. For a tie that does not hold now, give 0.
+            adoption: (people,) 1 for the speakers who count.
+        """
+        values = graphs.per_tie("per_tie", per_tie, self.ties, "tie {}".format, Domain())
+        speaking = self._per_person(adoption)[self.channels.speaker]
+        return sparse.through(self.channels.matrices(values), speaking)
+
+    def _per_person(self, adoption: Any) -> jax.Array:
         adoption = jnp.asarray(adoption).astype(jnp.result_type(float))
         if adoption.shape != (self.people,):
             raise InputError(
                 f"adoption has shape {adoption.shape}. Give a value for each of the "
                 f"{self.people:,} people."
             )
-        return _share(self, adoption)
+        return adoption
+
+    def tie_attention(self) -> jax.Array:
+        """(ties,) w: each tie's weight, times that of its relations, times its credibility."""
+        return _tie_attention(self)
 
     def tie_credibility(self) -> jax.Array:
         """(ties,) gamma: how much each listener believes their speaker, before tie strength."""
@@ -365,9 +480,45 @@ class Scenario:
     def __repr__(self) -> str:
         if not hasattr(self.unknown, "shape"):
             return f"Scenario(groups={self.groups})"
-        return (
-            f"Scenario({self.people:,} people, {self.ties:,} directed ties, groups={self.groups})"
-        )
+        ties = f"{self.ties:,} directed ties{' that change' if self.ties_change else ''}"
+        relations = f", relations={self.relations}" if self.relations else ""
+        return f"Scenario({self.people:,} people, {ties}, groups={self.groups}{relations})"
+
+
+def averaged(scenario: Scenario, first_step: Any, last_step: Any) -> Scenario:
+    """With ties that do not change, each at its mean weight over these steps."""
+    if scenario.spells is None or not scenario.ties_change:
+        return scenario
+    return assign(copy.copy(scenario), spells=scenario.spells.during(first_step, last_step))
+
+
+def with_all_ties(scenario: Scenario) -> Scenario:
+    """With every tie that ever holds holding always."""
+    if scenario.spells is None:
+        return scenario
+    return assign(copy.copy(scenario), spells=scenario.spells.ever())
+
+
+def with_spells_of(scenario: Scenario, extended: Scenario) -> Scenario:
+    """A scenario whose first ties are another's, with their spells. Its other ties always hold."""
+    if scenario.spells is None:
+        return extended
+    relations = len(scenario.relations)
+    added = SpellRows.lasting(np.arange(scenario.ties, extended.ties), relations)
+    return assign(
+        copy.copy(extended),
+        spells=Spells.of(scenario.spells.rows().followed_by(added), extended.ties, relations),
+        relations=scenario.relations,
+        relation_weights=scenario.relation_weights,
+    )
+
+
+def relation_index(scenario: Scenario, name: Any) -> int:
+    """The position of a relation, which must be one of the scenario's."""
+    if name not in scenario.relations:
+        remedy = suggest(name, scenario.relations) if scenario.relations else "This has none."
+        raise InputError(f"There is no relation {name!r} in the scenario. {remedy}")
+    return scenario.relations.index(name)
 
 
 def occupied_groups(scenario: Scenario) -> dict[str, np.ndarray]:
@@ -392,16 +543,28 @@ def _share(scenario: Scenario, adoption: jax.Array) -> jax.Array:
 
 
 @jax.jit
+def _weighted_count(scenario: Scenario, adoption: jax.Array) -> jax.Array:
+    return attention(in_current_precision(scenario)).heard(adoption)
+
+
+@jax.jit
+def _tie_attention(scenario: Scenario) -> jax.Array:
+    return tie_attention(in_current_precision(scenario))
+
+
+@jax.jit
 def _tie_credibility(scenario: Scenario) -> jax.Array:
     return tie_credibility(in_current_precision(scenario))
 
 
-def _build(people: People, ties: graphs.Ties, values: tuple[Any, ...]) -> Scenario:
-    given = dict(zip(("seeds", "groups", "unknown", "bias", *PER_PERSON), values, strict=True))
+def build_scenario(people: People, ties: graphs.Ties, **given: Any) -> Scenario:
+    """From clean ties, and every argument of `from_edges` that concerns the people or the bias."""
     credibility = ties.values.get("credibility")
     # Concrete even inside jit, as the channels are found on the host.
     with jax.ensure_compile_time_eval():
         network = build_network(ties.speakers, ties.listeners, people.count)
+        spells = ties.spells and Spells.of(ties.spells, len(ties.speakers), len(ties.relations))
+        relation_weights = jnp.ones(len(ties.relations)) if ties.relations else None
     scenario = assign(
         object.__new__(Scenario),
         network=network,
@@ -409,6 +572,9 @@ def _build(people: People, ties: graphs.Ties, values: tuple[Any, ...]) -> Scenar
         roster=roster_of(people.labels or range(people.count)),
         rule=None,
         weight=ties.values["weight"],
+        relations=ties.relations,
+        relation_weights=relation_weights,
+        spells=spells,
         credibility=credibility,
         repaired=None,
         bias=Bias() if credibility is None else Bias(factor=1.0),
@@ -431,7 +597,9 @@ def _update(scenario: Scenario, people: People, changes: dict[str, Any]) -> Scen
         elif name == "groups":
             fields |= _regrouped(scenario.network, people, given)
         elif name == "rule" and given is not None:
-            fields[name] = _remembered_rule(given)
+            fields[name] = with_people_found(_remembered_rule(given), people)
+        elif name == "relation_weights":
+            fields[name] = _relation_weights(scenario, given)
         elif name == "bias" or (name in ("credibility", "repaired", "rule") and given is None):
             fields[name] = given
         else:
@@ -443,9 +611,27 @@ def _update(scenario: Scenario, people: People, changes: dict[str, Any]) -> Scen
             "Vary credibility instead, or leave it out."
         )
     assign(scenario, bias=check_bias(scenario.bias, scenario.groups))
-    if changes.keys() & {*PER_TIE, "bias", "reliability"} and not is_traced(scenario):
-        check_range(scenario)
+    if changes.keys() & _OF_ATTENTION and not is_traced(scenario):
+        check_range(with_all_ties(scenario))
     return scenario
+
+
+def _relation_weights(scenario: Scenario, given: Any) -> jax.Array:
+    if scenario.relation_weights is None:
+        raise InputError("This scenario has no relations. Give them as you build it.")
+    if hasattr(given, "items"):
+        weights = list(scenario.relation_weights)
+        for name, weight in given.items():
+            weights[relation_index(scenario, name)] = weight
+        given = weights
+    count = len(scenario.relations)
+    names = dict(enumerate(scenario.relations))
+    values = numbers("relation_weights", given, locate=lambda at: f"for {names.get(at, at)!r}")
+    if values.shape not in ((), (count,)):
+        raise InputError(
+            f"relation_weights has shape {values.shape}. Give one for each of {scenario.relations}."
+        )
+    return jnp.broadcast_to(values, (count,))
 
 
 def _remembered_rule(rule: Any) -> Any:

@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from epijax.base.pytree import map_parts, parts_of
-from epijax.dynamics import Chance
+from epijax.base.checks import NON_NEGATIVE, Domain, checked
+from epijax.base.pytree import is_traced, map_parts, parts_of
+from epijax.dynamics import Threshold
 from epijax.errors import InputError
 from epijax.model import laws
-from epijax.model.deciders import NoisyDecider, is_threshold_model
+from epijax.model.deciders import Decider, NoisyDecider, dynamics_in, is_threshold_model, name_of
 from epijax.model.fitted import check_not_parted, check_rule_suits_fit, is_fitted
 from epijax.model.noise import Sampled
-from epijax.model.policies import Policy
+from epijax.model.people import People, with_people_found
+from epijax.model.policies import Policy, Schedule
 from epijax.model.random_rules import UncertainThresholds, drawn_rule, is_mean, is_random
 from epijax.model.rules import Exact, Rule
 from epijax.model.scenario import Scenario
+
+_SHARE = Domain(0, 1, reason=', or for a number of adopters use Threshold(exposure="count")')
 
 
 class Setup(NamedTuple):
@@ -55,8 +59,54 @@ class Setup(NamedTuple):
 
     @property
     def is_threshold_model(self) -> bool:
-        """Whether the rule is one of ours on `Threshold`, which is what the kernels simulate."""
-        return is_threshold_model(self.rule)
+        """Whether this is a rule of ours on the threshold by share, over ties that stay."""
+        return is_threshold_model(self.rule) and not self.scenario.ties_change
+
+    @property
+    def has_monotone_thresholds(self) -> bool:
+        """The same for a threshold by share or by count, of which the paper's theorems hold."""
+        is_threshold = isinstance(self.rule, Decider) and type(self.rule.dynamics) is Threshold
+        return is_threshold and not self.scenario.ties_change
+
+    @property
+    def name(self) -> str:
+        """What a message calls the model, such as "Hazard" or "Threshold on ties that change"."""
+        rule = self.rule
+        name = name_of(rule.dynamics) if isinstance(rule, Decider) else kind_of(rule).__name__
+        return f"{name} on ties that change" if self.scenario.ties_change else name
+
+    @property
+    def is_permanent(self) -> bool:
+        """Whether the rule is one of ours, on a dynamics in which nobody gives up."""
+        return isinstance(self.rule, Decider) and getattr(self.rule.dynamics, "is_permanent", False)
+
+    @property
+    def resistivity_range(self) -> Domain:
+        """That of a share, unless the dynamics takes resistivity for a count."""
+        return resistivity_range(dynamics_in(self.rule))
+
+    def check_resistivity(self) -> None:
+        """Refuse a concrete resistivity that is no share, if the model takes it for one."""
+        scenario, allowed = self.scenario, self.resistivity_range
+        if is_traced(scenario.resistivity):
+            return
+        resistivity = np.asarray(scenario.resistivity)
+        if resistivity.max() > allowed.high:
+            locate = People(scenario.people, scenario.labels).locate
+            checked("resistivity", resistivity, allowed, locate)
+
+    @property
+    def takes_payments(self) -> bool:
+        """Whether payments could change anything."""
+        return getattr(dynamics_in(self.rule), "takes_payments", True)
+
+    def check_payments_act(self, payer: str = "budget") -> None:
+        """Refuse a policy or a budget, unless the model `takes_payments`."""
+        if not self.takes_payments:
+            raise InputError(
+                f"{name_of(dynamics_in(self.rule))} has no resistivity for payments to lower, so "
+                f"it takes no {payer}: choose seeds, repairs or ties, or use Hazard or Threshold."
+            )
 
     @property
     def is_local(self) -> bool:
@@ -67,7 +117,7 @@ class Setup(NamedTuple):
     @property
     def is_default(self) -> bool:
         """Whether the rule is the one that runs when none is given or remembered."""
-        return isinstance(self.rule, Exact) and self.is_threshold_model
+        return isinstance(self.rule, Exact) and is_threshold_model(self.rule)
 
     @property
     def needs_whole_adoption(self) -> bool:
@@ -82,7 +132,8 @@ class Setup(NamedTuple):
     @property
     def settles(self) -> bool:
         """Whether a step in which nobody adopts is the last that changes anything."""
-        return self.policy is None and getattr(self.rule, "settles", False)
+        is_left_alone = self.policy is None and not self.scenario.ties_change
+        return is_left_alone and getattr(self.rule, "settles", False)
 
     @property
     def has_log_prob(self) -> bool:
@@ -142,7 +193,7 @@ class Setup(NamedTuple):
             return self
         if not isinstance(rule, NoisyDecider) or np.any(rule.spontaneous) or np.any(rule.shift):
             return None
-        if rule.fit_id or Sampled.like(rule).decision_names(self.scenario, Chance):
+        if rule.fit_id or Sampled.like(rule).leaves_to_chance(self.scenario):
             return None
         return self._replace(rule=Exact(rule.dynamics))
 
@@ -165,18 +216,34 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
         if (role := getattr(part, "_role", name)) != name:
             raise InputError(f"{name} is a {role}. Pass it as {role}=.")
         check_not_parted(scenario, part, name)
+    rule = with_people_found(rule, People(scenario.people, scenario.labels))
     setup = Setup(
         scenario=scenario,
         policy=None if policy is None else pluggable("policy", policy, "LQR()"),
         rule=pluggable("rule", rule, "Exact()"),
     )
     check_rule_suits_fit(scenario, setup.rule)
+    setup.check_resistivity()
+    if not setup.takes_payments and _may_pay(policy):
+        setup.check_payments_act(f"policy such as {type(policy).__name__}")
     if setup.needs_whole_adoption and setup.drawing().is_smooth:
         raise InputError(
             f"{type(policy).__name__} plans from who has adopted, so it has no smooth run and no "
             "gradient. Run it under Exact or Sampled, or train a NeuralPolicy."
         )
     return setup
+
+
+def _may_pay(policy: Any) -> bool:
+    """A plan of seeds or repairs has a schedule that pays nothing."""
+    if isinstance(policy, Schedule) and not is_traced(policy):
+        return bool(np.any(policy.inputs))
+    return policy is not None
+
+
+def resistivity_range(dynamics: Any) -> Domain:
+    """The resistivities that a dynamics takes, or that a rule without one does."""
+    return NON_NEGATIVE if getattr(dynamics, "resistivity_is_count", False) else _SHARE
 
 
 def scenario_of(given: Any) -> Scenario:

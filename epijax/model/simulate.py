@@ -12,9 +12,10 @@ import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.pytree import in_current_precision, is_traced, parts_of
+from epijax.dynamics.rival import rival_in
 from epijax.errors import GradientWarning, InputError, warn
-from epijax.model.credibility import Attention, attention
-from epijax.model.deciders import Decider, NoisyDecider
+from epijax.model.credibility import Attention, attention, lasting_attention
+from epijax.model.deciders import Decider, NoisyDecider, dynamics_in, name_of
 from epijax.model.fitted import Fitted
 from epijax.model.policies import Policy, PolicyView, paid_down
 from epijax.model.random_rules import is_mean, with_draws_made
@@ -43,6 +44,7 @@ class Record(NamedTuple):
     adoption: jax.Array
     resistivity: jax.Array
     inputs: jax.Array
+    rival: jax.Array | None = None
 
 
 def simulate(
@@ -60,7 +62,8 @@ def simulate(
 
         resistivity(x, t+1) = clip(resistivity(x, t) + responsiveness(x) * u(x, t), 0, 1)
 
-    Adopters get no input. Under a smooth rule, the spend counted is (1 - adoption) * u.
+    A count has no upper limit. Adopters get no input, nor does anyone who has a rival. Under a
+    smooth rule, the spend counted is (1 - adoption) * u.
 
     Args:
         scenario: The people, or a fit.
@@ -111,7 +114,7 @@ def _check_adoption(setup: Setup, run: Run) -> None:
     steps, people = np.nonzero(np.isnan(run.adoption))
     if len(steps):
         raise InputError(
-            f"Under {type(setup.rule.dynamics).__name__}, the person at position {people[0]} has "
+            f"Under {name_of(setup.rule.dynamics)}, the person at position {people[0]} has "
             f"no valid adoption at step {steps[0]}. Keep each chance, `faces`, `done` and adoption "
             "within [0, 1], give `done` so that nobody takes a decision twice, and return "
             "(adoption, state) from update."
@@ -152,7 +155,7 @@ def _simulate(setup: Setup, steps: int, until: int) -> Run:
     if setup.makes_whole_runs:
         return whole_run(setup, steps, until)
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
-    network = attention(setup.scenario)
+    network = lasting_attention(setup.scenario)
     last, records = loop(partial(advance, until, setup, network), start(setup, network), steps)
     return replace(finish(setup, last, records), handover=handover_of(setup))
 
@@ -194,8 +197,8 @@ def _resumed(setup: Setup, steps: int, until: int, earlier: Run, *, names_rule: 
 def _go_on(setup: Setup, steps: int, until: int, done: int, first: State) -> Run:
     setup, first = in_current_precision((setup, first))
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
-    network = attention(setup.scenario)
-    first = first._replace(share=_share(setup, network, first.rule, first.adoption))
+    network = lasting_attention(setup.scenario)
+    first = first._replace(share=_share(setup, network, done, first.rule, first.adoption))
 
     def step(now: State, index: jax.Array) -> tuple[State, Record]:
         return advance(until, setup, network, now, done + index)
@@ -204,43 +207,50 @@ def _go_on(setup: Setup, steps: int, until: int, done: int, first: State) -> Run
     return replace(finish(setup, last, records), handover=handover_of(setup))
 
 
-def start(setup: Setup, network: Attention) -> State:
+def start(setup: Setup, network: Attention | None) -> State:
     """The state at step 0."""
-    scenario, policy, rule = setup
-    state = rule.init(scenario)
+    scenario = setup.scenario.at_step(0)
+    state = setup.rule.init(scenario)
     return State(
         adoption=scenario.seeds,
         resistivity=scenario.resistivity,
-        share=_share(setup, network, state, scenario.seeds),
+        share=_share(setup, network, 0, state, scenario.seeds),
         spend=jnp.zeros_like(scenario.seeds),
         waiting=jnp.zeros_like(scenario.seeds),
         rule=state,
-        policy=None if policy is None else policy.init(scenario),
+        policy=None if setup.policy is None else setup.policy.init(scenario),
     )
 
 
-def _share(setup: Setup, network: Attention, state: Any, adoption: jax.Array) -> jax.Array:
+def _share(
+    setup: Setup, network: Attention | None, step: Any, state: Any, adoption: jax.Array
+) -> jax.Array:
     """A rule that changes who is believed says what is heard, to itself and to the policy."""
+    scenario = setup.scenario.at_step(step)
     if callable(own := getattr(setup.rule, "heard_share", None)):
-        return own(state, adoption, setup.scenario).astype(adoption.dtype)
-    return network.share(adoption)
+        return own(state, adoption, scenario).astype(adoption.dtype)
+    return (network or attention(scenario)).share(adoption)
 
 
 def advance(
-    until: int, setup: Setup, network: Attention, now: State, step: jax.Array
+    until: int, setup: Setup, network: Attention | None, now: State, step: jax.Array
 ) -> tuple[State, Record]:
     """One step of one scenario: the rule decides who adopts next, and then the policy pays."""
+    scenario = setup.scenario.at_step(step)
+    listening = network or attention(scenario)
     rule_view = RuleView(
         step=step,
         adoption=now.adoption,
         resistivity=now.resistivity,
         share=now.share,
-        exposure=network.exposure(now.adoption),
-        scenario=setup.scenario,
+        weighted_count=listening.heard(now.adoption),
+        exposure=listening.exposure(now.adoption),
+        scenario=scenario,
     )
     adoption, rule_state = _ask("rule", setup.rule, now.rule, rule_view)
-    share = _share(setup, network, rule_state, adoption)
+    share = _share(setup, network, step + 1, rule_state, adoption)
 
+    rival = rival_in(now.rule)
     resistivity = now.resistivity
     paid = jnp.zeros_like(share)
     policy_state = None
@@ -254,12 +264,13 @@ def advance(
             next_share=share,
             spend=now.spend,
             steps=until,
-            scenario=setup.scenario,
+            scenario=scenario,
+            rival=rival,
         )
         offer, policy_state = _ask("policy", setup.policy, now.policy, policy_view)
-        paid = (1 - now.adoption) * offer
-        change = setup.scenario.responsiveness * jnp.where(now.adoption < 1, offer, 0)
-        resistivity = paid_down(resistivity, change)
+        paid = policy_view.payable * offer
+        change = scenario.responsiveness * jnp.where(policy_view.payable > 0, offer, 0)
+        resistivity = paid_down(resistivity, change, setup.resistivity_range.high)
 
     later = State(
         adoption=adoption,
@@ -271,7 +282,8 @@ def advance(
         policy=policy_state,
     )
     chex.assert_trees_all_equal_shapes_and_dtypes(now[:5], later[:5])
-    return later, Record(adoption=now.adoption, resistivity=now.resistivity, inputs=paid)
+    record = Record(adoption=now.adoption, resistivity=now.resistivity, inputs=paid, rival=rival)
+    return later, record
 
 
 def _ask(name: str, part: Any, state: Any, view: RuleView | PolicyView) -> tuple[jax.Array, Any]:
@@ -296,6 +308,9 @@ def loop(
 
 def finish(setup: Setup, last: State, records: Record) -> Run:
     """Join the last state to the histories."""
+    rival = rival_in(last.rule)
+    if rival is not None and records.rival is not None:
+        rival = jnp.concatenate([records.rival, rival[None]])
     return Run(
         adoption=jnp.concatenate([records.adoption, last.adoption[None]]),
         resistivity=jnp.concatenate([records.resistivity, last.resistivity[None]]),
@@ -305,6 +320,9 @@ def finish(setup: Setup, last: State, records: Record) -> Run:
         waiting=last.waiting,
         policy=setup.policy,
         spontaneous=_spontaneous(setup.rule),
+        dynamics=dynamics_in(setup.rule),
+        is_permanent=setup.is_permanent,
+        rival=rival,
         rule_state=last.rule,
         policy_state=last.policy,
     )

@@ -37,11 +37,16 @@ def named_uniforms(
 ) -> jax.Array:
     """(people,) draws that are independent of those for any other purpose or step."""
     keys = hash_keys(random_seed)
-    purpose_word = np.uint32(zlib.crc32(purpose.encode()))
+    purpose_word = word_of(purpose)
     step_word = jnp.asarray(step).astype(jnp.uint32)
     first = randomness.scramble(step_word, keys[0], keys[1] ^ purpose_word)
     second = randomness.scramble(step_word, keys[2] ^ purpose_word, keys[3])
     return _uniforms(first, second, scenario)
+
+
+def word_of(purpose: str) -> np.uint32:
+    """What a purpose adds to the keys of its draws."""
+    return np.uint32(zlib.crc32(purpose.encode()))
 
 
 def _uniforms(first_key: jax.Array, second_key: jax.Array, scenario: Scenario) -> jax.Array:

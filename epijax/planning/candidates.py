@@ -7,14 +7,18 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from epijax.errors import InputError
-from epijax.model.scenario import PER_PERSON, Scenario, names_of
+from epijax.model.credibility import tie_weights
+from epijax.model.scenario import PER_PERSON, Scenario, names_of, with_all_ties, with_spells_of
 from epijax.planning.records import as_table, people_in, refuse
 
 _MOST_PATHS = 20_000_000  # of two ties, among which friends of friends are found
 
 
 class NewTies(NamedTuple):
-    """What a tie is like once it is made. A *pair* is the positions of its speaker and listener."""
+    """What a tie is like once it is made. It is in no relation, and holds at every step.
+
+    A *pair* is the positions of its speaker and listener.
+    """
 
     weight: float
     mutual: bool
@@ -24,7 +28,7 @@ class NewTies(NamedTuple):
         """With the median weight; and unless that is given, mutual if all present ties are."""
         if mutual is None:
             mutual = bool(scenario.ties and (np.asarray(scenario.network.reverse) >= 0).all())
-        weights = np.asarray(scenario.weight)
+        weights = np.asarray(tie_weights(with_all_ties(scenario)))
         weight = float(np.median(weights[weights > 0])) if weights.any() else 1.0
         return cls(weight=weight, mutual=mutual)
 
@@ -44,7 +48,9 @@ class NewTies(NamedTuple):
             bias=scenario.bias,
             **{name: getattr(scenario, name) for name in ("seeds", *PER_PERSON)},
         )
-        return extended.replace(repaired=scenario.repaired, rule=scenario.rule)
+        return with_spells_of(scenario, extended).replace(
+            repaired=scenario.repaired, rule=scenario.rule
+        )
 
 
 def find_candidates(scenario: Scenario, given: Any, mutual: bool) -> np.ndarray:

@@ -136,7 +136,7 @@ def compare(
             runs_by_policy[name] = _run(setup, totals, steps, keys)
             bar.update()
 
-    thresholds = as_assumable(real.rule)
+    thresholds = as_assumable(real.rule) if real.is_threshold_model else None
     if budget is not None and thresholds is not None and keys is not None:
         inputs = informed_inputs(scenario, built_ins.controller(thresholds), steps, keys)
         informed = real._replace(policy=Schedule(inputs[..., 0]))
@@ -173,7 +173,7 @@ def _setup_of(given: Contender, real: Setup, built_ins: BuiltIns) -> Setup:
     """The real model under one policy, which acts on what it believes."""
     if isinstance(given, Plan):
         scenario = contenders.with_seeds_and_repairs(real.scenario, given)
-        return real._replace(scenario=scenario, policy=given.policy)
+        return make_setup(scenario, given.policy, real.rule)
     believed = built_ins.believed
     policy = built_ins.policy(given) if isinstance(given, str) else given
     policy = make_setup(believed.scenario, policy, believed.rule).policy
@@ -239,10 +239,11 @@ def _cautions(
             f"The planner knows no spend_gap, so {listing(cut)} was made without it and then cut "
             "to fit. A plan made within the gap may do better."
         )
-    if as_assumable(believed.rule) is None and (controllers := names_of_built_in("mpc")):
+    is_assumable = believed.is_threshold_model and as_assumable(believed.rule) is not None
+    if not is_assumable and (controllers := names_of_built_in("mpc")):
         cautions.append(
-            f"The controller of {listing(controllers)} assumes thresholds with noise, which is not "
-            "your model. Its figures are those of your model, but a policy that knows it may do "
-            "better."
+            f"The controller of {listing(controllers)} assumes thresholds with noise on ties that "
+            "stay, which is not your model. Its figures are those of your model, but a policy that "
+            "knows it may do better."
         )
     return cautions

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from epijax.errors import InputError, suggest
@@ -123,14 +124,15 @@ class Assuming(NamedTuple):
     scenario: Scenario
 
     def init(self, _: Scenario) -> Any:
-        return self.policy.init(self.scenario)
+        return self.policy.init(self.scenario.at_step(0))
 
     def step(self, state: Any, view: PolicyView) -> tuple[jax.Array, Any]:
-        assumed = self.scenario
+        assumed = self.scenario.at_step(view.step)
+        change = assumed.responsiveness * view.spend
         seen = view._replace(
-            resistivity=paid_down(assumed.resistivity, assumed.responsiveness * view.spend),
+            resistivity=paid_down(assumed.resistivity, change, jnp.maximum(assumed.resistivity, 1)),
             share=assumed.share(view.adoption),
-            next_share=assumed.share(view.next_adoption),
+            next_share=self.scenario.at_step(view.step + 1).share(view.next_adoption),
             scenario=assumed,
         )
         offer, state = self.policy.step(state, seen)

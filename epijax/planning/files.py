@@ -130,6 +130,8 @@ def load_plan(
         lever=_LEVERS[actions[~pays][0]] if marks.any() else None,
         marks=int(marks.sum()),
     )
+    if inputs.any():
+        model.setup.check_payments_act("plan with payments")
     rivals = {"none": Choice.paying(np.zeros_like(inputs))}
     return describe(problem, model, Choice(inputs=inputs, marks=marks), "loaded", rivals)
 

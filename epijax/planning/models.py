@@ -10,7 +10,7 @@ import numpy as np
 from epijax.engine.draws import Draws, RandomSeed
 from epijax.errors import InputError
 from epijax.model import laws
-from epijax.model.deciders import THRESHOLD, Decider
+from epijax.model.deciders import THRESHOLD
 from epijax.model.fitted import Fitted, is_fitted
 from epijax.model.noise import Sampled
 from epijax.model.random_rules import inner_noise, is_mean, with_temperature
@@ -46,10 +46,7 @@ class Model:
     @property
     def name(self) -> str:
         """What the text of a result calls it."""
-        rule = self.setup.rule
-        if self.setup.is_threshold_model:
-            return EXACT_MODEL
-        return f"the model {kind_of(rule.dynamics if isinstance(rule, Decider) else rule).__name__}"
+        return EXACT_MODEL if self.setup.is_threshold_model else f"the model {self.setup.name}"
 
     @cached_property
     def drawn_setup(self) -> Setup:

@@ -12,7 +12,7 @@ from epijax.base.checks import POSITIVE, one_number, whole_number
 from epijax.base.pytree import STATIC, assign, is_traced, pytree
 from epijax.errors import InputError
 from epijax.model.credibility import tie_shares
-from epijax.model.deciders import Decider, is_threshold_model
+from epijax.model.deciders import Decider, is_threshold_model, name_of
 from epijax.model.fitted import is_fitted
 from epijax.model.money import Money
 from epijax.model.noise import Sampled
@@ -207,7 +207,7 @@ def _assumable(given: Any) -> Sampled:
     if (sampled := as_assumable(rule)) is not None:
         return sampled
     has_other_dynamics = isinstance(rule, Decider) and not is_threshold_model(rule)
-    name = type(rule.dynamics if has_other_dynamics else rule).__name__
+    name = name_of(rule.dynamics) if has_other_dynamics else type(rule).__name__
     raise InputError(
         f"MPC can assume only the threshold model with noise, and not {name}: give the nearest "
         "one, as in MPC(budget, rule=Sampled(0.05)), which runs under any rule."

@@ -160,6 +160,7 @@ def flat_offers(
     budget = one_number("budget", budget, NON_NEGATIVE)
     money = Money.for_planning(scenario, steps, budget=budget, price=price)
     goal = find_goal(scenario, objective)
+    model.setup.check_payments_act()
     problem = Problem(scenario=scenario, steps=steps, goal=goal, money=money)
     names, members = _categories(scenario, categories)
 

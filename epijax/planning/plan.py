@@ -233,7 +233,7 @@ def _repairs_alone(solver: Solver, problem: Problem, method: str) -> Plan:
     repairing = solver.solve(problem, method)
     if not repairing.repaired:
         return replace(repairing, saving=0.0)
-    if solver.model.is_robust:
+    if solver.model.is_robust or not solver.model.setup.takes_payments:
         return repairing
     goal = problem.goal
     as_much = goal._replace(

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from epijax.errors import InputError
+from epijax.model.credibility import tie_weights
 from epijax.model.money import Money
 from epijax.model.policies import OVERPAYMENT
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario, names_of, with_all_ties
 from epijax.planning.goal import Goal
 
 Lever = Literal["seeds", "repairs"]
@@ -93,7 +94,7 @@ class Problem:
         if self.lever == "seeds":
             return ~self.is_seed
         is_misjudged = np.asarray(scenario.tie_credibility() != scenario.fair().tie_credibility())
-        is_heard = np.asarray(scenario.weight) > 0
+        is_heard = np.asarray(tie_weights(with_all_ties(scenario))) > 0
         speakers = np.asarray(scenario.speakers)[is_misjudged & is_heard]
         return np.bincount(speakers, minlength=scenario.people) > 0
 

@@ -141,8 +141,8 @@ def next_round(
         cautions.append("More than the budget has been paid. It is that of all rounds: raise it.")
     if not setup.is_threshold_model:
         cautions.append(
-            "The payments and the outlook assume thresholds with noise, and not the rule that the "
-            "scenario remembers. Use compare to judge the controller under that rule."
+            "The payments and the outlook assume thresholds with noise on ties that stay, and "
+            f"not {setup.name}. Use compare to judge the controller under that model."
         )
     for caution in cautions:
         warn(caution)
@@ -181,8 +181,9 @@ def _replayed(scenario: Scenario, policy: MPC, adopters: Adopters, amounts: np.n
     paid_before = np.pad(amounts.cumsum(axis=0), ((1, 0), (0, 0)))
     money_per_cut = np.asarray(policy.price / -scenario.responsiveness)
     cuts = paid_before / money_per_cut[None]
-    resistivities = np.asarray(paid_down(scenario.resistivity[None], -cuts))
-    shares = np.array([scenario.share(adopters.by(past)) for past in range(seen_step + 1)])
+    resistivities = np.asarray(paid_down(scenario.resistivity[None], -cuts, np.inf))
+    seen_steps = range(seen_step + 1)
+    shares = np.array([scenario.at_step(past).share(adopters.by(past)) for past in seen_steps])
 
     rule = policy.assumed_rule(scenario)
     highest_lead = np.full(scenario.people, -FAR, shares.dtype)
@@ -208,7 +209,9 @@ def _replayed(scenario: Scenario, policy: MPC, adopters: Adopters, amounts: np.n
 
 
 def _replanner(scenario: Scenario, policy: MPC, history: _History, steps: int) -> Replanner:
-    situation = jax.device_get(first_situation(policy, scenario, steps))._replace(
+    situation = jax.device_get(
+        first_situation(policy, scenario.at_step(history.seen_step), steps)
+    )._replace(
         step=np.array(history.step),
         adoption=history.adoption,
         resistivity=history.resistivities[-1],

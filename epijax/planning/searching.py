@@ -7,9 +7,11 @@ import numpy as np
 
 from epijax.dynamics.protocol import ADOPT
 from epijax.engine.cases import Values
+from epijax.model.credibility import tie_weights
 from epijax.model.parameters import write
 from epijax.model.random_rules import drawn_rule
 from epijax.model.rules import TIE_TOLERANCE
+from epijax.model.scenario import averaged
 from epijax.model.setup import Setup
 from epijax.planning.choices import SearchPlan
 from epijax.planning.models import Model
@@ -118,10 +120,13 @@ def _drawn_offsets(setup: Setup, values: Values, keys: jax.Array) -> tuple[jax.A
 
 
 def _weighted_ties(problem: Problem, sample: Sample | None) -> WeightedTies:
-    """With a row of weights for each draw, if the draws differ in their bias."""
+    """With a row of weights for each draw, if the draws differ in their bias.
+
+    The search only proposes where ties change, and then takes each at its mean weight.
+    """
     scenario = problem.scenario
     believed = scenario.tie_credibility() if sample is None else sample.tie_credibility(scenario)
-    tie_weight = np.asarray(scenario.weight, float)
+    tie_weight = np.asarray(tie_weights(averaged(scenario, 0, problem.steps - 1)), float)
     repaired_attention = None
     if problem.lever == "repairs":
         repaired_attention = tie_weight * np.asarray(scenario.fair().tie_credibility(), float)

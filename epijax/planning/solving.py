@@ -61,6 +61,8 @@ class Solver:
     ) -> "Methods":
         from epijax.planning.methods import Methods  # Numba is slow to import
 
+        if problem.can_pay:
+            self.model.setup.check_payments_act()
         will_polish = method == "auto" and "polished" in self.searches(problem)
         return Methods(
             problem,

@@ -17,7 +17,7 @@ from epijax.engine.cases import Values
 from epijax.model.credibility import tie_shares
 from epijax.model.laws import WIDTHS
 from epijax.model.parameters import ParameterPath
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, averaged
 from epijax.planning.candidates import NewTies
 from epijax.planning.goal import ROUNDING, Goal
 from epijax.planning.models import Model
@@ -172,14 +172,15 @@ class TieSearch:
         is_new = np.arange(extended.ties) >= scenario.ties
         speakers = np.asarray(extended.speakers)[is_new]
         listeners = np.asarray(extended.listeners)[is_new]
-        attention = np.asarray(extended.tie_credibility() * extended.weight, float)
+        attention = np.asarray(averaged(extended, 0, self.steps - 1).tie_attention(), float)
         old_ends = np.asarray(scenario.listeners), np.asarray(scenario.speakers)
         old_total = np.bincount(old_ends[0], attention[~is_new], scenario.people)
         new_total = old_total[listeners] + attention[is_new]
         new_part = (attention[is_new] / np.where(new_total > 0, new_total, 1))[:, None]
 
         shape = scenario.people, scenario.people
-        hears = csr_array((np.asarray(tie_shares(scenario)), old_ends), shape)
+        old_shares = np.asarray(tie_shares(averaged(scenario, 0, self.steps - 1)))
+        hears = csr_array((old_shares, old_ends), shape)
         never_adopts = 1 - histories[-1]
         reach = _VALUE_OF_REACH * hears.T @ never_adopts
 

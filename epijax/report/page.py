@@ -16,13 +16,20 @@ from epijax.base.result import as_html, sections_of
 from epijax.base.text import figure, headcount, printable
 from epijax.model.people import REST
 from epijax.model.scenario import has_prejudice_model
+from epijax.model.simulate import simulate
 from epijax.planning.result import Plan
+from epijax.report.network_plots import plot_network
 from epijax.report.plot import plot
-from epijax.report.scenario_plots import plot_adoption, plot_deficits, plot_network
+from epijax.report.scenario_plots import plot_adoption, plot_deficits
 from epijax.studies.effect import overview
 from epijax.studies.effect.overview import NO_POLICY, WITH_POLICY, Overview
 
 _FEWEST_SHUFFLES = 40  # for the ends of a 95% range to mean anything
+_OF_DYNAMICS = {
+    "informed": "have heard of it",
+    "ever_adopted": "have adopted at some time",
+    "rival_adoption": "have the rival product",
+}
 
 
 def render(
@@ -61,8 +68,12 @@ def _figures(
     for arm, (biased, fair) in found.runs.items():
         words = "Adoption without a policy." if arm == NO_POLICY else "Adoption under the policy."
         yield partial(plot_adoption, scenario, biased, fair=fair if is_biased else None), words
-    network = partial(plot_network, scenario, found.runs[NO_POLICY][0])
-    yield network, "The network, without a policy. Seeds adopt at step 0."
+    one_run = simulate(scenario, steps=found.steps) if found.draws else found.runs[NO_POLICY][0]
+    words = "The network in one random run" if found.draws else "The network"
+    yield (
+        partial(plot_network, scenario, one_run),
+        f"{words}, without a policy. Seeds adopt at step 0.",
+    )
     if is_biased:
         words = (
             "How much less each speaker is believed than they deserve. Boxes hold the middle half."
@@ -115,9 +126,14 @@ def findings(found: Overview, by_factor: xr.Dataset | None) -> Iterator[str]:
     alone = found.effects[NO_POLICY]
     row = alone.loc["adoption"]
     yield (
-        f"Without a policy, {row['biased']:.1%} of the people have adopted after {found.steps} "
+        f"Without a policy, {row['biased']:.1%} of the people are adopters after {found.steps} "
         f"steps{_beside(row, '{:.1%}'.format, found.shuffles)}"
     )
+    for name, what in _OF_DYNAMICS.items():
+        if name in alone.index:
+            row = alone.loc[name]
+            beside = _beside(row, "{:.1%}".format, found.shuffles)
+            yield f"By then, {row['biased']:.1%} of the people {what}{beside}"
     if WITH_POLICY in found.effects:
         paid = found.effects[WITH_POLICY]
         yield (
@@ -139,7 +155,7 @@ def findings(found: Overview, by_factor: xr.Dataset | None) -> Iterator[str]:
             + (f" The policy spends {figure(wasted)} on them in vain." if wasted else "")
         )
     if by_factor is not None:
-        ((metric, values),) = by_factor.items()
+        metric, values = next(iter(by_factor.items()))
         show, factors = figure if metric == "cost" else "{:.1%}".format, values["bias.factor"]
         yield (
             f"As the bias factor goes from {float(factors[0]):g} to "
@@ -164,15 +180,23 @@ def _beside(row: pd.Series, show: Callable[[float], str], shuffles: int) -> str:
 def caveats(found: Overview) -> Iterator[str]:
     """Those that hold for this study."""
     yield (
-        "The thresholds and the bias are assumptions of the study file. The results say what "
+        "How people adopt, and the bias, are assumptions of the study file. The results say what "
         "follows from them, and are no evidence that anyone meets prejudice. With observed "
         "adoption, “epijax calibrate” estimates both."
     )
-    yield (
-        "All but the smooth derivative comes from the exact model, with each threshold as given. "
-        "A small change in one threshold can start or stop a whole cascade; “epijax sensitivity” "
-        "looks for that."
-    )
+    if found.draws:
+        error = found.effects[NO_POLICY].loc["adoption", "standard_error"]
+        yield (
+            f"The figures are means over {found.draws} random runs, on the same draws with and "
+            "without bias. Without a policy, the effect of bias on adoption has a standard error "
+            f"of {100 * error:.2g} percentage points."
+        )
+    else:
+        yield (
+            "All but the smooth derivative comes from the exact model, with each threshold as "
+            "given. A small change in one threshold can start or stop a whole cascade; “epijax "
+            "sensitivity” looks for that."
+        )
     if found.shuffles:
         yield (
             "Group labels are shuffled among people of the same component and seed status, and the "
@@ -183,7 +207,7 @@ def caveats(found: Overview) -> Iterator[str]:
         yield "The policy has no budget, and its cost is in units of input, and not in money."
         if math.isinf(found.as_written["biased"]["completion_time"]):
             yield f"Adoption is incomplete after {found.steps} steps, so the cost may still rise."
-        else:
+        elif found.runs[WITH_POLICY][0].is_permanent:
             yield "Under it everyone reachable adopts, so waiting and voice say more than adoption."
     if small := [f"“{name}”" for name, members in found.groups.items() if members.sum() < 20]:
         yield f"With under 20 people, the figures for {', '.join(small)} turn on single persons."

@@ -23,7 +23,7 @@ from jax.interpreters import ad
 from epijax.base.cores import keep_scratch_memory, memory_limit, usable_cores
 from epijax.base.threads import in_threads
 from epijax.engine.backends.host_primitive import Shape, host_primitive
-from epijax.engine.kernels.ties import TiesBySpeaker, whole_weights
+from epijax.engine.kernels.ties import TiesBySpeaker, rounded_up
 from epijax.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ _THREAD_BYTES_PER_TIE = 16
 
 
 class Cascades(NamedTuple):
-    """Runs in which each non-adopter's threshold is known beforehand.
+    """Runs in which each non-adopter's threshold is known beforehand, in their `monotone` form.
 
     The first five fields have derivatives. Of rows by step, the last holds for all later steps.
     """
@@ -65,7 +65,7 @@ class Cascades(NamedTuple):
     first_tie: Array  # (people + 1,), as in `TiesBySpeaker`
     listener: Array  # (ties,)
     keys: Array  # (runs, 4)
-    law: Array  # (1,) its index in `LAWS`
+    noise: Array  # (2,) the fields of `monotone.Noise`
 
 
 _DIFFERENTIABLE = ("share", "threshold", "temperature", "spontaneous", "seeds")
@@ -217,12 +217,13 @@ def _kernel_model(cascades: Cascades, steps: int) -> "Model":
     from epijax.engine.kernels.gradient.model import Model
 
     threshold = _float64(cascades.threshold)
+    distribution, is_redrawn = cascades.noise
     has_few_people = len(cascades.seeds) <= _FEW_PEOPLE
     return Model(
         ties=TiesBySpeaker(
             first_tie=np.array(cascades.first_tie, np.uint32),
             listener=np.array(cascades.listener, np.uint32),
-            weight=whole_weights(np.asarray(cascades.share), np.asarray(cascades.listener)),
+            weight=rounded_up(cascades.share),
         ),
         threshold=threshold,
         max_offset=_UNREACHABLE_SHARE - threshold.min(axis=0),
@@ -230,10 +231,11 @@ def _kernel_model(cascades: Cascades, steps: int) -> "Model":
         temperature=_float64(cascades.temperature),
         log_wait=np.log1p(-_float64(cascades.spontaneous)),
         seeds=_float64(cascades.seeds),
-        distribution=int(cascades.law[0]),
+        distribution=int(distribution),
+        is_redrawn=bool(is_redrawn),
         steps=steps,
         roulette_factor=_ROULETTE_FACTOR_AMONG_FEW if has_few_people else _ROULETTE_FACTOR,
-        is_two_sided=has_few_people,
+        is_two_sided=has_few_people and not is_redrawn,
     )
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from epijax.base.pytree import in_current_precision
 from epijax.engine.backends.vmap_last import Batched, arrays, batch_all, is_batched, vmap_last
-from epijax.model.credibility import WholeAttention, attention
+from epijax.model.credibility import WholeAttention, lasting_attention
 from epijax.model.parameters import ParameterPath, write
 from epijax.model.random_rules import drawn_rule, with_draws_made
 from epijax.model.scenario import Scenario
@@ -91,7 +91,7 @@ def measure_batch(
         whole = batch.each(lambda own: measure(own.scenario, whole_run(own, steps, until)))
         return arrays(batch_all(whole, batch.size)), None
     # Only the parts that some scenario changes are batched, so the matrix is rarely copied.
-    network = batch.each(lambda own: attention(own.scenario))
+    network = batch.each(lambda own: lasting_attention(own.scenario))
     if in_bits and not any(map(is_batched, jax.tree.leaves(network, is_leaf=is_batched))):
         network = WholeAttention.of(network)
 

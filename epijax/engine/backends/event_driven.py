@@ -1,4 +1,4 @@
-"""Many thresholds or seeds on one network, without a policy, on the event-driven kernels."""
+"""Many thresholds, seeds or draws on one network, without a policy, on the event-driven kernels."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,18 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax import metrics
-from epijax.engine.cases import Cases, Grid
+from epijax.engine.cases import Cases, Grid, Values
 from epijax.engine.kernels.lane_layout import LANES
-from epijax.engine.kernels.ties import TiesBySpeaker, first_ties, whole_weights
+from epijax.engine.kernels.ties import (
+    WEIGHT_SCALE,
+    TiesBySpeaker,
+    first_ties,
+    rounded_up,
+    whole_weights,
+)
+from epijax.engine.monotone import Form, form_of, has_form, noise_of
 from epijax.engine.named_metrics import Metric, Summary, split_metric
 from epijax.engine.replicates import RESISTIVITY, SEEDS
 from epijax.engine.runner import RunSummary
-from epijax.model.credibility import tie_shares
-from epijax.model.parameters import ParameterPath, write
+from epijax.model.credibility import attention, tie_shares
+from epijax.model.noise import Sampled
+from epijax.model.parameters import write
 from epijax.model.people import REST
 from epijax.model.rules import Exact
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
+from epijax.model.streams import hash_keys
 
 if TYPE_CHECKING:
     from epijax.engine.kernels.events import Population
@@ -42,11 +51,20 @@ def can_run(setup: Setup, summary: Summary) -> bool:
     """Whether the kernels have this model, and counts of adopters give these metrics."""
     return (
         setup.policy is None
-        and type(setup.rule) is Exact
-        and setup.is_threshold_model
+        and _has_model(setup)
         and jnp.result_type(float) == jnp.float32
         and all(split_metric(function)[0] in _COUNTED for function in summary.functions)
     )
+
+
+def _has_model(setup: Setup) -> bool:
+    rule = setup.rule
+    if type(rule) is Exact:
+        return setup.has_monotone_thresholds
+    if type(rule) is not Sampled or np.any(rule.spontaneous):
+        return False
+    # The lanes have the threshold by share, and stored sweeps of it are cut to suit them.
+    return has_form(setup) and setup.has_log_prob and not setup.is_threshold_model
 
 
 def _is_worthwhile(setup: Setup, steps: int, grid: Grid) -> bool:
@@ -56,7 +74,9 @@ def _is_worthwhile(setup: Setup, steps: int, grid: Grid) -> bool:
 
 
 def _can_vary(setup: Setup, grid: Grid) -> bool:
-    """Whether seeds are 0 or 1, and a row's cases differ only in people's thresholds and seeds."""
+    """Whether seeds are 0 or 1, and a row's cases differ only in thresholds, seeds and draws."""
+    if setup.is_random and not _only_the_rule_draws_thresholds(grid):
+        return False
     seeds = np.asarray(grid.axes.get(SEEDS, setup.scenario.seeds))
     in_row = grid.innermost
     return bool(
@@ -66,6 +86,15 @@ def _can_vary(setup: Setup, grid: Grid) -> bool:
         # The kernels share their list of those who adopt unprompted.
         and (RESISTIVITY not in in_row or grid.least(RESISTIVITY) > 0)
         and (SEEDS not in in_row or in_row[SEEDS].any(axis=1).all())
+    )
+
+
+def _only_the_rule_draws_thresholds(grid: Grid) -> bool:
+    replicates = grid.replicates
+    return (
+        grid.keys(np.arange(1)) is not None
+        and not (replicates and (replicates.resistivity or replicates.noise))
+        and not any(path.field == "rule.spontaneous" for path in grid.axes)
     )
 
 
@@ -108,7 +137,9 @@ class EventDriven:
 
         whole_blocks = len(places) + -len(places) % LANES
         padded = np.minimum(places[0] + np.arange(whole_blocks), places[-1])
-        if self._grid.replicates is None:
+        if self._setup.is_random:
+            keys = hash_keys(self._grid.keys(padded))
+        elif self._grid.replicates is None:
             keys = np.array([padded, padded], np.uint32)  # which pick from the given thresholds
         else:
             keys = self._grid.replicates.keys(padded)[:2]
@@ -137,12 +168,14 @@ class EventDriven:
         return row
 
     def _lay_out(self, start: int) -> _Row:
-        from epijax.engine.kernels import events
-
         first_case = self._grid.swept(np.array([start]))
         values = {path: value[..., 0] for path, value in first_case.items()}
-        share, resistivity, multiplier, seeds = jax.device_get(_at_point(self._setup, values))
+        return self._random_row(values) if self._setup.is_random else self._exact_row(values)
 
+    def _exact_row(self, values: Values) -> _Row:
+        from epijax.engine.kernels import events
+
+        share, resistivity, multiplier, seeds = jax.device_get(_at_point(self._setup, values))
         replicates = self._grid.replicates
         table = self._grid.innermost.get(RESISTIVITY)
         low, high = 0.0, 0.0
@@ -162,17 +195,39 @@ class EventDriven:
         weight = whole_weights(share[self._by_speaker], listener)
         people = events.Population(
             ties=TiesBySpeaker(first_tie=first_tie, listener=listener, weight=weight),
+            kind=self._kind,
+            unprompted=_positions(is_unprompted),
+            steps=self._steps,
+            source=source,
             resistivity=np.array(resistivity, np.float32),
             multiplier=np.array(multiplier, np.float32),
-            kind=self._kind,
-            unprompted=np.flatnonzero(is_unprompted).astype(np.uint32),
-            source=source,
             low=np.float32(low),
             spread=np.float32(high - low),
+            highest=np.float32(self._setup.resistivity_range.high),
             table=np.zeros((0, 0)) if table is None else np.require(table, float, ["C", "W"]),
-            steps=self._steps,
         )
-        return _Row(people=people, seeds=np.flatnonzero(seeds).astype(np.uint32)[None])
+        return _Row(people=people, seeds=_positions(seeds)[None])
+
+    def _random_row(self, values: Values) -> _Row:
+        from epijax.engine.kernels import events
+
+        form, seeds = jax.device_get(_form_at_point(self._setup, values, self._steps))
+        noise = noise_of(self._setup.rule)
+        threshold = np.where(form.is_certain, -np.inf, form.threshold)
+
+        first_tie, listener = self._ties
+        weight = rounded_up(form.weight[self._by_speaker])
+        people = events.Population(
+            ties=TiesBySpeaker(first_tie=first_tie, listener=listener, weight=weight),
+            kind=self._kind,
+            unprompted=_positions(form.is_certain[0]),
+            steps=self._steps,
+            source=events.REDRAWN if noise.is_redrawn else events.SAMPLED,
+            threshold=np.array(threshold * WEIGHT_SCALE, np.float32, order="C"),
+            scale=np.array(form.scale * WEIGHT_SCALE, np.float32),
+            distribution=noise.distribution,
+        )
+        return _Row(people=people, seeds=_positions(seeds)[None])
 
     @cached_property
     def _ties(self) -> tuple[np.ndarray, np.ndarray]:
@@ -197,6 +252,10 @@ class EventDriven:
         return worst if function is metrics.worst_adoption else np.fmax.reduce(rates, 1) - worst
 
 
+def _positions(mask: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(mask).astype(np.uint32)
+
+
 def _kinds(scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
     """Each person's kind, and (groups + 1, kinds) which kinds each group and the rest hold."""
     membership = np.asarray(scenario.membership)
@@ -211,7 +270,7 @@ def _kinds(scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
 
 
 @jax.jit
-def _at_point(setup: Setup, values: dict[ParameterPath, jax.Array]) -> tuple[jax.Array, ...]:
+def _at_point(setup: Setup, values: Values) -> tuple[jax.Array, ...]:
     """Each tie's share; and each person's resistivity, its multiplier, and whether a seed."""
     scaling = {
         path: value for path, value in values.items() if path.field == "resistivity" and path.group
@@ -220,4 +279,14 @@ def _at_point(setup: Setup, values: dict[ParameterPath, jax.Array]) -> tuple[jax
     scenario: Scenario = write(setup, others).scenario
     ones = {RESISTIVITY: jnp.ones(scenario.people)}
     multiplier = write(setup, ones | scaling).scenario.resistivity
+    if not setup.is_threshold_model:  # a count, as a share of all that the person hears
+        total = attention(scenario).total
+        multiplier /= jnp.where(total > 0, total, 1)
     return tie_shares(scenario), scenario.resistivity, multiplier, scenario.seeds
+
+
+@jax.jit(static_argnums=2)
+def _form_at_point(setup: Setup, values: Values, steps: int) -> tuple[Form, jax.Array]:
+    """A random rule's form, and who is a seed."""
+    setup = write(setup, dict(values))
+    return form_of(setup, setup.scenario.resistivity[None], steps), setup.scenario.seeds

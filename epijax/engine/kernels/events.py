@@ -10,6 +10,9 @@ next step. A tie is thus visited at most once in a scenario. There are three way
 
 Weights are whole numbers, so all three give the same result. `count_adopters` runs a few scenarios,
 and picks the way that will be fastest for cascades of their size and pace.
+
+Every model comes in the form of `engine.monotone`. If its thresholds are drawn anew at each step,
+the eager way keeps the slack out of reach, and compares what was heard with each new threshold.
 """
 
 from typing import Literal, NamedTuple
@@ -19,37 +22,59 @@ import numpy as np
 from epijax.base.randomness import LEAST_RESISTIVITY
 from epijax.engine.kernels.compile import inner, int64, kernel
 from epijax.engine.kernels.lane_layout import LANES
-from epijax.engine.kernels.noise import logistic_quantile, uniform
+from epijax.engine.kernels.noise import (
+    EXPONENTIAL,
+    exponential_quantile,
+    logistic_quantile,
+    quantile,
+    uniform,
+    words_of_step,
+)
 from epijax.engine.kernels.ties import WEIGHT_SCALE, TiesBySpeaker
 from epijax.engine.kernels.vectors import ADOPTED, adopt_where_negative, aligned, subtract_in_lanes
 from epijax.model.rules import TIE_TOLERANCE
 
 Way = Literal["lazy", "eager", "shared"]
+_Key = tuple[np.uint32, np.uint32]
 # Where a scenario's resistivities come from: the population's own, a uniform draw, the population's
-# own plus logistic noise, or a row of a table.
-FIXED, UNIFORM, NOISY, GIVEN = range(4)
+# own plus logistic noise, or a row of a table. Or it has a random rule's thresholds, which are
+# drawn once or at each step.
+FIXED, UNIFORM, NOISY, GIVEN, SAMPLED, REDRAWN = range(6)
 
 _SLACK_SCALE = np.float32(WEIGHT_SCALE * (1 - TIE_TOLERANCE))  # so that a tie adopts
+_OUT_OF_REACH = np.float32(1.5 * WEIGHT_SCALE)  # the most slack, which is still far from ADOPTED
 _PILOT_SCENARIOS = 4
 # Below so many visits to a tie per person, drawing everyone's threshold is the larger cost.
 _LAZY_BELOW = 0.2
 # Above this part of the ties visited in a step, scenarios share enough visits.
 _SHARED_ABOVE = 0.03
 
+_ZERO = np.float32(0)
+_UNUSED = np.zeros(0, np.float32)
+_NO_TABLE = np.zeros((0, 0))
+
 
 class Population(NamedTuple):
     """What the scenarios have in common. Arrays are (people,) unless noted."""
 
     ties: TiesBySpeaker
-    resistivity: np.ndarray  # of float32, before any draw
-    multiplier: np.ndarray  # of float32, applied after it
     kind: np.ndarray  # of uint32: adopters are counted by kind
     unprompted: np.ndarray  # of uint32: a list of those with resistivity 0, who adopt at step 1
-    source: int  # FIXED, UNIFORM, NOISY or GIVEN
-    low: np.float32  # of the UNIFORM range
-    spread: np.float32  # the width of that range, or the scale of the noise
-    table: np.ndarray  # (rows, people) the GIVEN resistivities
     steps: int
+    source: int  # one of those above
+
+    # Under an exact rule.
+    resistivity: np.ndarray = _UNUSED  # of float32, before any draw
+    multiplier: np.ndarray = _UNUSED  # of float32, applied after it
+    low: np.float32 = _ZERO  # of the UNIFORM range
+    spread: np.float32 = _ZERO  # the width of that range, or the scale of the noise
+    highest: np.float32 = _ZERO  # that a NOISY resistivity can be
+    table: np.ndarray = _NO_TABLE  # (rows, people) the GIVEN resistivities
+
+    # Under a random rule. The arrays are of float32, in whole weights.
+    threshold: np.ndarray = _UNUSED[None]  # (rows, people). The last row holds from then on.
+    scale: np.ndarray = _UNUSED
+    distribution: int = 0
 
 
 class _Cascade(NamedTuple):
@@ -58,6 +83,7 @@ class _Cascade(NamedTuple):
     slack: np.ndarray  # (people,) of int32
     met_in: np.ndarray  # (people,) the last scenario that met them, so that nothing needs clearing
     queue: np.ndarray  # (people + 1,) the adopters, in the order in which they adopted
+    adopts: np.ndarray  # (people,) of bool: who does so at this step, if thresholds are REDRAWN
 
 
 class _Block(NamedTuple):
@@ -76,14 +102,17 @@ def count_adopters(
     Args:
         population: What the scenarios have in common.
         keys: (2, scenarios) the words from which each draws its thresholds, for whole blocks of
-            `LANES` scenarios. Under GIVEN, the first word is a row of the table.
+            `LANES` scenarios; or (4, scenarios) if they are REDRAWN. Under GIVEN, the first word is
+            a row of the table.
         seeds: (scenarios or 1, seeds) lists of people. A shorter list is filled with repeats.
         kinds: The number of kinds of people.
         way: By default, the one that a pilot suggests.
     """
     people = len(population.kind)
     adopters = np.zeros((kinds, keys.shape[1]), np.int32)
-    if way is None:
+    if population.source == REDRAWN:
+        way = "eager"
+    elif way is None:
         way = _fastest_way(population, keys, seeds, kinds)
     if way == "shared":
         block = _Block(
@@ -111,6 +140,7 @@ def _allocate_cascade(people: int) -> _Cascade:
         slack=np.zeros(people, np.int32),
         met_in=np.full(people, -1, np.int32),
         queue=np.empty(people + 1, np.uint32),
+        adopts=np.empty(people, bool),
     )
 
 
@@ -128,7 +158,7 @@ def _one_by_one(
     Returns the numbers of visits to a tie and of steps, over all the scenarios.
     """
     ties = population.ties
-    slack, met_in, queue = cascade
+    slack, met_in, queue, _ = cascade
     visits = 0
     steps_taken = 0
     for scenario in range(adopters.shape[1]):
@@ -163,7 +193,10 @@ def _one_by_one(
                     queue[np.uint64(have_adopted)] = who
                     have_adopted += left < 0
             steps_taken += 1
-            if have_spoken == have_adopted:
+            if population.source == REDRAWN:
+                words = words_of_step(keys[:, scenario], step)
+                have_adopted = _decide_anew(population, words, step, cascade, have_adopted)
+            elif have_spoken == have_adopted:
                 break
 
         for who in queue[:have_adopted]:
@@ -178,6 +211,26 @@ def _enqueue(people: np.ndarray, scenario: int, cascade: _Cascade, length: int) 
         if cascade.met_in[who] != scenario:
             cascade.met_in[who] = scenario
             cascade.slack[who] = ADOPTED
+            cascade.queue[length] = who
+            length += 1
+    return length
+
+
+@inner
+def _decide_anew(
+    population: Population, words: _Key, step: int, cascade: _Cascade, length: int
+) -> int:
+    """Let everyone who holds out try a new threshold. Returns the queue's length."""
+    threshold = population.threshold[min(step, len(population.threshold) - 1)]
+    slack = cascade.slack
+    for who in range(len(slack)):
+        offset = logistic_quantile(uniform(np.uint32(who), words[0], words[1]))
+        heard = np.int32(np.int32(_OUT_OF_REACH) - slack[who])  # negative for an adopter
+        is_persuaded = np.float32(heard) >= threshold[who] + population.scale[who] * offset
+        cascade.adopts[who] = is_persuaded & (heard >= 0)
+    for who in range(len(slack)):
+        if cascade.adopts[who]:
+            slack[who] = ADOPTED
             cascade.queue[length] = who
             length += 1
     return length
@@ -200,6 +253,10 @@ def _side_by_side(
                 for lane in range(LANES):
                     key = first_words[lane], second_words[lane]
                     row[lane] = _uniform_slack(population, who, key)
+            elif _is_exponential(population):
+                for lane in range(LANES):
+                    key = first_words[lane], second_words[lane]
+                    row[lane] = _exponential_slack(population, who, key)
             else:
                 for lane in range(LANES):
                     key = first_words[lane], second_words[lane]
@@ -238,10 +295,8 @@ def _side_by_side(
                 counts[lane] += slack[who, lane] > ADOPTED // 2
 
 
-# The draws of `Replicates`, as slack. `_uniform_slack` and `_given_slack` have no branch, so a loop
-# that calls only one of them becomes vector instructions.
-
-_Key = tuple[np.uint32, np.uint32]
+# The draws of `Replicates` and of a random rule, as slack. The last three functions have no branch,
+# so a loop that calls only one of them becomes vector instructions.
 
 
 @inner
@@ -252,6 +307,9 @@ def _draw_everyone(population: Population, key: _Key, slack: np.ndarray) -> None
     elif population.source == GIVEN:
         for who in range(len(slack)):
             slack[who] = _given_slack(population, who, key)
+    elif _is_exponential(population):
+        for who in range(len(slack)):
+            slack[who] = _exponential_slack(population, who, key)
     else:
         for who in range(len(slack)):
             slack[who] = _draw_slack(population, np.uint32(who), key)
@@ -263,20 +321,48 @@ def _draw_slack(population: Population, who: np.uint32, key: _Key) -> np.int32:
         return _uniform_slack(population, int64(who), key)
     if population.source == GIVEN:
         return _given_slack(population, int64(who), key)
+    if population.source == REDRAWN:
+        return np.int32(_OUT_OF_REACH)
+    if population.source == SAMPLED:
+        offset = quantile(population.distribution, uniform(who, key[0], key[1]))
+        return _drawn_slack(population, int64(who), np.float32(offset))
     resistivity = population.resistivity[who]
     if population.source == NOISY and resistivity > 0:
         noise = population.spread * logistic_quantile(uniform(who, key[0], key[1]))
-        resistivity = np.float32(min(max(resistivity + noise, LEAST_RESISTIVITY), 1.0))
-    return np.int32(resistivity * population.multiplier[who] * _SLACK_SCALE)
+        resistivity = np.float32(max(resistivity + noise, LEAST_RESISTIVITY))
+        resistivity = min(resistivity, population.highest)
+    return _exact_slack(population, int64(who), resistivity)
+
+
+@inner
+def _is_exponential(population: Population) -> bool:
+    return population.source == SAMPLED and population.distribution == EXPONENTIAL
+
+
+@inner
+def _exact_slack(population: Population, who: int, resistivity: np.float32) -> np.int32:
+    return np.int32(min(resistivity * population.multiplier[who] * _SLACK_SCALE, _OUT_OF_REACH))
+
+
+@inner
+def _drawn_slack(population: Population, who: int, offset: np.float32) -> np.int32:
+    needed = population.threshold[0, who] + population.scale[who] * offset
+    return np.int32(min(max(needed, _ZERO), _OUT_OF_REACH))
+
+
+@inner
+def _exponential_slack(population: Population, who: int, key: _Key) -> np.int32:
+    offset = exponential_quantile(uniform(np.uint32(who), key[0], key[1]))
+    return _drawn_slack(population, who, offset)
 
 
 @inner
 def _uniform_slack(population: Population, who: int, key: _Key) -> np.int32:
     resistivity = population.low + population.spread * uniform(np.uint32(who), key[0], key[1])
-    return np.int32(resistivity * population.multiplier[who] * _SLACK_SCALE)
+    return _exact_slack(population, who, resistivity)
 
 
 @inner
 def _given_slack(population: Population, who: int, key: _Key) -> np.int32:
     resistivity = np.float32(population.table[key[0], who])
-    return np.int32(resistivity * population.multiplier[who] * _SLACK_SCALE)
+    return _exact_slack(population, who, resistivity)

@@ -57,3 +57,8 @@ def whole_weights(attention: np.ndarray, listener: np.ndarray) -> np.ndarray:
     totals = np.bincount(listener, attention)  # in float64, as float32 drifts at a hub
     scale = WEIGHT_SCALE / np.where(totals > 0, totals, 1)
     return np.ceil(attention * scale[listener]).astype(np.int32)
+
+
+def rounded_up(share: Any) -> np.ndarray:
+    """The whole weights of shares that need not add up to 1."""
+    return np.ceil(np.asarray(share, np.float64) * WEIGHT_SCALE).astype(np.int32)

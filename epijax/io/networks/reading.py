@@ -65,6 +65,8 @@ def read_listed(network: NetworkSection, folder: Path) -> Listed:
     if network.where and not isinstance(network.target, list):
         kept = tabular.rows_where(listed.ties, network)
         listed = listed.subset(kept).among(listed.ends.ravel())
+    if network.relations:  # they are then told apart, and `ties_among` makes the choice
+        return listed
     return _related(listed, network.relation) if has_relations or network.relation else listed
 
 
@@ -105,7 +107,8 @@ def _related(listed: Listed, chosen: str | list[str] | None) -> Listed:
         people = 0 if listed.people is None else len(listed.people)
         raise SeveralRelations(
             f"{name} holds {people:,} people and {len(cells):,} ties in {len(relations):,} "
-            f"relations: {listing(relations, 20)}. Name one, or a list, in network.relation.",
+            f"relations: {listing(relations, 20)}. Name one, or a list, in network.relation; or "
+            'to give each a weight of its own, write network.relations = "relation".',
             relations,
         )
     wanted = [clean(one) for one in ([chosen] if isinstance(chosen, str) else chosen)]

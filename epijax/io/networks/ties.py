@@ -1,20 +1,21 @@
 """From the ties that a file lists to those of a scenario, with a count of all that is left out."""
 
 import re
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from epijax.base.checks import DOMAINS, checked
-from epijax.errors import InputError, listing, warn
-from epijax.io.formats.cells import as_numbers, folded, for_each, whole
+from epijax.errors import InputError, listing, suggest, warn
+from epijax.io.columns import Population
+from epijax.io.formats.cells import as_numbers, clean, folded, for_each, is_missing, whole
 from epijax.io.networks.declared import is_friendly
 from epijax.io.networks.listed import Listed, positions_in
 from epijax.io.settings import NetworkSection
 from epijax.io.tables import Table
 from epijax.model.graphs import oriented, unmirrored
-from epijax.model.network import distinct_ties
+from epijax.model.relations import Describe, check_names, names_in
 from epijax.model.scenario import PER_TIE
 
 
@@ -33,13 +34,39 @@ def find_ends(listed: Listed, ids: np.ndarray) -> np.ndarray:
     return ends
 
 
+class TieRows(NamedTuple):
+    """The rows of a file of ties, between positions among the people studied."""
+
+    speakers: np.ndarray
+    listeners: np.ndarray
+    columns: dict[str, np.ndarray]  # by the names of the arguments of `Scenario.from_edges`
+    directed: bool
+    describe: Describe
+
+    def in_both_directions(self) -> "TieRows":
+        """As directed rows."""
+        if self.directed:
+            return self
+        return TieRows(
+            speakers=np.r_[self.speakers, self.listeners],
+            listeners=np.r_[self.listeners, self.speakers],
+            columns={name: np.tile(column, 2) for name, column in self.columns.items()},
+            directed=True,
+            describe=lambda row: self.describe(row % len(self.speakers)),
+        )
+
+
 def ties_among(
     network: NetworkSection, listed: Listed, ids: np.ndarray, kept: np.ndarray
-) -> dict[str, Any]:
-    """The arguments of `Scenario.from_edges` for the ties among the people kept."""
+) -> TieRows:
+    """The rows whose two people are among those kept, and that are of a relation chosen."""
     ends = find_ends(listed, ids)
     _report_strangers(network, listed, ends, ids)
     among = (ends >= 0).all(axis=1) & kept[ends].all(axis=1) & is_friendly(listed)
+    kinds = _kinds(network, listed.ties)
+    if kinds is not None and network.relations and network.relation:
+        kinds = _chosen_kinds(kinds, network.relation, listed.ties.name)
+        among &= kinds != ""
     listed, ends = listed.subset(among), (np.cumsum(kept) - 1)[ends[among]]
     values = {
         name: _values(listed.ties, name, str(column))
@@ -48,6 +75,7 @@ def ties_among(
     }
     if not values:
         _warn_of_signs(listed.ties)
+    values |= _times(network, listed.ties) | ({} if kinds is None else {"relations": kinds[among]})
     directed = network.direction != "undirected"
     if directed and listed.mutual.size and listed.mutual.all():
         directed = False
@@ -69,11 +97,53 @@ def ties_among(
         table, at = listed.ties, origin[tie]
         return f"{tuple(listed.ends[at])!r} in {table.name}, {table.unit} {table.rows[at]}"
 
-    distinct = distinct_ties(speakers, listeners, values, directed=directed, describe=describe)
-    if not distinct.size:
-        warn(f"{listed.ties.name} has no tie between the people studied.")
-    columns = {"speakers": speakers, "listeners": listeners, **values}
-    return {name: column[distinct] for name, column in columns.items()} | {"directed": directed}
+    return TieRows(
+        speakers=speakers, listeners=listeners, columns=values, directed=directed, describe=describe
+    )
+
+
+def _kinds(network: NetworkSection, ties: Table) -> np.ndarray | None:
+    """Each row's relations, parted by ";"."""
+    key = "network.relations"
+    if isinstance(network.relations, str):
+        cells = ties.column(network.relations, key)
+        return np.where(is_missing(cells), "", cells)
+    if network.relations is None:
+        return None if network.name is None else np.full(len(ties), network.name, object)
+    rows = Population(ties.rows, ties, ties)
+    kinds = np.full(len(ties), "", object)
+    for column in network.relations:
+        kinds[rows.select(key, column).members] += f"{column};"
+    return kinds
+
+
+def _chosen_kinds(kinds: np.ndarray, chosen: str | list[str], file: str) -> np.ndarray:
+    """Without the relations that `network.relation` leaves out."""
+    wanted = [clean(name) for name in ([chosen] if isinstance(chosen, str) else chosen)]
+    present = dict.fromkeys(name for cell in pd.unique(kinds) for name in names_in(cell))
+    check_names(list(present))
+    for name in (name for name in wanted if name not in present):
+        raise InputError(
+            f"{file} has no ties of {name!r}, which network.relation names. "
+            f"{suggest(name, present)}"
+        )
+    return for_each(
+        kinds, lambda cell: ";".join(filter(wanted.__contains__, names_in(cell))), object
+    )
+
+
+def _times(network: NetworkSection, ties: Table) -> dict[str, np.ndarray]:
+    """Each row's first and last step, or its wave, as far as the study gives them."""
+    times = {}
+    for name in "first_step", "last_step":
+        if isinstance(given := getattr(network, name), str):
+            times[name] = ties.numbers(given, f"network.{name}")
+        elif given is not None:
+            times[name] = np.full(len(ties), float(given))
+    if network.wave is not None:
+        cells = ties.column(network.wave, "network.wave")
+        times["wave"] = np.where(is_missing(cells), "", for_each(cells, whole, object))
+    return times
 
 
 def _report_strangers(

@@ -85,10 +85,10 @@ def calibrate(
     >>> low < 0.5 < high < 1
     True
     """
-    if not make_setup(scenario).is_threshold_model:
+    if not (setup := make_setup(scenario)).is_threshold_model:
         raise InputError(
-            "calibrate fits the threshold model, but this scenario remembers another rule. To fit "
-            "thresholds all the same, give scenario.replace(rule=None)."
+            f"calibrate fits Threshold by share on ties that stay, and not {setup.name}. To fit "
+            "that all the same, give scenario.replace(rule=None).at_step(0)."
         )
     scenario = scenario_of(scenario).replace(rule=None)  # an earlier fit's rule has no part in this
     starts, generator = whole_number("starts", starts, 1), numpy_generator(random_seed)

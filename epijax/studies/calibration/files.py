@@ -19,7 +19,8 @@ from epijax.io.output import digest_of
 from epijax.io.study import Study
 from epijax.io.tables import Table, as_numbers, is_missing, read_table
 from epijax.model.bias import Bias
-from epijax.model.scenario import PER_TIE, Scenario, names_of
+from epijax.model.credibility import tie_weights
+from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import scenario_of
 from epijax.studies.calibration.inference import FIXED
 from epijax.studies.calibration.parameters import Unknowns
@@ -243,7 +244,7 @@ def _digest(scenario: Scenario) -> str:
     """Of all that the fit read from the scenario, alike in either precision."""
     names = "speakers", "listeners", "seeds", "membership"
     exact = [getattr(scenario, name) for name in (*names, "repaired")]
-    rounded = [scenario.reliability, scenario.weight, scenario.credibility]
+    rounded = [scenario.reliability, tie_weights(scenario), scenario.credibility]
     arrays = [*exact, *(np.float32(np.asarray(one)) for one in rounded if one is not None)]
     digest = digest_of(one for one in arrays if one is not None)
     digest.update(
@@ -255,10 +256,14 @@ def _digest(scenario: Scenario) -> str:
 def _part_digests(scenario: Scenario) -> dict[str, str]:
     """The same inputs apart, only to say which of them changed."""
     texts = {"people": [*map(str, names_of(scenario))], "groups": scenario.groups}
-    parts = {
+    parts: dict[str, list[Any]] = {
         "people": [],
         "ties": [
-            getattr(scenario, name) for name in ("speakers", "listeners", "repaired", *PER_TIE)
+            scenario.speakers,
+            scenario.listeners,
+            scenario.repaired,
+            tie_weights(scenario),
+            scenario.credibility,
         ],
         "reliabilities": [scenario.reliability],
         "seeds": [scenario.seeds],

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax.model.credibility import tie_weights
 from epijax.model.laws import log_between
 from epijax.model.noise import FAR
 from epijax.model.scenario import Scenario
@@ -54,7 +55,7 @@ class Listening:
         self._groups = doubted, doubted * membership[:, None]
         unbiased = scenario if scenario.credibility is not None else scenario.fair()
         self._attention = np.asarray(unbiased.tie_credibility(), float) * np.asarray(
-            scenario.weight, float
+            tie_weights(scenario), float
         )
 
     def to(self, times: np.ndarray) -> Histories:

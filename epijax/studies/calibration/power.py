@@ -19,6 +19,7 @@ from epijax.base.threads import in_threads
 from epijax.engine.draws import Draws, holds_seed
 from epijax.errors import InputError, warn
 from epijax.model.bias import moving_factors
+from epijax.model.credibility import tie_weights
 from epijax.model.noise import Sampled
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.people import People
@@ -247,7 +248,7 @@ def replicated(setup: Setup, community: np.ndarray, chosen: np.ndarray) -> tuple
     copy = Scenario.from_edges(
         *np.hstack(pairs),
         people=len(people),
-        weight=np.asarray(scenario.weight)[np.concatenate(ties)],
+        weight=np.asarray(tie_weights(scenario))[np.concatenate(ties)],
         seeds=own(scenario.seeds) == 1,
         groups=dict(zip(scenario.groups, own(scenario.membership), strict=True)),
         bias=scenario.bias,

@@ -18,7 +18,8 @@ FORMAT_VERSION = 1
 def people_table(scenario: Scenario, run: Run | None = None) -> pd.DataFrame:
     """A row per person, by label: `seed`, `group:NAME`, `unknown_group`, and their three numbers.
 
-    With a run, also `adopted`, `adoption_step` (missing until adoption is 1) and `spend`.
+    With a run, also `adopted` (at the end), `adoption_step` (the first at which adoption is 1, or
+    missing), `spend`, and under `Rival` who ends with the `rival`.
 
     >>> import epijax as ej
     >>> path = ej.Scenario.from_edges([0], [1], people=3, seeds=[0], resistivity=0.5)
@@ -37,15 +38,16 @@ def people_table(scenario: Scenario, run: Run | None = None) -> pd.DataFrame:
     if run is None:
         return table
     adopted = np.asarray(check_run(scenario, run).final_adoption)
-    return table.assign(
+    table = table.assign(
         adopted=adopted, adoption_step=adoption_steps(run), spend=np.asarray(run.spend)
     )
+    return table if run.rival is None else table.assign(rival=np.asarray(run.rival[-1]))
 
 
 def adoption_steps(run: Run) -> pd.arrays.IntegerArray:
     """(people,) the first step at which adoption is 1."""
     is_whole = np.asarray(run.adoption) == 1
-    return pd.arrays.IntegerArray(is_whole.argmax(axis=0), ~is_whole[-1])
+    return pd.arrays.IntegerArray(is_whole.argmax(axis=0), ~is_whole.any(axis=0))
 
 
 def summary_json(study: Study, found: Overview, tuning: dict[str, Any] | None) -> str:
@@ -60,8 +62,8 @@ def summary_json(study: Study, found: Overview, tuning: dict[str, Any] | None) -
         "unknown_group": np.count_nonzero(scenario.unknown),
         "left_out": study.left_out,
         "unreachable": found.unreachable.sum(),
-        "blocked": None if found.draws else found.blocked.sum(),
-        "blocked_if_fair": None if found.draws else found.blocked_if_fair.sum(),
+        "blocked": None if found.blocked is None else found.blocked.sum(),
+        "blocked_if_fair": None if found.blocked_if_fair is None else found.blocked_if_fair.sum(),
         **found.as_written.loc[["adoption", "cost", "completion_time"], "biased"].to_dict(),
         **{arm: table.to_dict("index") for arm, table in found.effects.items()},
         "factor_slope": found.slope and found.slope._asdict() | {"agrees": found.slope.agrees},
@@ -71,14 +73,14 @@ def summary_json(study: Study, found: Overview, tuning: dict[str, Any] | None) -
 
 
 def people_csv(found: Overview) -> str:
-    """A row per person. An empty adoption step means never. Under a fit, it gives chances."""
+    """A row per person. An empty adoption step means never. A random rule gives chances."""
     scenario = found.scenario
     flags = {
         "seed": np.asarray(scenario.seeds) > 0,
         **{f"group:{name}": members for name, members in found.groups.items()},
         "unknown_group": np.asarray(scenario.unknown),
         "reachable": ~found.unreachable,
-    } | ({} if found.draws else {"blocked": found.blocked})
+    } | ({} if found.blocked is None else {"blocked": found.blocked})
     ids = [str(label) for label in names_of(scenario)]
     table = pd.DataFrame({"id": ids, **{k: v.astype(int) for k, v in flags.items()}})
     for name in "resistivity", "reliability", "responsiveness":

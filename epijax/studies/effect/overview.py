@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from epijax import theory
+from epijax.base.pytree import parts_of
+from epijax.dynamics import Awareness, GivingUp, Rival
 from epijax.engine.draws import run_keys
 from epijax.engine.expected import Expected
-from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario, has_prejudice_model, occupied_groups
 from epijax.model.setup import make_setup
@@ -21,7 +22,8 @@ from epijax.studies.effect.twins import Slope, compare_twins, factor_slope
 OVERALL = ("adoption", "cost", "wasted_cost", "completion_time", "waiting_time", "waiting_gap")
 PER_GROUP = ("adoption", "waiting_time", "mean_cost", "voice")
 NO_POLICY, WITH_POLICY = "no_policy", "with_policy"
-_DRAWS = 256
+DRAWS = 256  # of a random rule
+_OF_DYNAMICS = {Awareness: "informed", GivingUp: "ever_adopted", Rival: "rival_adoption"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +35,14 @@ class Overview:
     shuffles: int
     groups: dict[str, np.ndarray]  # the members of the groups that are not empty
     unreachable: np.ndarray
-    blocked: np.ndarray
-    blocked_if_fair: np.ndarray
+    blocked: np.ndarray | None  # both are None unless the model is one of exact thresholds
+    blocked_if_fair: np.ndarray | None
     effects: dict[str, pd.DataFrame]  # per arm, from `effect_of_bias`
     runs: dict[str, list[Run]]  # per arm: biased, and fair
     slope: Slope | None
-    draws: int = 0  # of a fitted rule, over which all figures and runs are means
+    draws: int = 0  # of a random rule, over which all figures and runs are means
+    is_fitted: bool = False
+    model_name: str | None = None  # None for the paper's
 
     @property
     def as_written(self) -> pd.DataFrame:
@@ -49,50 +53,61 @@ class Overview:
 def overview(
     scenario: Scenario,
     policy: Policy | None,
-    rule: Sampled | None = None,
     *,
     steps: int,
     shuffles: int,
     random_seed: Any,
     progress: bool,
 ) -> Overview:
-    """Run the scenario and its fair twin, without and with the policy, under any fitted rule."""
+    """Run the scenario and its fair twin under its own rule, without and with the policy."""
+    model = make_setup(scenario)
+    rule: Any = model.rule
+    is_fitted = model.is_random and rule.fit_id is not None
     groups = occupied_groups(scenario)
-    metrics = [*OVERALL, *(f"{metric}[{name}]" for name in groups for metric in PER_GROUP)]
+    of_dynamics = [name for kind, name in _OF_DYNAMICS.items() if parts_of(rule, kind)]
+    metrics = [*OVERALL, *of_dynamics]
+    metrics += [f"{metric}[{name}]" for name in groups for metric in PER_GROUP]
     arms = {NO_POLICY: None} | ({} if policy is None else {WITH_POLICY: policy})
-    twins, setups = (
-        (scenario, scenario.fair()),
-        [make_setup(scenario, arm, rule) for arm in arms.values()],
-    )
-    mean = None if rule is None else Expected(rule, runs=_DRAWS, random_seed=random_seed)
+    setups = [make_setup(scenario, arm) for arm in arms.values()]
+    twins = scenario, scenario.fair()
+    mean = Expected(rule, runs=DRAWS, random_seed=random_seed) if model.is_random else None
     runs = {
-        name: [simulate(one, policy=arms[name], rule=mean, steps=steps) for one in twins]
-        for name in arms
+        name: [simulate(twin, policy=arm, rule=mean, steps=steps) for twin in twins]
+        for name, arm in arms.items()
     }
     # A fit's levels go with its own groups, and its interval is the yardstick.
-    varies = has_prejudice_model(scenario) and rule is None
-    keys = run_keys(setups[0], _DRAWS, random_seed)
+    varies = has_prejudice_model(scenario) and not is_fitted
+    keys = run_keys(model, DRAWS, random_seed)
     tables = compare_twins(setups, metrics, steps, keys, shuffles * varies, random_seed, progress)
     headline = "adoption" if policy is None else "cost"
-    has_slope = varies and not setups[-1].needs_whole_adoption
+    has_slope = varies and model.is_exact and not setups[-1].needs_whole_adoption
+    has_theory = model.is_exact and model.has_monotone_thresholds
+    blocked, blocked_if_fair = (
+        np.asarray(theory.blocked(twin)) if has_theory else None for twin in twins
+    )
     return Overview(
         scenario=scenario,
         steps=steps,
         shuffles=shuffles if varies else 0,
         groups=groups,
-        unreachable=~np.asarray(theory.reachable(scenario, spontaneous=rule and rule.spontaneous)),
-        blocked=np.asarray(theory.blocked(scenario)) & (rule is None),
-        blocked_if_fair=np.asarray(theory.blocked(scenario.fair())) & (rule is None),
+        unreachable=~np.asarray(theory.reachable(scenario, rule=rule)),
+        blocked=blocked,
+        blocked_if_fair=blocked_if_fair,
         effects=dict(zip(runs, tables, strict=True)),
         runs=runs,
         slope=factor_slope(scenario, headline, policy, steps) if has_slope else None,
-        draws=0 if rule is None else _DRAWS,
+        draws=DRAWS if model.is_random else 0,
+        is_fitted=is_fitted,
+        model_name=None if model.is_threshold_model else model.name,
     )
 
 
 ARMS = {NO_POLICY: "No policy", WITH_POLICY: "With policy"}
 _OVERALL = {
     "adoption": "adoption %",
+    "informed": "informed %",
+    "ever_adopted": "ever adopted %",
+    "rival_adoption": "rival %",
     "cost": "cost",
     "wasted_cost": "wasted cost",
     "completion_time": "complete at",
@@ -106,11 +121,12 @@ _PER_GROUP = {
 }
 _SPENDING = ("cost", "wasted_cost", "mean_cost")
 # The scale and the decimals of each metric.
-_FORMATS = {"adoption": (100, 1), "voice": (100, 1), "mean_cost": (1, 3), "completion_time": (1, 0)}
+_FORMATS = dict.fromkeys(["adoption", "voice", *_OF_DYNAMICS.values()], (100, 1))
+_FORMATS |= {"mean_cost": (1, 3), "completion_time": (1, 0)}
 
 
 def population(found: Overview) -> Iterator[str]:
-    """Who was studied, in up to three lines."""
+    """Who was studied, and under which model, in a few lines."""
     scenario = found.scenario
     yield (
         f"{scenario.people:,} people, {scenario.ties:,} directed ties, "
@@ -121,12 +137,16 @@ def population(found: Overview) -> Iterator[str]:
         sizes.append(f"{unknown:,} unknown")
     if scenario.groups:
         yield f"Groups: {', '.join(sizes)}."
-    if found.draws:
-        return
-    yield (
-        f"{found.unreachable.sum():,} unreachable from any seed; {found.blocked.sum():,} blocked, "
-        f"who never adopt without a policy ({found.blocked_if_fair.sum():,} if fair)."
-    )
+    if scenario.relations:
+        weights = zip(scenario.relations, np.asarray(scenario.relation_weights), strict=True)
+        yield f"Weights of relations: {', '.join(f'{name} {one:.4g}' for name, one in weights)}."
+    if found.model_name is not None:
+        yield f"It spreads by {found.model_name}."
+    if found.blocked is not None and found.blocked_if_fair is not None:
+        yield (
+            f"{found.unreachable.sum():,} unreachable from any seed; {found.blocked.sum():,} "
+            f"blocked, who never adopt without a policy ({found.blocked_if_fair.sum():,} if fair)."
+        )
 
 
 def _prejudice(found: Overview) -> str:
@@ -135,7 +155,7 @@ def _prejudice(found: Overview) -> str:
         return "Credibility is given per tie."
     if not scenario.groups:
         return "No groups, so no bias."
-    factor, source = scenario.bias.factor, "Fitted" if found.draws else "Assumed"
+    factor, source = scenario.bias.factor, "Fitted" if found.is_fitted else "Assumed"
     if isinstance(factor, dict):
         listed = ", ".join(f"{name} {factor[name]:.4g}" for name in scenario.groups)
         return f"{source} bias factors: {listed}."
@@ -144,7 +164,10 @@ def _prejudice(found: Overview) -> str:
 
 def rows(found: Overview, arms: list[str]) -> Iterator[tuple[str, str, list[str]]]:
     """The group (blank where it repeats), the metric, and each arm's cells."""
-    sections = [("all", {metric: (metric, label) for metric, label in _OVERALL.items()})]
+    measured = found.as_written.index
+    sections = [
+        ("all", {name: (name, label) for name, label in _OVERALL.items() if name in measured})
+    ]
     for group in found.groups if found.scenario.groups else ():
         named = {f"{metric}[{group}]": (metric, label) for metric, label in _PER_GROUP.items()}
         sections.append((group, named))
@@ -190,7 +213,8 @@ def key(found: Overview) -> str:
         f"Shuffled: the middle 95% of effects over {found.shuffles:,} shuffles of the group "
         "labels; * is outside it. "
     )
-    model = f"Means over {found.draws} exact runs of the fit" if found.draws else "Exact model"
+    model = f"Means over {found.draws} exact runs" if found.draws else "Exact model"
+    model += " of the fit" if found.is_fitted else ""
     return (
         f"{model}. Effect: biased minus fair. {shuffled if found.shuffles else ''}"
         "Wasted: paid to the unreachable. Waiting: in steps. Voice: share of attention."

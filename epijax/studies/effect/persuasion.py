@@ -1,11 +1,14 @@
 """Who persuaded whom."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from epijax.base.result import Result, Section
+from epijax.dynamics import Awareness, Cascade, Hazard
+from epijax.dynamics.wrapper import Wrapper
 from epijax.errors import InputError
 from epijax.model.credibility import tie_shares
 from epijax.model.fitted import Fitted
@@ -49,10 +52,11 @@ def persuaders(scenario: Scenario | Fitted, run: Run) -> Persuasion:
 
         part(y -> x) = attention(y -> x) * a(y, t - 1) / share(x, t - 1),  if x adopts at step t
 
-    It is an account of attention, and no counterfactual: `attribute` has those.
+    It is an account of attention, and no counterfactual: `attribute` has those. Someone who gives
+    up and comes back has adopted twice. Under `Cascade`, only those who adopted at t - 1 count.
 
     Args:
-        scenario: The people, or a fit. Ties and credibility are taken to hold throughout the run.
+        scenario: The people, or a fit. Its credibility is taken to hold throughout the run.
         run: One run of `simulate` under `Exact` or `Sampled`.
 
     Returns:
@@ -67,30 +71,33 @@ def persuaders(scenario: Scenario | Fitted, run: Run) -> Persuasion:
     history = np.asarray(check_run(scenario, run).adoption)
     if (history % 1).any():
         raise InputError("run holds chances of adoption. Give one run under Exact or Sampled.")
+    ours = _dynamics_of_ours(run.dynamics)
+    if isinstance(ours, Awareness):
+        raise InputError(
+            "Under Awareness those who never adopt pass the word on too, and a run does not keep "
+            "who did. Use attribute."
+        )
     joins, labels = np.diff(history, axis=0) > 0, pd.Series(list(names_of(scenario)), dtype=object)
     speakers, listeners = np.asarray(scenario.speakers), np.asarray(scenario.listeners)
-    shares, fair = (np.asarray(tie_shares(one), float) for one in (scenario, scenario.fair()))
-    by_step = [
-        np.flatnonzero(new[listeners] & (before[speakers] > 0) & (shares > 0))
-        for new, before in zip(joins, history, strict=False)
-    ]
-    ties = np.concatenate([np.zeros(0, int), *by_step])
-    step = np.repeat(np.arange(len(by_step)), [len(some) for some in by_step])
+    speaking = history > 0
+    if isinstance(ours, Cascade):  # in which only new adopters try
+        speaking = np.diff(history, axis=0, prepend=0) > 0
+    ties, step, shares, fair = _heard(scenario, joins, speaking)
     when, who = np.nonzero(joins)
     event = np.searchsorted(when * len(labels) + who, step * len(labels) + listeners[ties])
 
     def parts(given: np.ndarray, among: np.ndarray) -> pd.Series:
-        own, whole = (np.bincount(event, given[ties] * one, len(who)) for one in (among, 1))
+        own, whole = (np.bincount(event, given * one, len(who)) for one in (among, 1))
         return pd.Series(own, dtype=float) / pd.Series(whole, dtype=float)
 
-    total, groups = np.bincount(event, shares[ties], len(who)), occupied_groups(scenario)
+    total, groups = np.bincount(event, shares, len(who)), occupied_groups(scenario)
     heard = {name: members[speakers[ties]] for name, members in groups.items()}
     table = {
         "adopter": labels.to_numpy()[listeners[ties]],
         "step": step + 1,
         "speaker": labels.to_numpy()[speakers[ties]],
-        "share": shares[ties],
-        "part": shares[ties] / total[event],
+        "share": shares,
+        "part": shares / total[event],
     }
     adopters = {"adopter": labels.to_numpy()[who], "step": when + 1, "share": total}
     adopters |= {f"from[{name}]": parts(shares, among) for name, among in heard.items()}
@@ -99,12 +106,13 @@ def persuaders(scenario: Scenario | Fitted, run: Run) -> Persuasion:
         for name, among in heard.items()
     }
     columns, cautions = ["part", "fair_part", "people"], []
-    if run.spontaneous is not None and np.any(run.spontaneous):
+    if isinstance(ours, Hazard) or (run.spontaneous is not None and np.any(run.spontaneous)):
         cautions.append(
             "Under this rule people also adopt unprompted, and whoever they heard gets the credit. "
             "Read the parts as who was heard."
         )
-    if paid_off := int(((np.asarray(run.resistivity)[when, who] <= 0) & (total > 0)).sum()):
+    paid_off = int(((np.asarray(run.resistivity)[when, who] <= 0) & (total > 0)).sum())
+    if paid_off and not isinstance(ours, Hazard | Cascade):
         cautions.append(
             f"{paid_off:,} of the adoptions came at resistivity 0, as when paid off in full, and "
             "so needed nobody. Whoever was heard gets the credit. Read the parts as who was heard."
@@ -115,3 +123,27 @@ def persuaders(scenario: Scenario | Fitted, run: Run) -> Persuasion:
         pd.DataFrame.from_dict(summary, "index", columns=columns).rename_axis("group"),
         tuple(cautions),
     )
+
+
+def _dynamics_of_ours(dynamics: Any) -> Any:
+    """That by which people adopt our product, inside any wrappers."""
+    return _dynamics_of_ours(dynamics.inner) if isinstance(dynamics, Wrapper) else dynamics
+
+
+def _heard(scenario: Scenario, joins: np.ndarray, speaking: np.ndarray) -> list[np.ndarray]:
+    """For each speaker whom a new adopter heard: the tie, the step, and its biased and fair share.
+
+    Args:
+        scenario: The people.
+        joins: (steps, people) who adopts at the next step.
+        speaking: (steps or more, people) whose adoption is heard at each step.
+    """
+    speakers, listeners = np.asarray(scenario.speakers), np.asarray(scenario.listeners)
+    columns = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0))]
+    for step, joining in enumerate(joins):
+        if step == 0 or scenario.ties_change:
+            now = scenario.at_step(step)
+            biased, fair = (np.asarray(tie_shares(twin), float) for twin in (now, now.fair()))
+        ties = np.flatnonzero(joining[listeners] & speaking[step, speakers] & (biased > 0))
+        columns.append((ties, np.full(len(ties), step), biased[ties], fair[ties]))
+    return [np.concatenate(column) for column in zip(*columns, strict=True)]

@@ -62,7 +62,7 @@ class Inquiry:
 
     def is_shared(self, path: ParameterPath) -> bool:
         """Whether a path holds few enough numbers to take a difference in each."""
-        return self.value_at(path).ndim == 0 or path.field.startswith("bias.")
+        return self.value_at(path).ndim == 0 or path.is_by_name
 
     def gradient(
         self,

@@ -39,8 +39,8 @@ def find_derivatives(
         return evidence.by_counterfactuals(inquiry, paths)
     if method == EXPECTED:
         raise InputError(
-            'method "expected" needs the threshold model with noise, a local policy and one of our '
-            "metrics of adoption, cost or waiting. Leave it out."
+            'method "expected" needs Threshold, Hazard or Cascade on ties that stay, a local '
+            "policy and one of our metrics of adoption, cost or waiting. Leave it out."
         )
     value, sampled = _by_sampling(inquiry, paths)
     return value, _with_relaxations(inquiry, sampled, method)

@@ -24,7 +24,7 @@ from epijax.model.parameters import ParameterPath, checked_ranges, split_group
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, names_of
-from epijax.model.setup import Setup, make_setup
+from epijax.model.setup import Setup, kind_of, make_setup
 from epijax.model.simulate import Run
 
 _PRECISION = 1e-6  # as a part of the range
@@ -113,7 +113,8 @@ def tipping_points(
     setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
     if not setup.is_exact:
         raise InputError(
-            "A fit, or a random or smooth rule, has no tipping points: sweep the path."
+            f"{setup.name} under {kind_of(setup.rule).__name__} has no tipping points, as only an "
+            "exact rule moves in jumps: sweep the path."
         )
     name, function = find_one_metric(setup.scenario, metric)
     ((parsed, (low, high)),) = checked_ranges(setup, {path: between}).items()

@@ -20,6 +20,7 @@ from epijax.model.deciders import NoisyDecider
 from epijax.model.parameters import (
     ParameterPath,
     check_corners,
+    domain_of,
     parse,
     shape_in_full,
     write,
@@ -166,6 +167,8 @@ def _check_draws(
         warn("The rule's shift is added to each resistivity. Set rule.shift to 0, or sweep it.")
     if clashes := [path for path in drawn if path in swept]:
         raise InputError(f"{clashes[0]} is both swept and drawn by the replicates. Choose one.")
+    if RESISTIVITY in drawn:
+        checked("The replicates' resistivity", drawn[RESISTIVITY], setup.resistivity_range)
     if any(path.is_multiplier for path in swept):
         check_corners(setup, swept | drawn)
 
@@ -176,7 +179,8 @@ def _checked_axis(setup: Setup, path: ParameterPath, given: Any) -> tuple[np.nda
         unlabelled(f"grid[{str(path)!r}]", given)
     # A large table is read once for its ends, and checked by those.
     is_table = isinstance(given, np.ndarray) and given.dtype.kind == "f" and given.ndim == 2
-    axis = np.asarray(given, float) if is_table else checked(str(path), given, path.domain)
+    domain = domain_of(setup, path)
+    axis = np.asarray(given, float) if is_table else checked(str(path), given, domain)
     full = shape_in_full(setup, path)
     if axis.ndim == 0 or axis.size == 0 or axis.shape[1:] not in ((), full):
         table = f", or an array of shape (scenarios, {', '.join(map(str, full))})" if full else ""
@@ -186,8 +190,8 @@ def _checked_axis(setup: Setup, path: ParameterPath, given: Any) -> tuple[np.nda
     if axis.ndim == 1 and _is_half_precision(row := np.asarray(given)):
         axis = _as_written(row)
     ends = np.array([axis.min(axis=0), axis.max(axis=0)])
-    if not path.domain.contains(ends).all():
-        checked(str(path), axis, path.domain)  # which names the place
+    if not domain.contains(ends).all():
+        checked(str(path), axis, domain)  # which names the place
     for end in () if path.is_multiplier else ends:  # for what the model says of extremes
         write(setup, {path: end})
     return axis, ends

@@ -190,9 +190,9 @@ def _workload(
     wrt = parse_all(differentiated(setup), paths)
     if setup.is_random and not _has_unbiased_gradient(setup, points, functions):
         raise InputError(
-            "A sweep has gradients of a random rule only for Sampled thresholds under a local "
-            "policy, with runs or replicates, and for our metrics of adoption, cost or "
-            "waiting: give rule=Expected(...), or take them with sensitivity."
+            "A sweep has gradients of a random rule only for Threshold, Hazard or Cascade on "
+            "ties that stay, under a local policy, with runs or replicates, and for our metrics of "
+            "adoption, cost or waiting: give rule=Expected(...), or take them with sensitivity."
         )
     return WithGradients(points, functions, steps, wrt, chunk_size)
 
@@ -228,10 +228,11 @@ def _shared_variables(layouts: list[Variables]) -> Variables:
 
 
 def _shared_labels(scenarios: list[Scenario], variables: Variables) -> dict[str, Any]:
-    """The names of groups and of people, where a derivative runs over them and all graphs agree."""
+    """The names along each dimension that a derivative runs over, where all graphs agree."""
     in_use = {dimension for sizes in variables.values() for dimension in sizes}
     by_dimension: dict[str, list[Any]] = {
         "group": [scenario.groups for scenario in scenarios],
+        "relation": [scenario.relations for scenario in scenarios],
         "person": [scenario.labels for scenario in scenarios],
     }
     return {

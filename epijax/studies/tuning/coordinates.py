@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.model.parameters import ParameterPath, whole_fields
+from epijax.model.parameters import ParameterPath, domain_of, whole_fields
 from epijax.model.setup import Setup
 
 Values = dict[ParameterPath, jax.Array]
@@ -52,7 +52,7 @@ def projected(setup: Setup, position: Values) -> tuple[Values, Values]:
 
 def within_bounds(setup: Setup, values: Values) -> Values:
     """The nearest values at which every field of this setup is valid."""
-    values = {path: _bounded(path, value) for path, value in values.items()}
+    values = {path: _bounded(setup, path, value) for path, value in values.items()}
     multipliers = [path for path in values if path.is_multiplier]
     return values | {path: values[path] * _correction(setup, values, path) for path in multipliers}
 
@@ -61,7 +61,7 @@ def _correction(setup: Setup, values: Values, path: ParameterPath) -> jax.Array:
     """What brings a multiplier's members back within their field's bounds, despite rounding."""
     field = whole_fields(setup, values)[path.field]
     counted = setup.scenario.members(str(path.group)) & (field != 0)
-    ratio = jnp.where(counted, _bounded(ParameterPath(path.field, None), field) / field, 1)
+    ratio = jnp.where(counted, _bounded(setup, ParameterPath(path.field, None), field) / field, 1)
     # Overlapping groups share the correction.
     groups = [
         str(other.group) for other in values if other.is_multiplier and other.field == path.field
@@ -75,8 +75,8 @@ def _is_logarithmic(path: ParameterPath) -> bool:
     return path.is_multiplier or path.domain.open_low
 
 
-def _bounded(path: ParameterPath, value: jax.Array) -> jax.Array:
-    domain = path.domain
+def _bounded(setup: Setup, path: ParameterPath, value: jax.Array) -> jax.Array:
+    domain = domain_of(setup, path)
     low, high = domain.low, domain.high - 1e-3 * domain.open_high
     if _is_logarithmic(path):
         low, high = _LOG_RANGE

@@ -32,6 +32,10 @@ counts each record whether or not it failed (see `holding_out`), and so weighs i
 Here that is 2.69 * (1 - sigmoid(-1)) = 1.97, and the term is -3.93. Both have the same mean.
 These figures are before the sampling in `terms`, which drops some terms and scales up the rest.
 
+**Other mechanisms** come in the form of `engine.monotone`. A count or a cascade has other weights
+or another distribution, and nothing else changes. A hazard draws a new offset at each step. Then
+every step at which someone holds out counts as a record, and its gain is over the base run itself.
+
 **The modules,** in the order in which to read them:
 
     model         what the kernel is given

@@ -19,16 +19,17 @@ from epijax.engine.kernels.gradient.model import (
     draw,
     row_at,
 )
-from epijax.engine.kernels.noise import quantile
+from epijax.engine.kernels.noise import logistic_quantile, quantile, uniform, words_of_step
 from epijax.engine.kernels.ties import WEIGHT_SCALE
 
 INT32_MAX = 2**31 - 1
+_PAST_ANY_SHARE = 1.5
 
 
 class BaseRun(NamedTuple):
     """Arrays are (people,) of int32 unless noted. Each run overwrites the last."""
 
-    offset: np.ndarray  # of float64
+    offset: np.ndarray  # of float64. If offsets are redrawn, that of the current step.
     unprompted_step: np.ndarray  # they adopt by then whatever they hear
     adoption_step: np.ndarray
     heard: np.ndarray  # the weight of the adopters whom they hear at the current step
@@ -54,7 +55,7 @@ def count_adoptions(model: Model, keys: np.ndarray, run: BaseRun, counts: np.nda
     for index in range(len(keys)):
         start_run(model, keys[index], run)
         for now in range(model.steps):
-            take_step(model, run, now)
+            take_step(model, keys[index], run, now)
         for who in range(len(run.adoption_step)):
             counts[run.adoption_step[who], who] += 1
 
@@ -79,7 +80,7 @@ def start_run(model: Model, key: np.ndarray, run: BaseRun) -> None:
 
 
 @inner
-def take_step(model: Model, run: BaseRun, now: int) -> bool:
+def take_step(model: Model, key: np.ndarray, run: BaseRun, now: int) -> bool:
     """Let those who adopted at `now` speak, and decide who adopts at `now + 1`.
 
     Returns whether any slack may differ from that of the step before.
@@ -89,7 +90,7 @@ def take_step(model: Model, run: BaseRun, now: int) -> bool:
     people = len(adoption_step)
     slack = run.slack[now]
 
-    has_news = now < len(model.threshold)  # the thresholds are new
+    has_news = model.is_redrawn or now < len(model.threshold)  # or the thresholds are new
     for speaker in range(people):
         if adoption_step[speaker] == now:
             has_news = True
@@ -100,10 +101,19 @@ def take_step(model: Model, run: BaseRun, now: int) -> bool:
             slack[who] = run.slack[now - 1, who]
         return False
 
-    # These two loops select and never branch, so that each becomes vector instructions.
+    # These loops select and never branch, so that each becomes vector instructions.
     threshold = model.threshold[row_at(model.threshold, now)]
-    for who in range(people):
-        slack[who] = weight_needed(threshold[who] + run.offset[who]) - run.heard[who]
+    if model.is_redrawn:
+        first_word, second_word = words_of_step(key, now)
+        for who in range(people):
+            chance = uniform(np.uint32(who), first_word, second_word)
+            run.offset[who] = model.temperature[who] * logistic_quantile(chance)
+        for who in range(people):
+            needed = min(max(threshold[who] + run.offset[who], 0.0), _PAST_ANY_SHARE)
+            slack[who] = np.int32(needed * WEIGHT_SCALE) - run.heard[who]
+    else:
+        for who in range(people):
+            slack[who] = weight_needed(threshold[who] + run.offset[who]) - run.heard[who]
     for who in range(people):
         persuaded_step = np.int32(now + 1) if slack[who] <= 0 else np.int32(INT32_MAX)
         adoption_step[who] = min(adoption_step[who], persuaded_step)

@@ -31,7 +31,8 @@ class Model(NamedTuple):
     temperature: np.ndarray  # the scale of the offsets
     log_wait: np.ndarray  # (at most steps, people): log(1 - the chance of adopting spontaneously)
     seeds: np.ndarray  # the chance of being a seed
-    distribution: int  # of the offsets, as an index in `LAWS`
+    distribution: int  # of the offsets, as an index in `laws.OF_KERNELS`
+    is_redrawn: bool  # whether offsets are logistic and new at each step, as under `Hazard`
     steps: int
     roulette_factor: float  # the higher it is, the more of the unlikely records are followed
     is_two_sided: bool  # whether the records of `holding_out` count too

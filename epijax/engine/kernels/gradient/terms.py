@@ -4,10 +4,11 @@ Each term adds its weight times its counterfactual's gain to the derivative in o
 
     kind          the number                the counterfactual            the weight
     LEAD          a lead that was a record  they adopt at the next step   the hazard, or the density
+    NEAR_MISS     a lead, if redrawn        they adopt at the next step   the hazard
     SPONTANEOUS   a step's chance e         they adopt at the next step   1 / (1 - e)
     SEED          the chance of being one   they are one, or are not      1, or -1
 
-Following them all would be slow, so the first two kinds are sampled. A term that is kept has its
+Following them all would be slow, so all kinds but the last are sampled. A term that is kept has its
 weight divided by the chance of being kept, which leaves the estimate unbiased.
 """
 
@@ -28,10 +29,10 @@ from epijax.engine.kernels.gradient.model import (
     involves_leads,
     row_at,
 )
-from epijax.engine.kernels.noise import cdf_and_hazard
+from epijax.engine.kernels.noise import EXPONENTIAL, cdf_and_hazard
 from epijax.engine.kernels.ties import WEIGHT_SCALE
 
-LEAD, SPONTANEOUS, SEED = range(3)
+LEAD, NEAR_MISS, SPONTANEOUS, SEED = range(4)
 _MAX_SPONTANEOUS_TERMS = 4  # for one person in one run
 
 _TERM = np.dtype(
@@ -41,7 +42,7 @@ _TERM = np.dtype(
         ("who", np.uint32),
         ("step", np.int32),
         ("weight", np.float64),
-        ("lead", np.float64),  # at `step - 1`, for the kind LEAD
+        ("lead", np.float64),  # at `step - 1`, for the kinds LEAD and NEAR_MISS
     ]
 )
 Term = Any  # one element of an array of _TERM; writing to its fields writes to the array
@@ -76,8 +77,12 @@ def run_and_list_terms(
     for who in range(len(listing.record_slack)):
         listing.record_slack[who] = INT32_MAX
     for now in range(model.steps):
-        has_news = take_step(model, run, now)
-        if has_news and involves_leads(wanted):
+        has_news = take_step(model, key, run, now)
+        if not (has_news and involves_leads(wanted)):
+            continue
+        if model.is_redrawn:
+            count = _list_near_misses(model, run, now, listing.terms, count)
+        else:
             count = _list_failed_records(model, key, run, now, listing, count)
     if len(wanted.spontaneous):
         count = _list_spontaneous_steps(model.log_wait, key, run, listing.terms, count)
@@ -98,21 +103,53 @@ def play_roulette(
     adoption. Each one's gain can therefore be measured against its neighbour's counterfactual.
     """
     temperature = model.temperature[who]
-    # EARLIER is +1, which gives the chance of succeeding, F(lead). LATER is -1, which gives
-    # F(-lead). That is the chance of failing, since the distributions are symmetric.
-    other_outcome, hazard = cdf_and_hazard(model.distribution, direction * lead / temperature)
-    chance_kept = min(model.roulette_factor * other_outcome, 1.0)
+    interest, hazard, density = _odds_of_record(model.distribution, lead / temperature, direction)
+    chance_kept = min(model.roulette_factor * interest, 1.0)
     if draw(key, ROULETTE_DRAW, who) >= chance_kept:
         return False
 
     # If a record counts in every run, its weight is the density. If it counts only in the runs in
     # which it fails, that is divided by the chance of failing, which gives the hazard.
-    density = hazard * (1 - other_outcome)
     rate = density if model.is_two_sided else hazard
     weight = rate / temperature / chance_kept
     _fill(term, kind=LEAD, direction=direction, who=who, step=now + 1, weight=weight)
     term.lead = lead
     return True
+
+
+@inner
+def _odds_of_record(distribution: int, lead: float, direction: int) -> tuple[float, float, float]:
+    """At scale 1: how much a record is worth following, and the hazard and density at its lead."""
+    if distribution == EXPONENTIAL:  # its hazard is constant, so all failed records count alike
+        fails = math.exp(-lead)
+        return (1.0 if direction == EARLIER else fails), 1.0, fails
+    # EARLIER is +1, which gives the chance of succeeding, F(lead). LATER is -1, which gives
+    # F(-lead). That is the chance of failing, since the other distributions are symmetric.
+    other_outcome, hazard = cdf_and_hazard(distribution, direction * lead)
+    return other_outcome, hazard, hazard * (1 - other_outcome)
+
+
+@inner
+def _list_near_misses(model: Model, run: BaseRun, now: int, terms: np.ndarray, count: int) -> int:
+    """Append those who held out at this step, but would have adopted at k + 1 times the odds.
+
+    That is a roulette which needs no draw of its own. At a chance p of adopting, it keeps
+    k p / (1 + k p) of those who held out, and their hazard is p. The weight is then 1 / k + p.
+    """
+    threshold = model.threshold[row_at(model.threshold, now)]
+    reach = math.log1p(model.roulette_factor)
+    for who in range(len(threshold)):
+        temperature = model.temperature[who]
+        lead = run.heard[who] / WEIGHT_SCALE - threshold[who]
+        is_near = run.offset[who] < lead + reach * temperature
+        if is_near & (run.adoption_step[who] > now + 1):
+            chance = 1 / (1 + math.exp(-lead / temperature))
+            weight = (1 / model.roulette_factor + chance) / temperature
+            term = terms[count]
+            _fill(term, kind=NEAR_MISS, direction=EARLIER, who=who, step=now + 1, weight=weight)
+            term.lead = lead
+            count += 1
+    return count
 
 
 @inner

@@ -1,4 +1,4 @@
-"""Synthetic populations. Nobody in them is real."""
+"""Two fixed examples of synthetic people."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,6 @@ from epijax.model.simulate import simulate
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["electric_cars", "village_survey"]
 
 _PEOPLE, _SEEDS, _FRIENDS = 168, 17, 4
 _VILLAGES, _VILLAGERS, _ADVISERS = 40, 40, 5

@@ -1,0 +1,76 @@
+"""Adopters who give up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from epijax.base.pytree import pytree
+from epijax.dynamics.arguments import CHANCE, check_inner, check_shapes, take_numbers
+from epijax.dynamics.protocol import Chance, Decisions, Dynamics, DynamicsView
+from epijax.dynamics.wrapper import Wrapper
+
+if TYPE_CHECKING:
+    from epijax.model.scenario import Scenario
+
+_GIVE_UP = "give up"
+
+
+class GivingUpState(NamedTuple):
+    """The state of `GivingUp`."""
+
+    inner: Any
+    ever_adopted: jax.Array  # (people,)
+
+
+@pytree
+@dataclass(frozen=True, eq=False)
+class GivingUp(Wrapper):
+    """People adopt as under another dynamics, and each adopter gives up with a chance per step.
+
+        P(x, an adopter at t, is none at t+1) = chance
+
+    Seeds give up too. From the step after, a person decides like any non-adopter: they keep their
+    threshold and what they were paid, and a policy may pay them again. Under `Awareness`, where
+    people decide once, they never come back. Rogers (2003) calls it discontinuance, and in
+    epidemiology it is the SIS model. The metric `ever_adopted` also counts those who gave up.
+
+    Args:
+        inner: How people adopt, and what payments do.
+        chance: Of giving up at a step. One number, or one per person.
+
+    >>> import epijax as ej
+    >>> alone = ej.Scenario.from_edges([], [], people=1, seeds=[0], resistivity=0.5)
+    >>> mean = ej.Sigmoid(dynamics=GivingUp(ej.dynamics.Threshold(), chance=0.5))
+    >>> ej.simulate(alone, rule=mean, steps=2).adoption[:, 0].tolist()
+    [1.0, 0.5, 0.25]
+    """
+
+    inner: Dynamics
+    chance: Any
+
+    ranges: ClassVar = {"chance": CHANCE}
+
+    def __post_init__(self) -> None:
+        check_inner(self, "inner")
+        take_numbers(self)
+
+    def init(self, scenario: "Scenario") -> GivingUpState:
+        check_shapes(self, ("chance",), scenario.people)
+        return GivingUpState(inner=self.inner.init(scenario), ever_adopted=scenario.seeds)
+
+    def decisions(self, state: GivingUpState, view: DynamicsView) -> Decisions:
+        give_up = Chance(self.chance, faces=view.adoption)
+        return {**self.inner.decisions(state.inner, view), _GIVE_UP: give_up}
+
+    def update(
+        self, state: GivingUpState, taken: Mapping[str, jax.Array], view: DynamicsView
+    ) -> tuple[jax.Array, GivingUpState]:
+        adoption, inner_state = self.inner.update(state.inner, taken, view)
+        # Those who adopt now are taken to be newcomers and returners in proportion.
+        ever = jnp.where(state.ever_adopted >= view.adoption, state.ever_adopted, view.adoption)
+        joins = (adoption - view.adoption) / jnp.where(view.adoption < 1, 1 - view.adoption, 1)
+        later = GivingUpState(inner=inner_state, ever_adopted=ever + (1 - ever) * joins)
+        return adoption - taken[_GIVE_UP], later
