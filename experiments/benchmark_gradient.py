@@ -4,6 +4,7 @@ Run it from the project's folder as `python -m experiments.benchmark_gradient`. 
 """
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -13,7 +14,7 @@ import numpy as np
 import epijax as ej
 from experiments.timing import in_fresh_processes, peak_gigabytes, print_spread
 
-COSINE, CALLS, RUNS = 0.99, 12, 64
+COSINE, CALLS, RUNS, STEPS = 0.99, 12, 64, 30
 
 
 @partial(jax.jit, static_argnums=(3, 4))
@@ -33,14 +34,21 @@ def traits(people: int, lowered: float) -> dict:
     }
 
 
-def to_a_cosine(lowered: float) -> dict[str, float]:
-    """The runs that it takes follow from the spread between calls."""
+def ten_thousand(lowered: float) -> ej.Scenario:
     graph = nx.barabasi_albert_graph(10_000, 3, seed=0)
-    scenario = ej.Scenario.from_networkx(graph, **traits(10_000, lowered))
-    call = partial(gradient, (scenario.resistivity, 0.5), scenario)
-    jax.block_until_ready(call(CALLS, 30, RUNS))
+    return ej.Scenario.from_networkx(graph, **traits(10_000, lowered))
+
+
+def to_a_cosine(lowered: float) -> dict[str, float]:
+    scenario = ten_thousand(lowered)
+    return time_to_a_cosine(partial(gradient, (scenario.resistivity, 0.5), scenario))
+
+
+def time_to_a_cosine(call: Callable[[int, int, int], tuple]) -> dict[str, float]:
+    """In the first gradient of `call(key, steps, runs)`, by the spread between calls."""
+    jax.block_until_ready(call(CALLS, STEPS, RUNS))
     start = time.perf_counter()
-    slopes = np.array([call(key, 30, RUNS)[0] for key in range(CALLS)])
+    slopes = np.array([call(key, STEPS, RUNS)[0] for key in range(CALLS)])
     each = (time.perf_counter() - start) / (CALLS * RUNS)
     noise = slopes.var(axis=0, ddof=1).sum()
     signal = (slopes.mean(axis=0) ** 2).sum() - noise / CALLS

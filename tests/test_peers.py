@@ -1,4 +1,4 @@
-"""Without a policy, other simulators must find the same adopters at every step."""
+"""Without a policy, other simulators and a published recursion must find the same adopters."""
 
 import array
 
@@ -6,8 +6,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from cynetdiff.utils import networkx_to_lt_model
+from cynetdiff.utils import networkx_to_ic_model, networkx_to_lt_model
 from ndlib.models import ModelConfig, epidemics
+from scipy import stats
 
 import epijax as ej
 from tests.reference import members
@@ -72,3 +73,50 @@ def test_cynetdiff(case):
     for expected in ours:
         assert set(model.get_activated_nodes()) == expected
         model.advance_model()
+
+
+def test_the_mean_of_a_cascade_is_that_of_cynetdiff():
+    graph, seeds, doubted = nx.karate_club_graph().to_directed(), [0, 5], set(range(0, 34, 3))
+    for speaker, listener, tie in graph.edges(data=True):
+        credibility = 0.5 if speaker in doubted and listener not in doubted else 1
+        tie["activation_prob"] = min(1, 0.17 * tie["weight"] * credibility)
+    model, _ = networkx_to_ic_model(graph, rng=0)
+    model.set_seeds(seeds)
+    theirs = []
+    for _ in range(20_000):
+        model.reset_model()
+        model.advance_until_completion()
+        theirs.append(model.get_num_activated_nodes() / 34)
+
+    scenario = ej.Scenario.from_networkx(
+        graph, seeds=seeds, resistivity=0.5, groups={"g": doubted}, weight="weight"
+    )
+    rule = ej.Sampled(dynamics=ej.dynamics.Cascade(0.17))
+    ours = ej.sweep(scenario, {}, rule=rule, runs=20_000, steps=15, metrics="adoption")
+    error = np.hypot(ours["standard_error_adoption"], np.std(theirs) / len(theirs) ** 0.5)
+    assert abs(ours["adoption"] - np.mean(theirs)) < 3 * error < 0.006
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("degree", "published"), [(2, 0.8000), (4, 0.9804), (5, 0.9931)])
+def test_poisson_graphs_follow_the_recursion_of_gleeson_and_cahalane(degree, published):
+    threshold, seeded, people = 0.18, 0.01, 100_000
+    friends, adopters = np.mgrid[:60, :60]
+
+    def adoption(chance, others):
+        """Of someone who has `others` friends besides those who each adopted with this chance."""
+        is_enough = (adopters > 0) & (adopters >= threshold * (friends + others))
+        chances = stats.poisson.pmf(friends, degree) * stats.binom.pmf(adopters, friends, chance)
+        return seeded + (1 - seeded) * chances[is_enough].sum()
+
+    along_a_tie = seeded
+    for _ in range(200):
+        along_a_tie = adoption(along_a_tie, others=1)
+    assert adoption(along_a_tie, others=0) == pytest.approx(published, abs=1e-4)
+
+    graph = nx.fast_gnp_random_graph(people, degree / people, seed=0)
+    scenario = ej.Scenario.from_networkx(graph, seeds=range(1000), resistivity=threshold)
+    assert ej.theory.final_adopters(scenario).mean() == pytest.approx(published, abs=0.004)
+    assert ej.simulate(scenario, steps=60).final_adoption.mean() == pytest.approx(
+        published, abs=0.004
+    )

@@ -141,17 +141,18 @@ def _by_factor(study: Study) -> xr.Dataset | None:
         return None
     moving = moving_factors(np.array(in_group_order(scenario.bias.factor, scenario.groups)))
     is_random = make_setup(scenario).is_random
+    metric = "cost" if study.policy else "adoption"
     swept = sweep(
         scenario,
         {"bias.factor": np.where(moving, _FACTORS[:, None], 1)},
         policy=study.policy,
         steps=study.steps,
-        metrics="cost" if study.policy else "adoption",
+        metrics=metric,
         runs=DRAWS if is_random else None,
         random_seed=study.settings["random_seed"] if is_random else 0,
         progress=common.shows_progress(),
     )
-    return swept.assign_coords({"bias.factor": _FACTORS})
+    return swept[[metric]].assign_coords({"bias.factor": _FACTORS})
 
 
 def _plan(study: Study, budget: float | None, fit: Calibration | None) -> Plan | None:

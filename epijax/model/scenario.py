@@ -81,6 +81,8 @@ class Scenario:
     relation_weights: jax.Array | None = None
     spells: Spells | None = None
     relations: tuple[str, ...] = field(default=(), metadata=STATIC)
+    # Whether a resistivity was given above 1. A model of shares refuses that, under `jit` too.
+    holds_counts: bool = field(default=False, metadata=STATIC)
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("Use Scenario.from_networkx, Scenario.from_edges or scenario.replace.")
@@ -604,6 +606,8 @@ def _update(scenario: Scenario, people: People, changes: dict[str, Any]) -> Scen
             fields[name] = given
         else:
             fields[name] = graphs.per_tie(name, given, scenario.ties, "tie {}".format)
+    if "resistivity" in fields and not is_traced(fields["resistivity"]):
+        fields["holds_counts"] = bool(np.asarray(fields["resistivity"]).max() > 1)
     assign(scenario, **fields)
     if "bias" in changes and scenario.credibility is not None:
         raise InputError(

@@ -86,14 +86,14 @@ class Setup(NamedTuple):
         return resistivity_range(dynamics_in(self.rule))
 
     def check_resistivity(self) -> None:
-        """Refuse a concrete resistivity that is no share, if the model takes it for one."""
+        """Refuse a resistivity above 1, if the model takes it for a share."""
         scenario, allowed = self.scenario, self.resistivity_range
-        if is_traced(scenario.resistivity):
+        if not scenario.holds_counts or allowed.high > 1:
             return
-        resistivity = np.asarray(scenario.resistivity)
-        if resistivity.max() > allowed.high:
-            locate = People(scenario.people, scenario.labels).locate
-            checked("resistivity", resistivity, allowed, locate)
+        if is_traced(scenario.resistivity):
+            raise InputError(f"This scenario has a resistivity above 1. {allowed.remedy}")
+        locate = People(scenario.people, scenario.labels).locate
+        checked("resistivity", scenario.resistivity, allowed, locate)
 
     @property
     def takes_payments(self) -> bool:

@@ -155,7 +155,7 @@ def findings(found: Overview, by_factor: xr.Dataset | None) -> Iterator[str]:
             + (f" The policy spends {figure(wasted)} on them in vain." if wasted else "")
         )
     if by_factor is not None:
-        metric, values = next(iter(by_factor.items()))
+        ((metric, values),) = by_factor.items()
         show, factors = figure if metric == "cost" else "{:.1%}".format, values["bias.factor"]
         yield (
             f"As the bias factor goes from {float(factors[0]):g} to "

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epijax as ej
+from epijax.dynamics import Cascade, Hazard, Threshold
 from epijax.engine.backends import event_driven
 from epijax.engine.kernels import events
 from tests.reference import PEOPLE, societies
@@ -79,3 +80,33 @@ def test_stopping_early_changes_no_metric(cars):
     early = ej.sweep(cars, grid, metrics=names, steps=40)
     xr.testing.assert_allclose(early, ej.sweep(cars, grid, metrics=whole, steps=40))
     assert early["waiting_time"][2] > 39
+
+
+RULES = {
+    "count": ej.Sampled(0.2, law="normal", shift=0.9, dynamics=Threshold("count")),
+    "hazard": ej.Sampled(dynamics=Hazard(np.linspace(-4, -3, 3)[:, None], 3.0)),
+    "cascade": ej.Sampled(dynamics=Cascade(0.4)),
+}
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_every_kernel_makes_the_runs_of_a_random_mechanism(cars, monkeypatch, name):
+    grid = {"bias.factor": [0.2, 1.0], "resistivity[older]": [0, 1]}
+    options = {"rule": RULES[name], "replicates": ej.Replicates(45, seeds=9), "steps": 6}
+    options["metrics"] = "adoption", "adoption_gap"
+    dense = ej.sweep(cars, grid, **options)
+    assert len(np.unique(dense["adoption"])) > 20
+    for way in WAYS:
+        swept = on_events(monkeypatch, way, cars, grid, **options)
+        xr.testing.assert_allclose(swept, dense, atol=1e-6)
+
+
+@pytest.mark.parametrize("draws", [{"resistivity": (0.1, 3.0)}, {"noise": 0.3}], ids=str)
+def test_every_kernel_counts_adopters_as_jax_does(cars, monkeypatch, draws):
+    cars = cars.replace(resistivity=2 * cars.resistivity)
+    options = {"rule": ej.Exact(Threshold("count")), "replicates": ej.Replicates(45, **draws)}
+    dense = ej.sweep(cars, {"bias.factor": [0.2, 1.0]}, **options)
+    assert len(np.unique(dense["adoption"])) > 10
+    for way in WAYS:
+        swept = on_events(monkeypatch, way, cars, {"bias.factor": [0.2, 1.0]}, **options)
+        xr.testing.assert_allclose(swept, dense, atol=1e-6)

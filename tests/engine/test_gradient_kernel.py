@@ -9,7 +9,7 @@ from epijax.engine.kernels.gradient.model import Derivatives, Model
 from epijax.engine.kernels.gradient.objective import Objective
 from epijax.engine.kernels.gradient.workspace import allocate_workspace
 from epijax.engine.kernels.ties import lay_out_ties
-from epijax.model.laws import LAWS, LOGISTIC
+from epijax.model.laws import LOGISTIC, OF_KERNELS
 
 A, B, C, D = range(4)
 STEPS = 4
@@ -26,7 +26,8 @@ def example(is_two_sided):
         temperature=np.array([1e-6, 1e-6, 0.1, 1e-6]),
         log_wait=np.zeros((1, 4)),
         seeds=np.array([1.0, 0, 0, 0]),
-        distribution=LAWS.index(LOGISTIC),
+        distribution=OF_KERNELS.index(LOGISTIC),
+        is_redrawn=False,
         steps=STEPS,
         roulette_factor=1e3,  # so that all of C's records are followed
         is_two_sided=is_two_sided,

@@ -34,7 +34,7 @@ def test_a_schedule_takes_a_multiplier():
         ("resistivity[young]", 1, "no group 'young'"),
         ("resistivity[age]", 2, "resistivity is 1.8 for person 2"),
         ("resistivity", [0.5, 0.5], r"shape \(4,\)"),
-        ("weight[age]", 1, "not given per person"),
+        ("weight[age]", 1, "no relation 'age'"),
         ("policy.horizon", 3, "fixed at compilation"),
         ("rule.temperature", 1, "no parameter 'rule.temperature'"),
     ],

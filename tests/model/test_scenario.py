@@ -54,7 +54,7 @@ def test_rest_leaves_out_the_unknown():
         ({"seeds": [True, False]}, "each of the 3 people"),
         ({"resistivity": float("nan")}, "resistivity is nan"),
         ({"resistivity": -1}, "resistivity is -1"),
-        ({"resistivity": [0.5, 7, 0.5]}, "resistivity is 7 for person 'a'"),
+        ({"reliability": [0.5, 7, 0.5]}, "reliability is 7 for person 'a'"),
         ({"resistivity": None}, "resistivity is nan"),
         ({"resistivity": ["low"] * 3}, "resistivity must hold numbers"),
         ({"resistivity": [0.5]}, "each of the 3 people"),
@@ -115,8 +115,8 @@ def test_replace_checks_and_copies():
     scenario = build()
     assert scenario.replace(seeds=["b"]).seeds.tolist() == [0, 0, 1]
     assert scenario.seeds.tolist() == [1, 0, 0]
-    with pytest.raises(ValueError, match="resistivity is 7"):
-        scenario.replace(resistivity=7)
+    with pytest.raises(ValueError, match="resistivity is -7"):
+        scenario.replace(resistivity=-7)
     with pytest.raises(ValueError, match="Did you mean 'resistivity'"):
         scenario.replace(resistivty=0.5)
     with pytest.raises(AttributeError):

@@ -6,8 +6,10 @@ import pytest
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from PIL import Image, ImageSequence
 
 import epijax as ej
+from epijax.dynamics import Rival, Threshold
 
 NAMES = ["<script>", "=1+1", "[red]", r"$\x$", "_first"]
 
@@ -52,7 +54,7 @@ def test_the_network_by_step(path, ax):
 
 
 def test_a_large_network_says_that_it_shows_a_part(path, ax, monkeypatch):
-    monkeypatch.setattr("epijax.report.scenario_plots._MOST_DRAWN", 4)
+    monkeypatch.setattr("epijax.report.network_plots._MOST_DRAWN", 4)
     assert "(4 of 6 people)" in ej.plot_network(*path, ax=ax).get_title()
 
 
@@ -89,3 +91,22 @@ def test_the_table_of_people(path):
     table = ej.people_table(*path)
     assert table["adoption_step"].fillna(-1).tolist() == [0, 1, 2, 3, -1, -1]
     assert table["group:[red]"].tolist() == [person == 2 for person in range(6)]
+
+
+def test_an_animation_shows_each_step_of_both_runs_and_saves_as_a_gif(tmp_path):
+    line = ej.Scenario.from_networkx(nx.path_graph(5), seeds=[0], resistivity=0.5)
+    contest = ej.simulate(line, rule=ej.Exact(Rival(Threshold(), seeds=[4])), steps=2)
+    animation = ej.animate(line, contest, fair=ej.simulate(line, steps=2), steps_per_second=4)
+    animation.save(tmp_path / "run.gif")
+    assert [path.name for path in tmp_path.iterdir()] == ["run.gif"]
+    with Image.open(tmp_path / "run.gif") as gif:
+        assert gif.info["duration"] == 250
+        frames = [np.asarray(frame.convert("RGB"), int) for frame in ImageSequence.Iterator(gif)]
+    blue, orange = (
+        [(np.abs(frame - colour).max(axis=2) < 12).sum() for frame in frames]
+        for colour in ([0, 114, 178], [213, 94, 0])
+    )
+    assert blue[0] < blue[1] < blue[2]
+    assert orange[0] < orange[1] == pytest.approx(orange[2], rel=0.1)
+    with pytest.raises(ej.InputError, match="fair has 3 steps, and run 2"):
+        ej.animate(line, contest, fair=ej.simulate(line, steps=3))

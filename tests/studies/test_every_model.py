@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ import optax
 import pytest
 
 import epijax as ej
+from epijax.dynamics import Awareness, Cascade, GivingUp, Hazard, Rival, Threshold
 from tests.mechanisms import NeedsTwo, NeedsTwoWithSmoothForm, Picky, Rumour
 
 pytestmark = pytest.mark.filterwarnings("ignore::epijax.InputWarning")
@@ -87,15 +89,16 @@ class Model(NamedTuple):
     is_fit: bool = False
     is_smooth: bool = False
     with_noise: Any = None  # for an exact model: from a key, the rule that `sensitivity` means
+    scenario: Any = PEOPLE
 
     @property
     def given(self):
-        return fit() if self.is_fit else PEOPLE
+        return fit() if self.is_fit else self.scenario
 
     @property
     def people(self):
         """Without any rule of its own, so that the loop runs only what it is told to."""
-        return fit().scenario.replace(rule=None) if self.is_fit else PEOPLE
+        return fit().scenario.replace(rule=None) if self.is_fit else self.scenario
 
     def at(self, factor):
         return self.people.replace(bias=ej.Bias(np.broadcast_to(factor, 2)))
@@ -202,12 +205,12 @@ def sweep(model, policy, options):
     close(found.get("standard_error_outcome", 0), [error(one) for one in wanted])
 
 
-def sensitivity(model, policy, options):
-    found = ej.sensitivity(model.given, outcome, "resistivity[rest]", runs=20_000, **options)
+def sensitivity(model, policy, options, path="resistivity[rest]"):
+    found = ej.sensitivity(model.given, outcome, path, runs=20_000, **options)
     slope, own_error = found.table.iloc[0][["derivative", "standard_error"]]
     width = 0.002 if model.is_smooth else 0.04
     ends = [
-        ej.set_parameters(model.people, {"resistivity[rest]": 1 + side * width})[0]
+        ej.set_parameters(model.people, {path: 1 + side * width}, rule=model.rule)[0]
         for side in (-1, 1)
     ]
     noisy = Model(None, drawn=model.with_noise) if model.with_noise else model
@@ -217,15 +220,15 @@ def sensitivity(model, policy, options):
     assert abs(slope - wanted.mean()) <= allowed < 0.25 * abs(slope)
 
 
-def tuning(model, policy, options):
-    path = {
+def tuning(model, policy, options, path=None):
+    paths = {
         type(None): "resistivity[rest]",
         ej.LQR: "policy.input_weight",
         Learned: "policy.params",
     }
     found = ej.tune(
         model.given,
-        path[type(policy)],
+        path or paths[type(policy)],
         objective=lambda *both: -outcome(*both),
         starts=4,
         iterations=12,
@@ -271,6 +274,68 @@ def cells():
 def test_a_cell(study, model, policy):
     model, policy = MODELS[model], POLICIES[policy]
     study(model, policy, {"rule": model.rule, "policy": policy, **SHORT})
+
+
+def related(**timing):
+    """`PEOPLE` with two relations."""
+    kinds = np.random.default_rng(1).choice(["advice", "kin", "advice;kin"], PEOPLE.ties)
+    return ej.Scenario.from_edges(
+        PEOPLE.speakers,
+        PEOPLE.listeners,
+        people=34,
+        seeds=[0, 33],
+        resistivity=PEOPLE.resistivity,
+        groups=dict(zip(PEOPLE.groups, PEOPLE.membership, strict=True)),
+        relations=kinds,
+        **timing,
+    ).replace(relation_weights={"kin": 0.5})
+
+
+RELATED = related()
+CHANGING = related(first_step=np.arange(PEOPLE.ties) % 4 // 3, last_step=1 + np.arange(156) % 5)
+
+
+def mechanism(dynamics, scenario, is_random=True):
+    def drawn(key):
+        return ej.Sampled(dynamics=dynamics, random_seed=key)
+
+    if is_random:
+        return Model(drawn(0), drawn=drawn, scenario=scenario)
+    return Model(ej.Exact(dynamics), with_noise=drawn, scenario=scenario)
+
+
+MECHANISMS = {
+    "changing ties": mechanism(Threshold(), CHANGING, is_random=False),
+    "count": mechanism(
+        Threshold("count"), RELATED.replace(resistivity=3 * PEOPLE.resistivity), is_random=False
+    ),
+    "hazard": mechanism(Hazard(-2.5, 3.0), RELATED),
+    "cascade": mechanism(Cascade(0.3), RELATED),
+    "awareness": mechanism(Awareness(0.4, 0.1, 0.6, informed=[5]), CHANGING),
+    "giving up": mechanism(GivingUp(Threshold(), 0.2), CHANGING),
+    "rival": mechanism(Rival(Threshold(), seeds=[2, 31]), RELATED, is_random=False),
+}
+WITHOUT_RESISTIVITY = "cascade", "awareness"
+
+
+def in_turn(first, second, period):
+    """Pairs in which each of the first meets some of the second, and all of those are met."""
+    if os.environ.get("EPIJAX_EVERY_PAIR"):
+        return list(itertools.product(first, second))
+    places = itertools.product(enumerate(first), enumerate(second))
+    return [(left, right) for (i, left), (j, right) in places if (i - j) % period == 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("study", "name"), in_turn(STUDIES, MECHANISMS, 3))
+def test_a_study_of_a_mechanism(study, name):
+    model = MECHANISMS[name]
+    policy = None if name in WITHOUT_RESISTIVITY else ej.LQR()
+    options = {"rule": model.rule, "policy": policy, **SHORT}
+    if name in WITHOUT_RESISTIVITY and study in (sensitivity, tuning):
+        study(model, policy, options, path="weight[advice]")
+    else:
+        study(model, policy, options)
 
 
 def test_an_opaque_rule_is_never_differentiated():
@@ -371,10 +436,14 @@ PLANNER_CELLS = [
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("planner", "model"), PLANNER_CELLS)
-def test_a_planner_reports_on_the_model(planner, model):
-    model = MODELS[model]
+@pytest.mark.parametrize(("planner", "name"), PLANNER_CELLS + in_turn(PLANNERS, MECHANISMS, 4))
+def test_a_planner_reports_on_the_model(planner, name):
+    model = (MODELS | MECHANISMS)[name]
     options = {"rule": model.rule, "objective": "utilitarian", **SHORT}
+    if name in WITHOUT_RESISTIVITY and planner not in ("seeds", "repairs", "ties"):
+        with pytest.raises(ej.InputError, match=f"{name.title()} has no resistivity for payments"):
+            PLANNERS[planner](model.given, **options)
+        return
     if model.is_smooth:
         with pytest.raises(ej.InputError, match="Sampled"):
             PLANNERS[planner](model.given, **options)

@@ -113,8 +113,8 @@ def tipping_points(
     setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
     if not setup.is_exact:
         raise InputError(
-            f"{setup.name} under {kind_of(setup.rule).__name__} has no tipping points, as only an "
-            "exact rule moves in jumps: sweep the path."
+            f"{setup.name} under {kind_of(setup.rule).__name__} is random or smooth, and so has no "
+            "tipping points: sweep the path."
         )
     name, function = find_one_metric(setup.scenario, metric)
     ((parsed, (low, high)),) = checked_ranges(setup, {path: between}).items()
