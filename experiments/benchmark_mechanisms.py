@@ -18,7 +18,12 @@ from experiments.timing import clustered_graph, in_fresh_processes, population, 
 
 PEOPLE = 10_000
 # The chance of a try, the seeds' part of the people, and the runs that are timed.
-CASCADES = {"full": (0.5, 0.05, 4096), "slow": (0.1, 0.05, 4096), "small": (0.02, 0.001, 65536)}
+CASCADES = {
+    "full": (0.5, 0.05, 4096),
+    "slow": (0.1, 0.05, 4096),
+    "small": (0.04, 0.001, 65536),
+    "tiny": (0.02, 0.001, 65536),
+}
 CYNETDIFF_SHARE = 1 / 4  # of those runs, as it has one thread
 
 

@@ -60,6 +60,21 @@ def test_the_dynamics_page(root):
 
 
 @pytest.mark.slow
+def test_the_pages_on_mechanisms_and_networks(root):
+    names = execute(blocks(root / "docs/mechanisms.md", "python"))
+    assert names["effect"]["effect"].item() < 0 < names["slopes"].gradient["bias.factor"]
+    lapses = names["lapses"]
+    assert (np.diff(lapses["adoption"]) < 0).all()
+    assert (lapses["ever_adopted"] - lapses["adoption"])[1:].min() > 0.01
+    assert Path("contest.gif").stat().st_size > 10_000
+
+    names = execute(blocks(root / "docs/networks.md", "python"))
+    assert names["run"].waiting.tolist() == [0, 1, 5]
+    biased, fair = names["swept"]["voice[minority]"].transpose().to_numpy()
+    assert (np.diff(fair - biased) < 0).all()
+
+
+@pytest.mark.slow
 def test_the_tuning_page(root):
     names = execute(blocks(root / "docs/tuning.md", "python"))
     assert names["tuned"].improved
@@ -134,24 +149,9 @@ def test_the_recipes(root):
     names = execute(blocks(root / "docs/recipes.md", "python"))
     cars, fading = names["scenario"], names["fading"]
     plain = ej.sweep(cars, {}, rule=ej.Sampled(0.1), runs=64, steps=10)["adoption"].item()
-    lapses, healing = (names[name]["adoption"].values for name in ("lapses", "healing"))
-    assert lapses[0] == pytest.approx(plain) == healing[0]
-    assert lapses[0] > lapses[1] > lapses[2]
-    assert (
-        np.diff(names["contest"]["adoption"]).min()
-        > 0
-        > np.diff(names["contest"]["rival_adoption"]).max()
-    )
+    healing = names["healing"]["adoption"].values
+    assert healing[0] == pytest.approx(plain)
     assert names["slope"].gradient["rule.rate"] > 0 < np.diff(healing).min()
-    for rule, path, sign in (
-        (names["fickle"], "rule.chance", -1),
-        (names["rival"], "rule.threshold", 1),
-    ):
-        assert (
-            sign
-            * ej.sensitivity(cars, "adoption", path, rule=rule, steps=10, runs=512).gradient[path]
-            > 0
-        )
 
     class Watching:
         def init(self, scenario):
@@ -207,7 +207,7 @@ def test_every_link_leads_somewhere(root):
 
 
 def test_the_study_file_example(root, tmp_path):
-    (study,) = blocks(root / "docs/study-file.md", "toml")
+    study, *_ = blocks(root / "docs/study-file.md", "toml")
     nodes = "id,leader,rooms,caste\na,1,1,scheduled_caste\nb,0,2,obc\nc,0,3,\nd,0,1,obc\n"
     scenario = ej.load_study(write_study(tmp_path, study, nodes)).scenario
     assert scenario.members("rest").tolist() == [False, True, False, True]

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from epijax import metrics
 from epijax.base import limits
 from epijax.base.pytree import in_current_precision
+from epijax.dynamics import Cascade
 from epijax.engine.backends.counterfactual import Cascades, adoption_chances, mean_spread
 from epijax.engine.monotone import form_of, has_form, noise_of
 from epijax.engine.named_metrics import Metric, metric_values, split_metric
@@ -27,6 +28,9 @@ from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.simulate import advance, finish, loop, start
 from epijax.model.streams import hash_keys
+
+# A try that cannot succeed keeps this much weight, so that the gradient sees what more would do.
+_LEAST_TRY = 2e-8
 
 _SPREADS = (metrics.adoption_gap, metrics.worst_adoption, metrics.waiting_gap)
 _LINEAR = (
@@ -119,12 +123,13 @@ def _cascades(setup: Setup, holding_out: Run, keys: jax.Array) -> Cascades:
     # Without a policy resistivity stays as it is, and one row says so.
     resistivity = holding_out.resistivity[: 1 if setup.policy is None else max(steps, 1)]
     form = form_of(setup, resistivity, steps)
+    weight = form.weight + _LEAST_TRY if isinstance(rule.dynamics, Cascade) else form.weight
     certain_at = jnp.where(form.is_certain.any(axis=0), form.is_certain.argmax(axis=0), steps)
     chances = jnp.atleast_2d(rule.spontaneous)[: max(steps, 1)]
     by_speaker = scenario.channels.pattern.backward.order
     audiences = jnp.bincount(scenario.speakers, length=scenario.people)
     return Cascades(
-        share=form.weight[by_speaker],
+        share=weight[by_speaker],
         threshold=form.threshold,
         temperature=form.scale,
         spontaneous=jnp.broadcast_to(chances, (len(chances), scenario.people)),

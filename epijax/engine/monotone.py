@@ -4,11 +4,10 @@ Person x adopts at t + 1 if
 
     the sum of weight(y -> x) over the adopters y  >=  threshold(x, t) + scale(x) * z
 
-| Dynamics  | weight                    | threshold               | z                          |
-|-----------|---------------------------|-------------------------|----------------------------|
-| Threshold | its exposure's            | resistivity + shift     | the rule's law, drawn once |
-| Hazard    | slope * its exposure's    | -level - response * ... | logistic, anew at each step|
-| Cascade   | -log(1 - its try's chance)| 0                       | exponential, drawn once    |
+    Dynamics    weight                   threshold                    z
+    Threshold   w, or its share          resistivity + shift          of the rule's law, drawn once
+    Hazard      slope times either       -level - response * relief   logistic, new at each step
+    Cascade     -log(1 - a try's chance) 0                            exponential, drawn once
 
 The last holds because independent tries all fail with the chance exp(-the sum of their weights).
 These are also the draws that `Sampled` makes, so a kernel's runs are the same as that rule's.
@@ -26,9 +25,6 @@ from epijax.model.credibility import tie_attention, tie_shares
 from epijax.model.deciders import Decider
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
-
-# A try that cannot succeed keeps this much weight, so that a gradient sees what more would do.
-_LEAST_TRY = 2e-8
 
 
 class Form(NamedTuple):
@@ -79,8 +75,7 @@ def form_of(setup: Setup, resistivity: jax.Array, steps: int) -> Form:
     if isinstance(dynamics, Cascade):
         weight = hazard_of(dynamics.tie_chances(scenario))
         form = Form(weight=weight, threshold=0 * ones[None], scale=ones, is_certain=nobody)
-        form = _in_own_units(form, scenario)
-        return form._replace(weight=form.weight + _LEAST_TRY)
+        return _in_own_units(form, scenario)
 
     is_by_share = dynamics.exposure == "share"
     weight = tie_shares(scenario) if is_by_share else tie_attention(scenario)

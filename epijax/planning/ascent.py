@@ -1,4 +1,4 @@
-"""Better amounts for a robust plan, by stochastic gradient ascent under the threshold model.
+"""Better amounts for a robust plan, by stochastic gradient ascent under a monotone model.
 
 Noise makes the mean smooth in the amounts. The gradient of the mean comes from counterfactual
 cascades, and that of a tail's mean from the score function. Each iteration takes fresh draws.
@@ -33,10 +33,16 @@ _ITERATIONS = 150  # of all the plans together, at an effort of 1
 _COUNTERFACTUAL_RUNS = 20  # for one gradient
 _SCORED_RUNS = 256
 _MOMENTUM = 0.75
-_FIRST_STEP_PER_NOISE = 0.25
+_FIRST_STEP = 0.25  # of the cut over which the mean is smooth
 _LONGEST_STEP = 5  # as a multiple of the usual one
 _LEAST_CUT = 1e-5  # of the deepest. With none, a lead that stays level would hide a first gain.
-_PINNED_CUT = 4.0  # so far above any resistivity that lowering all cuts alike leaves it whole
+_PINNED_CUT = 4.0  # times any resistivity, so far above that lowering all cuts leaves it whole
+
+
+def can_ascend(model: Model) -> bool:
+    """Whether the model has the gradient. That of a tail moves a threshold's shift."""
+    has_tail_gradient = model.uncertainty.tail == 1 or model.setup.has_monotone_thresholds
+    return has_cascades(model.drawn_setup) and has_tail_gradient
 
 
 def ascend(
@@ -50,10 +56,11 @@ def ascend(
 
     The plans climb side by side, on common draws.
     """
-    if not (model.drawn_setup.is_random and has_cascades(model.drawn_setup)):
+    if not can_ascend(model):
         return list(plans)
+    has_thresholds = model.setup.has_monotone_thresholds
     scenario = problem.marked(plans[0]["marked"])
-    bounds = [_Bounds(problem, plan) for plan in plans]
+    bounds = [_Bounds(problem, plan, has_thresholds) for plan in plans]
     goal = relax(problem.goal)
     is_maximin = math.isinf(problem.goal.aversion) and not problem.has_target
     counts_worst_group = is_maximin and bool(problem.goal.groups)
@@ -77,7 +84,9 @@ def ascend(
         return np.array([bound.nearest(own) for bound, own in zip(bounds, cuts, strict=True)])
 
     iterations = max(round(effort * _ITERATIONS / len(plans)), 1)
-    first_step = _FIRST_STEP_PER_NOISE * model.uncertainty.noise
+    # A chance changes little over a whole resistivity, and a threshold's over its noise.
+    smooth_over = model.uncertainty.noise if has_thresholds else problem.deepest_cut.mean()
+    first_step = _FIRST_STEP * smooth_over
     optimizer = _NormalisedMomentum(
         step_sizes=np.linspace(first_step, 0, iterations, endpoint=False),
         is_pinned=np.array([bound.is_pinned for bound in bounds]),
@@ -91,7 +100,7 @@ def ascend(
 class _Bounds:
     """The cuts that one plan may have. They spend the budget; or by each step, what they did."""
 
-    def __init__(self, problem: Problem, plan: SearchPlan) -> None:
+    def __init__(self, problem: Problem, plan: SearchPlan, has_thresholds: bool) -> None:
         self._problem = problem
         money = problem.neutral_money
         cuts = plan["cut"]
@@ -101,7 +110,7 @@ class _Bounds:
         if len(self._cohorts) == 1 and not problem.has_target:
             self._totals = [min(money.budget, money.step_cap[: deadlines[0] + 1].sum())]
         # Resistivity 0 adopts whatever the noise. No gradient sees that jump, so such cuts stay.
-        self.is_pinned = (cuts > 0) & (cuts >= problem.resistivity)
+        self.is_pinned = (cuts > 0) & (cuts >= problem.resistivity) & has_thresholds
         is_deadline = np.arange(problem.steps)[:, None] == deadlines[None]
         self.input_per_cut = is_deadline / -np.asarray(problem.scenario.responsiveness, float)
 
@@ -112,7 +121,7 @@ class _Bounds:
     def nearest(self, wanted: np.ndarray) -> np.ndarray:
         """(people,) cuts within the bounds."""
         problem = self._problem
-        cuts = np.where(self.is_pinned, _PINNED_CUT, wanted)
+        cuts = np.where(self.is_pinned, _PINNED_CUT * max(problem.resistivity.max(), 1), wanted)
         for cohort, total in zip(self._cohorts, self._totals, strict=True):
             cuts[cohort] = _onto_budget(
                 cuts[cohort], problem.deepest_cut[cohort], problem.rate[cohort], total

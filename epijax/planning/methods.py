@@ -2,6 +2,7 @@
 
 The compiled search, the descent and the integer solver know only the threshold model. Under any
 other model they merely propose, and `LocalSearch` improves their plans under the real one.
+The ascent follows the real model where that has counterfactual gradients.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from epijax.model.policies import Schedule
-from epijax.planning.ascent import ascend
+from epijax.planning.ascent import ascend, can_ascend
 from epijax.planning.baselines import Baseline, budgeted_lqr, equal_split, least_sufficient
 from epijax.planning.choices import Choice, SearchPlan, at_once, choice_of, within_limits
 from epijax.planning.descent import descend
@@ -223,7 +224,7 @@ class Methods:
         )
 
     def _ascended(self, plans: Sequence[SearchPlan]) -> list[SearchPlan]:
-        model = self._model.approximation
+        model = self._model if can_ascend(self._model) else self._model.approximation
         return ascend(self._problem, model, plans, self._generator, self._effort)
 
     def _local_search(self, judge: Judge) -> LocalSearch:

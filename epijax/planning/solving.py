@@ -11,6 +11,7 @@ from epijax.base.randomness import numpy_generator
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError, suggest, warn
 from epijax.model.policies import Schedule
+from epijax.planning.ascent import can_ascend
 from epijax.planning.choices import Choice
 from epijax.planning.evaluation import Judge
 from epijax.planning.figures import describe
@@ -78,7 +79,7 @@ class Solver:
         """What "auto" tries besides the baselines."""
         if not self.model.is_robust:
             return ["search"]
-        if problem.can_pay and self.model.setup.is_threshold_model:
+        if problem.can_pay and (self.model.setup.is_threshold_model or can_ascend(self.model)):
             return ["search", "polished", "plain"]
         return ["search", "plain"]
 

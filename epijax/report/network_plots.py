@@ -119,8 +119,9 @@ def plot_network(
         "orange: has the rival": has_rival.any(),
         "triangles: in a group": np.any(scenario.membership),
     }
-    key = "; ".join(words for words, shown in is_shown.items() if shown)
-    caption(ax, f"Who adopts when{drawing.part_shown}", key)
+    key = [words for words, shown in is_shown.items() if shown]
+    caption(ax, f"Who adopts when{drawing.part_shown}", "")
+    ax.set_xlabel("\n".join(filter(None, ["; ".join(key[:2]), "; ".join(key[2:])])))
     return ax
 
 

@@ -40,9 +40,8 @@ def plot_adoption(
     ax.yaxis.set_major_formatter("{x:.0%}")
     ax.locator_params(axis="x", integer=True)
     legend(ax, handles.items())
-    drawn = {"dashed: without bias": fair, "dotted: the rival": run.rival}
-    key = "; ".join(words for words, lines in drawn.items() if lines is not None)
-    caption(ax, f"Adoption by group ({key})" if key else "Adoption by group", "step")
+    title = "Adoption by group" + " (dashed: without bias)" * (fair is not None)
+    caption(ax, title, "step" + " (dotted: the rival)" * (run.rival is not None))
     return ax
 
 

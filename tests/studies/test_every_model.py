@@ -311,9 +311,11 @@ MECHANISMS = {
     ),
     "hazard": mechanism(Hazard(-2.5, 3.0), RELATED),
     "cascade": mechanism(Cascade(0.3), RELATED),
-    "awareness": mechanism(Awareness(0.4, 0.1, 0.6, informed=[5]), CHANGING),
+    "awareness": mechanism(Awareness(0.4, 0.1, 0.6, informed=np.arange(34) == 5), CHANGING),
     "giving up": mechanism(GivingUp(Threshold(), 0.2), CHANGING),
-    "rival": mechanism(Rival(Threshold(), seeds=[2, 31]), RELATED, is_random=False),
+    "rival": mechanism(
+        Rival(Threshold(), seeds=np.isin(np.arange(34), [2, 31])), RELATED, is_random=False
+    ),
 }
 WITHOUT_RESISTIVITY = "cascade", "awareness"
 
@@ -334,6 +336,8 @@ def test_a_study_of_a_mechanism(study, name):
     options = {"rule": model.rule, "policy": policy, **SHORT}
     if name in WITHOUT_RESISTIVITY and study in (sensitivity, tuning):
         study(model, policy, options, path="weight[advice]")
+    elif name == "hazard" and study is sensitivity:
+        study(model, policy, options, path="dynamics.slope[rest]")
     else:
         study(model, policy, options)
 

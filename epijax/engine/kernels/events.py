@@ -4,7 +4,7 @@ Each person has a *slack*: the weight of adopters that they can still hear witho
 adopter takes each tie's weight off its listener's slack, and whoever falls below 0 adopts at the
 next step. A tie is thus visited at most once in a scenario. There are three ways to do that:
 
-    lazy     one scenario at a time, drawing a threshold when its holder first hears an adopter
+    lazy     one scenario at a time, drawing a threshold only when its holder hears an adopter
     eager    one scenario at a time, drawing all thresholds first, in vector instructions
     shared   32 scenarios side by side, which share each visit to a tie
 
@@ -43,9 +43,12 @@ FIXED, UNIFORM, NOISY, GIVEN, SAMPLED, REDRAWN = range(6)
 
 _SLACK_SCALE = np.float32(WEIGHT_SCALE * (1 - TIE_TOLERANCE))  # so that a tie adopts
 _OUT_OF_REACH = np.float32(1.5 * WEIGHT_SCALE)  # the most slack, which is still far from ADOPTED
+_HEARD_BY_ADOPTERS = -(2**30)  # stays negative, whatever is added to it
+_VECTOR = 8  # a loop over a multiple of so many draws has no slow remainder
 _PILOT_SCENARIOS = 4
 # Below so many visits to a tie per person, drawing everyone's threshold is the larger cost.
 _LAZY_BELOW = 0.2
+_LAZY_BELOW_IF_SAMPLED = 1.0  # which takes a logarithm
 # Above this part of the ties visited in a step, scenarios share enough visits.
 _SHARED_ABOVE = 0.03
 
@@ -78,12 +81,21 @@ class Population(NamedTuple):
 
 
 class _Cascade(NamedTuple):
-    """Room for one scenario at a time."""
+    """Room for one scenario at a time, in the eager way."""
 
     slack: np.ndarray  # (people,) of int32
-    met_in: np.ndarray  # (people,) the last scenario that met them, so that nothing needs clearing
     queue: np.ndarray  # (people + 1,) the adopters, in the order in which they adopted
     adopts: np.ndarray  # (people,) of bool: who does so at this step, if thresholds are REDRAWN
+
+
+class _Visits(NamedTuple):
+    """The same in the lazy way. The last three have an entry for each tie, in the order visited."""
+
+    heard: np.ndarray  # (people,) of int32: negative for an adopter, and 0 between scenarios
+    queue: np.ndarray
+    listener: np.ndarray
+    weight: np.ndarray
+    offset: np.ndarray  # of float32: the listener's draw, for the visits of one step
 
 
 class _Block(NamedTuple):
@@ -121,36 +133,50 @@ def count_adopters(
             has_news=np.zeros(people, bool),
         )
         _side_by_side(population, keys, seeds, block, adopters)
+    elif way == "eager":
+        _eagerly(population, keys, seeds, _allocate_cascade(people), adopters)
     else:
-        _one_by_one(population, keys, seeds, _allocate_cascade(people), way == "lazy", adopters)
+        _lazily(population, keys, seeds, _allocate_visits(population), adopters)
     return adopters
 
 
 def _fastest_way(population: Population, keys: np.ndarray, seeds: np.ndarray, kinds: int) -> Way:
     people = len(population.kind)
     adopters = np.zeros((kinds, _PILOT_SCENARIOS), np.int32)
-    visits, steps = _one_by_one(population, keys, seeds, _allocate_cascade(people), False, adopters)
+    visits, steps = _eagerly(population, keys, seeds, _allocate_cascade(people), adopters)
     if visits > _SHARED_ABOVE * (len(population.ties.listener) + people) * steps:
         return "shared"
-    return "lazy" if visits < _LAZY_BELOW * people * _PILOT_SCENARIOS else "eager"
+    lazy_below = _LAZY_BELOW_IF_SAMPLED if population.source == SAMPLED else _LAZY_BELOW
+    return "lazy" if visits < lazy_below * people * _PILOT_SCENARIOS else "eager"
 
 
 def _allocate_cascade(people: int) -> _Cascade:
     return _Cascade(
-        slack=np.zeros(people, np.int32),
-        met_in=np.full(people, -1, np.int32),
+        slack=np.empty(people, np.int32),
         queue=np.empty(people + 1, np.uint32),
         adopts=np.empty(people, bool),
     )
 
 
+def _allocate_visits(population: Population) -> _Visits:
+    """Sized for the worst case, but pages that no scenario touches take no memory."""
+    people = len(population.kind)
+    most = len(population.ties.listener) + _VECTOR
+    return _Visits(
+        heard=np.zeros(people, np.int32),
+        queue=np.empty(people, np.uint32),
+        listener=np.empty(most, np.uint32),
+        weight=np.empty(most, np.int32),
+        offset=np.empty(most, np.float32),
+    )
+
+
 @kernel
-def _one_by_one(
+def _eagerly(
     population: Population,
     keys: np.ndarray,
     seeds: np.ndarray,
     cascade: _Cascade,
-    is_lazy: bool,
     adopters: np.ndarray,
 ) -> tuple[int, int]:
     """A breadth-first search from the seeds, for each column of `adopters`.
@@ -158,31 +184,25 @@ def _one_by_one(
     Returns the numbers of visits to a tie and of steps, over all the scenarios.
     """
     ties = population.ties
-    slack, met_in, queue, _ = cascade
+    slack = cascade.slack
+    queue = cascade.queue
     visits = 0
     steps_taken = 0
     for scenario in range(adopters.shape[1]):
-        key = keys[0, scenario], keys[1, scenario]
-        if not is_lazy:
-            _draw_everyone(population, key, slack)
+        _draw_everyone(population, (keys[0, scenario], keys[1, scenario]), slack)
+        own_seeds = seeds[min(scenario, len(seeds) - 1)]
         have_spoken = 0  # how far into the queue
-        have_adopted = _enqueue(seeds[min(scenario, len(seeds) - 1)], scenario, cascade, int64(0))
+        have_adopted = _enqueue(own_seeds, slack, ADOPTED, queue, int64(0))
 
         for step in range(population.steps):
             speakers = queue[have_spoken:have_adopted]
             have_spoken = have_adopted
             if step == 0:
-                have_adopted = _enqueue(population.unprompted, scenario, cascade, have_adopted)
+                have_adopted = _enqueue(population.unprompted, slack, ADOPTED, queue, have_adopted)
             for speaker in speakers:
                 first_tie = ties.first_tie[speaker]
                 end_tie = ties.first_tie[speaker + 1]
                 visits += int64(end_tie) - int64(first_tie)
-                if is_lazy:
-                    for tie in range(first_tie, end_tie):
-                        who = ties.listener[tie]
-                        if met_in[who] != scenario:
-                            met_in[who] = scenario
-                            slack[who] = _draw_slack(population, who, key)
                 # Who adopts cannot be predicted, so this loop has no branch. Clearing the sign bit
                 # turns a negative slack into one near ADOPTED, and leaves any other as it is. Every
                 # listener is written to the end of the queue, which grows only for an adopter.
@@ -204,14 +224,95 @@ def _one_by_one(
     return visits, steps_taken
 
 
+@kernel
+def _lazily(
+    population: Population,
+    keys: np.ndarray,
+    seeds: np.ndarray,
+    visits: _Visits,
+    adopters: np.ndarray,
+) -> None:
+    """The same search for small cascades, in which no work depends on the number of people."""
+    heard = visits.heard
+    queue = visits.queue
+    for scenario in range(adopters.shape[1]):
+        key = keys[0, scenario], keys[1, scenario]
+        own_seeds = seeds[min(scenario, len(seeds) - 1)]
+        visited = int64(0)
+        have_spoken = 0
+        have_adopted = _enqueue(own_seeds, heard, _HEARD_BY_ADOPTERS, queue, int64(0))
+
+        for step in range(population.steps):
+            before = visited
+            visited = _list_visits(population.ties, queue[have_spoken:have_adopted], visits, before)
+            have_spoken = have_adopted
+            if step == 0:
+                unprompted = population.unprompted
+                have_adopted = _enqueue(unprompted, heard, _HEARD_BY_ADOPTERS, queue, have_adopted)
+            have_adopted = _make_visits(population, key, visits, before, visited, have_adopted)
+            if have_spoken == have_adopted:
+                break
+
+        for who in visits.listener[:visited]:
+            heard[who] = 0
+        for who in queue[:have_adopted]:
+            heard[who] = 0
+            adopters[population.kind[who], scenario] += 1
+
+
 @inner
-def _enqueue(people: np.ndarray, scenario: int, cascade: _Cascade, length: int) -> int:
-    """Make these people adopt, once each, before anyone has spoken. Returns the queue's length."""
+def _list_visits(ties: TiesBySpeaker, speakers: np.ndarray, visits: _Visits, length: int) -> int:
+    """Append these speakers' ties, and return the new length."""
+    end = np.uint64(length)
+    for speaker in speakers:
+        first_tie = np.uint64(ties.first_tie[speaker])
+        audience = np.uint64(ties.first_tie[speaker + 1]) - first_tie
+        for index in range(audience):
+            visits.listener[end + index] = ties.listener[first_tie + index]
+            visits.weight[end + index] = ties.weight[first_tie + index]
+        end += audience
+    return int64(end)
+
+
+@inner
+def _make_visits(
+    population: Population, key: _Key, visits: _Visits, first: int, end: int, length: int
+) -> int:
+    """Let these listeners hear and decide. Returns the queue's length.
+
+    A threshold is drawn again at each visit, as the same number. That is faster than to keep it.
+    """
+    listeners = visits.listener[first:]
+    weights = visits.weight[first:]
+    count = end - first
+    is_exponential = _is_exponential(population)
+    if is_exponential:
+        for index in range(count + -count % _VECTOR):
+            visits.offset[index] = exponential_quantile(uniform(listeners[index], key[0], key[1]))
+    for index in range(count):
+        who = listeners[index]
+        heard = np.int32(visits.heard[who] + weights[index])
+        visits.heard[who] = heard
+        if is_exponential:
+            slack = _drawn_slack(population, who, visits.offset[index])
+        else:
+            slack = _draw_slack(population, who, key)
+        if heard > slack:  # which is rare in a small cascade, and so is well predicted
+            visits.heard[who] = _HEARD_BY_ADOPTERS
+            visits.queue[length] = who
+            length += 1
+    return length
+
+
+@inner
+def _enqueue(
+    people: np.ndarray, marks: np.ndarray, adopted: int, queue: np.ndarray, length: int
+) -> int:
+    """Mark and append these people, once each, before anyone speaks. Returns the new length."""
     for who in people:
-        if cascade.met_in[who] != scenario:
-            cascade.met_in[who] = scenario
-            cascade.slack[who] = ADOPTED
-            cascade.queue[length] = who
+        if marks[who] != adopted:
+            marks[who] = adopted
+            queue[length] = who
             length += 1
     return length
 
