@@ -55,7 +55,7 @@ def ever_adopted(scenario: Scenario, run: Run, *, group: str | None = None) -> j
     if run.is_permanent:
         return adoption(scenario, run, group=group)
     state = _state_of_ours(run, GivingUpState, "ever_adopted", "GivingUp")
-    return _mean(state.ever_adopted, 1.0, _members(scenario, group))
+    return _mean(state.ever_adopted(run.final_adoption), 1.0, _members(scenario, group))
 
 
 def informed(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:

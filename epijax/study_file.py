@@ -16,12 +16,13 @@ from epijax.io.settings import PlanSection, Settings, read_settings
 from epijax.io.study import Study
 from epijax.model.bias import Bias
 from epijax.model.deciders import THRESHOLD
-from epijax.model.noise import DEFAULT_NOISE, Sampled
+from epijax.model.noise import Sampled
 from epijax.model.parameters import set_parameters
 from epijax.model.people import People
 from epijax.model.policies import LQR
 from epijax.model.scenario import PER_PERSON, build_scenario
 from epijax.model.setup import resistivity_range
+from epijax.planning.belief import nearest_assumable
 from epijax.planning.mpc import MPC
 
 _MPC_KEYS = "budget", "objective", "noise", "spend_gap", "effort"
@@ -78,7 +79,7 @@ def build_study(settings: Settings, folder: Path) -> Study:
     if settings.dynamics is not None or settings.rule is not None:
         scenario = scenario.replace(rule=read_rule(settings.rule, dynamics, scenario))
     scenario, policy, rule = set_parameters(
-        scenario, _applicable(settings), policy=_policy(settings, people)
+        scenario, _applicable(settings), policy=_policy(settings, people, scenario.rule)
     )
     if not seeds.any():
         warn("people.seeds selects nobody, so there is no first adopter.")
@@ -118,7 +119,7 @@ def _applicable(settings: Settings) -> dict[str, float]:
     return {path: value for path, value in settings.parameters.items() if path not in unused}
 
 
-def _policy(settings: Settings, people: Population) -> LQR | MPC | None:
+def _policy(settings: Settings, people: Population, rule: Any) -> LQR | MPC | None:
     given = settings.policy
     if given.kind == "none":
         return None
@@ -129,9 +130,11 @@ def _policy(settings: Settings, people: Population) -> LQR | MPC | None:
     if given.kind == "mpc":
         if given.budget is None:
             raise InputError('policy.budget is missing. "mpc" needs the most that it may spend.')
-        noise = one_number("policy.noise", of_mpc.pop("noise", DEFAULT_NOISE), POSITIVE)
+        if (noise := of_mpc.pop("noise", None)) is not None:
+            noise = one_number("policy.noise", noise, POSITIVE)
+        assumed = nearest_assumable(rule, noise)
         money = _money(settings.plan or PlanSection(), people)
-        return MPC(rule=Sampled(noise), random_seed=settings.random_seed, **of_mpc, **money)
+        return MPC(rule=assumed, random_seed=settings.random_seed, **of_mpc, **money)
     weights = {
         name: people.values(f"policy.{name}", getattr(given, name), DOMAINS[f"policy.{name}"])
         for name in ("tracking_weight", "input_weight")

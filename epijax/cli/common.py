@@ -202,9 +202,11 @@ def save_decision(out: Path | None, stem: str, texts: tuple[str, str], found: Re
         save(out, dict(zip(file_names(stem), contents, strict=True)))
 
 
-def with_noise(study: Study, noise: float, **others: Any) -> Sampled:
+def with_noise(study: Study, noise: Any, **others: Any) -> Sampled:
     """The study's own dynamics, under the numbers that flags give to `Sampled`."""
-    rule: Any = make_setup(study.scenario).rule
+    setup = make_setup(study.scenario)
+    setup.check_has_thresholds("--noise")
+    rule: Any = setup.rule
     if isinstance(rule, Sampled):
         return Sampled.like(rule, temperature=noise, **others)
     return Sampled(noise, dynamics=rule.dynamics, **others)

@@ -9,7 +9,10 @@ from epijax.cli import common
 from epijax.cli.common import option
 from epijax.cli.plan import controller_settings
 from epijax.errors import InputError
+from epijax.io.study import Study
+from epijax.model.noise import Sampled
 from epijax.model.parameters import set_parameters
+from epijax.model.setup import make_setup
 from epijax.planning.compare import compare as compare_policies
 from epijax.planning.files import load_plan
 from epijax.planning.mpc import MPC
@@ -79,15 +82,10 @@ def compare(
         options |= {name: value for name, value in flags.items() if value is not None}
         if options["budget"] is None:
             raise InputError("compare needs --budget. Give the most that a policy may spend.")
-        rule = None  # that of the study or a fit, or else the default
-        if noise is not None:
-            rule = common.with_noise(study, noise)
-        elif isinstance(study.policy, MPC) and study.scenario.rule is None:
-            rule = study.policy.model
         comparison = compare_policies(
             study.scenario,
             {name: policy(name) for name in policies or ["lqr", "plan", "mpc"]},
-            rule=rule,
+            rule=_real_rule(study, noise),
             assumed=set_parameters(study.scenario, beliefs)[0] if beliefs else None,
             steps=study.steps,
             random_seed=study.settings["random_seed"],
@@ -97,3 +95,13 @@ def compare(
         texts = summary_and_table(study, options | {"noise": noise, "assume": beliefs}, comparison)
         common.save_decision(out, "comparison", texts, comparison)
         common.show(study, study_file, texts[0] if as_json else sections_of(comparison))
+
+
+def _real_rule(study: Study, noise: float | None) -> Sampled | None:
+    """The study's model with noise on its thresholds; or None, if it is random as it stands."""
+    if noise is not None:
+        return common.with_noise(study, noise)
+    if make_setup(study.scenario).is_random:
+        return None
+    assumed = study.policy.model if isinstance(study.policy, MPC) else None
+    return common.with_noise(study, (assumed or Sampled()).temperature)

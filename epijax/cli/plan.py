@@ -1,6 +1,7 @@
 """`epijax plan`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -14,7 +15,9 @@ from epijax.errors import InputError, warn
 from epijax.io.study import Study
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
+from epijax.model.setup import make_setup
 from epijax.planning import plan as planners
+from epijax.planning.belief import nearest_assumable
 from epijax.planning.files import load_plan
 from epijax.planning.mpc import MPC
 from epijax.planning.offers import flat_offers
@@ -204,10 +207,16 @@ def plan(
         overrides = common.parse_overrides(assignments)
         overrides |= {f"plan.{name}": value for name, value in money.items()}
         study, fit = load_fitted(study_file, data, overrides, fitted)
-        if job is _ROUND and isinstance(study.policy, MPC):
-            assumed = study.policy.model if noise is None else noise
+        if job is _ROUND:
+            stated = study.policy.model if isinstance(study.policy, MPC) else study.scenario.rule
             options = controller_settings(study) | options
-            options["robust"] = _uncertainty(True, assumed, factor, tail)
+            if stated is not None:
+                options["robust"] = _uncertainty(
+                    True, nearest_assumable(stated, noise), factor, tail
+                )
+        elif noise is not None and make_setup(study.scenario).is_random:
+            scenario = study.scenario.replace(rule=common.with_noise(study, noise))
+            study = replace(study, scenario=scenario)
         _check_options(job, options | money)
         if fit is not None:
             # As `robust`, so that the summary records the fit among the options.

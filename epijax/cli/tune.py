@@ -78,6 +78,7 @@ def tune(
         }
         batch, held_out = [scenario], None
         if draws is not None:
+            make_setup(scenario).check_has_thresholds("--draws")
             noise = one_number("--noise", 0.05 if noise is None else noise)
             count = 5 * whole_number("--draws", draws, 1)
             drawn = _drawn(scenario, Replicates(count, noise=noise, random_seed=seed))

@@ -19,10 +19,22 @@ _GIVE_UP = "give up"
 
 
 class GivingUpState(NamedTuple):
-    """The state of `GivingUp`."""
+    """The state of `GivingUp`. The arrays have shape (people,), and are about the step before."""
 
     inner: Any
-    ever_adopted: jax.Array  # (people,)
+    had_adopted: jax.Array  # at that step or at any earlier one
+    adoption: jax.Array
+    gave_up: jax.Array
+
+    def ever_adopted(self, adoption: jax.Array) -> jax.Array:
+        """Who has adopted at some step, given the `adoption` now.
+
+        That is the run's own, as a dynamics around this one may have overruled a decision. Under
+        `Sigmoid`, those who have just adopted are newcomers and returners in proportion.
+        """
+        joined = adoption - (self.adoption - self.gave_up)
+        part = joined / jnp.where(self.adoption < 1, 1 - self.adoption, 1)
+        return self.had_adopted + (1 - self.had_adopted) * part
 
 
 @pytree
@@ -59,7 +71,10 @@ class GivingUp(Wrapper):
 
     def init(self, scenario: "Scenario") -> GivingUpState:
         check_shapes(self, ("chance",), scenario.people)
-        return GivingUpState(inner=self.inner.init(scenario), ever_adopted=scenario.seeds)
+        nobody = jnp.zeros_like(scenario.seeds)
+        return GivingUpState(
+            inner=self.inner.init(scenario), had_adopted=nobody, adoption=nobody, gave_up=nobody
+        )
 
     def decisions(self, state: GivingUpState, view: DynamicsView) -> Decisions:
         give_up = Chance(self.chance, faces=view.adoption)
@@ -69,8 +84,10 @@ class GivingUp(Wrapper):
         self, state: GivingUpState, taken: Mapping[str, jax.Array], view: DynamicsView
     ) -> tuple[jax.Array, GivingUpState]:
         adoption, inner_state = self.inner.update(state.inner, taken, view)
-        # Those who adopt now are taken to be newcomers and returners in proportion.
-        ever = jnp.where(state.ever_adopted >= view.adoption, state.ever_adopted, view.adoption)
-        joins = (adoption - view.adoption) / jnp.where(view.adoption < 1, 1 - view.adoption, 1)
-        later = GivingUpState(inner=inner_state, ever_adopted=ever + (1 - ever) * joins)
+        later = GivingUpState(
+            inner=inner_state,
+            had_adopted=state.ever_adopted(view.adoption),
+            adoption=view.adoption,
+            gave_up=taken[_GIVE_UP],
+        )
         return adoption - taken[_GIVE_UP], later

@@ -42,8 +42,9 @@ class Rival(Wrapper):
 
     Each product's exposure comes from its own adopters, and each has its own draws. Payments and
     the rule's `spontaneous` and `shift` act on ours alone, and policies pay nobody who has the
-    rival. See Bharathi, Kempe and Salek (2007) and Borodin, Filmus and Oren (2010). The metric
-    `rival_adoption` gives its part of the people, and `run.rival` its history.
+    rival. Under `Awareness`, they still hear of our product and pass the word on. See Bharathi,
+    Kempe and Salek (2007) and Borodin, Filmus and Oren (2010). The metric `rival_adoption` gives
+    its part of the people, and `run.rival` its history.
 
     Args:
         inner: How our product spreads, and what payments do.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.engine.replicates import Replicates
+from epijax.engine.replicates import SEEDS, Replicates
 from epijax.model.parameters import ParameterPath
 from epijax.model.setup import Setup
 
@@ -58,7 +58,10 @@ class Grid:
         if self.replicates is not None:
             highest = self.setup.resistivity_range.high
             values |= self.replicates.draw(self.setup.scenario, runs, highest)
-        return values, self.keys(runs)
+        keys = self.keys(runs)
+        if not values and keys is None:  # the cases are all alike, but a batch needs its size
+            values = {SEEDS: np.tile(np.asarray(self.setup.scenario.seeds)[:, None], len(indices))}
+        return values, keys
 
     def keys(self, runs: np.ndarray) -> Keys:
         """The keys that the rule gets at these places in a row, if it gets any."""

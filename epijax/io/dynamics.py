@@ -68,6 +68,6 @@ def read_rule(given: RuleSection | None, dynamics: Dynamics, scenario: Scenario)
     """`Exact`, unless the file has a [rule] or the dynamics leaves something to chance."""
     numbers = {} if given is None else given.model_dump(exclude_none=True)
     sampled = Sampled(**numbers, dynamics=dynamics)
-    if "noise" in numbers and not sampled.draws_for(scenario).offsets:
+    if "noise" in numbers and not sampled.has_thresholds(scenario):
         warn("Ignored rule.noise, as this dynamics has no threshold to add it to.")
     return sampled if given is not None or sampled.leaves_to_chance(scenario) else Exact(dynamics)

@@ -18,6 +18,7 @@ from epijax._version import __version__
 from epijax.errors import InputError
 from epijax.io.study import Study
 from epijax.io.tables import as_numbers
+from epijax.model.deciders import dynamics_in
 from epijax.model.scenario import PER_PERSON, PER_TIE, names_of
 
 
@@ -118,11 +119,12 @@ def digest_of(arrays: Iterable[Any]) -> Any:
 
 
 def data_digest(study: Study) -> str:
-    """Of the people, ties and policy as they were read."""
+    """Of the people, ties, dynamics and policy as they were read."""
     scenario = study.scenario
     names = "speakers", "listeners", "seeds", "membership", "unknown", *PER_PERSON, *PER_TIE
     fields = [getattr(scenario, name) for name in names]
     of_relations = scenario.spells, scenario.relation_weights
-    digest = digest_of(jax.tree.leaves([fields, study.policy, of_relations]))
-    digest.update(repr(list(names_of(scenario))).encode())
+    dynamics = dynamics_in(scenario.rule)  # whose numbers and people may come from columns
+    digest = digest_of(jax.tree.leaves([fields, study.policy, of_relations, dynamics]))
+    digest.update(repr([*names_of(scenario), *scenario.relations]).encode())
     return digest.hexdigest()

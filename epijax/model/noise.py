@@ -262,6 +262,11 @@ class Sampled(NoisyDecider):
         decisions = self._first_decisions(scenario).values()
         return any(isinstance(decision, Chance) for decision in decisions)
 
+    def has_thresholds(self, scenario: Scenario) -> bool:
+        """Whether any is a `Margin`, on which the noise acts."""
+        decisions = self._first_decisions(scenario).values()
+        return any(isinstance(decision, Margin) for decision in decisions)
+
     def _first_decisions(self, scenario: Scenario) -> dict[str, Margin | Chance]:
         """The dynamics' decisions, from a step that is only traced."""
 

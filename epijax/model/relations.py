@@ -15,7 +15,8 @@ from epijax.model.spells import NEVER
 Describe = Callable[[int], str]  # words the tie in a row, for a message
 
 _SEPARATORS = re.compile(r"[;|]")
-_LATE_START = 100  # if no tie holds before this step, the steps are likely to be years
+_LATE_START = 100  # few runs are this long
+_FIRST_YEAR, _LAST_YEAR = 1800, 2200
 
 
 class Kinds(NamedTuple):
@@ -149,10 +150,11 @@ def read_steps(given: Mapping[str, Any], rows: int, describe: Describe) -> Steps
 
 
 def _warn_of_late_start(first_steps: np.ndarray) -> None:
-    if first_steps.size and first_steps.min() >= _LATE_START:
+    late = first_steps[first_steps > 0]
+    if late.size and late.min() >= _LATE_START:
         warn(
-            f"No tie holds before step {first_steps.min():,}. Steps count from 0, so if these are "
-            "years or dates, subtract that at which the run starts."
+            f"{late.size:,} tie(s) or wave(s) start at step {late.min():,} or later. Steps count "
+            "from 0, so if these are dates, subtract that at which the run starts."
         )
 
 
@@ -177,6 +179,12 @@ def _whole_steps(name: str, given: Any, if_open: int, rows: int, describe: Descr
     if (partial := np.flatnonzero(steps % 1)).size:
         row = partial[0]
         raise InputError(f"{name} is {steps[row]:g} for {describe(row)}. Give a whole number.")
+    stated = steps[~is_open & (steps > 0)]
+    if stated.size and stated.min() >= _FIRST_YEAR and stated.max() <= _LAST_YEAR:
+        raise InputError(
+            f"{name} holds years, such as {stated.min():.0f}. Steps count from 0, so subtract the "
+            "year in which the run starts, and give 0 for any that is earlier."
+        )
     return np.minimum(steps, NEVER).astype(np.int64)
 
 
@@ -188,7 +196,7 @@ def _of_waves(wave: Any, starts: Any, rows: int, describe: Describe) -> Steps:
         raise InputError(f"The tie {describe(blank[0])} has no wave. Give it one, or leave it out.")
     waves, wave_of = np.unique([_as_text(cell) for cell in cells], return_inverse=True)
     if starts is None:
-        starts = _a_step_each(waves.tolist())
+        starts = a_step_each(waves.tolist())
     if not isinstance(starts, Mapping):
         raise InputError("wave_starts must give each wave's first step, as in {2010: 0, 2012: 4}.")
     position = {_as_text(name): index for index, name in enumerate(starts)}
@@ -200,8 +208,8 @@ def _of_waves(wave: Any, starts: Any, rows: int, describe: Describe) -> Steps:
     return Steps(first=spans.first[own], last=spans.last[own])
 
 
-def _a_step_each(waves: list[str]) -> dict[str, int]:
-    """Only waves that are numbered in a row leave no doubt about their order and spacing."""
+def a_step_each(waves: list[str]) -> dict[str, int]:
+    """Each wave's first step. Only waves that are numbered in a row leave no doubt about it."""
     numbers = sorted(int(wave) for wave in waves if wave.isdecimal())
     if len(set(numbers)) < len(waves) or np.any(np.diff(numbers) != 1):
         raise InputError(

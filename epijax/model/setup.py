@@ -69,6 +69,21 @@ class Setup(NamedTuple):
         return is_threshold and not self.scenario.ties_change
 
     @property
+    def has_thresholds(self) -> bool:
+        """Whether threshold noise can act. It is taken to act under a user's own rule."""
+        if is_threshold_model(self.rule) or not isinstance(self.rule, NoisyDecider):
+            return True
+        return Sampled(dynamics=self.rule.dynamics).has_thresholds(self.scenario)
+
+    def check_has_thresholds(self, argument: str) -> None:
+        """Refuse an argument that concerns thresholds, unless the model `has_thresholds`."""
+        if not self.has_thresholds:
+            raise InputError(
+                f"{argument} acts on thresholds, and {name_of(dynamics_in(self.rule))} has none. "
+                "Leave it out."
+            )
+
+    @property
     def name(self) -> str:
         """What a message calls the model, such as "Hazard" or "Threshold on ties that change"."""
         rule = self.rule

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from epijax.model import laws
-from epijax.model.deciders import NoisyDecider, is_threshold_model
+from epijax.model.deciders import THRESHOLD, NoisyDecider, is_threshold_model
 from epijax.model.noise import FAR, Sampled
 from epijax.model.random_rules import is_mean
 from epijax.model.scenario import Scenario
@@ -75,6 +75,14 @@ def as_assumable(rule: Any) -> Sampled | None:
     if isinstance(rule, NoisyDecider) and is_mean(rule):
         rule = rule.sampled  # type: ignore[attr-defined]
     return rule if type(rule) is Sampled and is_threshold_model(rule) else None
+
+
+def nearest_assumable(rule: Any, noise: float | None = None) -> Sampled:
+    """The threshold model with the numbers of a `Sampled` rule, and with `noise` if given."""
+    if not isinstance(rule, Sampled):
+        return Sampled(noise)
+    scale = rule.temperature if noise is None else noise
+    return Sampled.like(rule, temperature=scale, dynamics=THRESHOLD, law=rule.law)
 
 
 def highest_lead_after(

@@ -64,11 +64,11 @@ class Model:
         return replace(self, is_robust=True)
 
     def can_have_noise(self, noise: float) -> bool:
-        """Whether `at_noise` works. A user's random rule may have no scale to set."""
+        """Whether `at_noise` works. A random rule may have no thresholds, or no scale to set."""
         if not self.setup.is_random:
             return True
         own_noise = inner_noise(self.setup.rule)
-        if own_noise is None:
+        if own_noise is None or not self.setup.has_thresholds:
             return False
         widest = np.max(own_noise.temperature) * noise / self.uncertainty.noise
         return own_noise.law != laws.BETA or widest < _WIDEST_BETA

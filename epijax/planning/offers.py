@@ -125,7 +125,8 @@ def flat_offers(
     """The offers that buy the most welfare, for an agency that sees only categories.
 
     An offer is announced at step 0, and lowers resistivity as an input of amount / price would.
-    It is paid to each eligible non-seed who has adopted by the last step. A pattern search finds
+    It is paid to each eligible non-seed who adopts by the last step, once, even if they give up
+    later. A pattern search finds
     the proportions between the offers, and bisection their size, both on runs of the model itself.
 
     Args:
@@ -213,11 +214,13 @@ class _Uptake(NamedTuple):
     """What some offers bring about."""
 
     adoption: np.ndarray  # (people, draws) in the end
+    is_paid: np.ndarray  # (people, draws) whether they adopted at any step
     spend: np.ndarray  # (draws,) in neutral money
 
 
-def _final_adoption(_: Scenario, run: Run) -> jax.Array:
-    return run.final_adoption
+def _adopters(_: Scenario, run: Run) -> tuple[jax.Array, jax.Array]:
+    """(people,) those in the end, and those at any step."""
+    return run.final_adoption, run.final_adoption if run.is_permanent else run.adoption.max(axis=0)
 
 
 class _Trial:
@@ -246,10 +249,10 @@ class _Trial:
     def run(self, offers: np.ndarray) -> _Uptake:
         problem = self.problem
         policy = Schedule(problem.less_half_the_overpayment(self.inputs(offers)))
-        adoption = self._sample.run(problem.scenario, policy, _final_adoption, problem.steps)
-        spend = np.einsum("p,pd->d", self.amounts(offers), adoption)
+        adoption, is_paid = self._sample.run(problem.scenario, policy, _adopters, problem.steps)
+        spend = np.einsum("p,pd->d", self.amounts(offers), is_paid)
         check_numbers(spend)
-        return _Uptake(adoption=adoption, spend=spend)
+        return _Uptake(adoption=adoption, is_paid=is_paid, spend=spend)
 
     def welfare(self, uptake: _Uptake) -> np.ndarray:
         """(draws,) terms whose mean is the welfare that counts."""
@@ -282,7 +285,7 @@ class _Trial:
         """The table of `Offers.comparison`."""
         goal, money = self.problem.goal, self.problem.money
         uptakes = {name: self.run(offers) for name, offers in rivals.items()}
-        chance_anyway = uptakes["none"].adoption.mean(axis=1, dtype=float)
+        chance_anyway = uptakes["none"].is_paid.mean(axis=1, dtype=float)
         rows = {}
         for name, uptake in uptakes.items():
             welfare = self.welfare(uptake)

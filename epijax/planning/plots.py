@@ -161,7 +161,7 @@ PANELS: Panels = {
     ],
     Round: lambda _: [_outlook],
     Introductions: lambda _: [_introductions],
-    Plan: lambda _: [_plan, _payments, _under_error],
+    Plan: lambda plan: [_plan, _payments, *([_under_error] if plan.varies_noise else [])],
     Offers: lambda _: [_offers],
     TradeOff: lambda _: [_trade_off],
 }

@@ -106,11 +106,18 @@ class Plan(Result):
         if self.uncertainty.rule is not None:
             basis = "Means under the rule. Noisy welfare"
         key = f"{basis}: {in_words(self.uncertainty)}. {LEAD}"
-        return [
+        sections = [
             Section(heading, largest, self._notes()),
             Section("Beside the baselines", shown(self.comparison, "worst_adoption"), [key]),
-            Section("If the thresholds are off", shown(self.under_error)),
         ]
+        if self.varies_noise:
+            sections.append(Section("If the thresholds are off", shown(self.under_error)))
+        return sections
+
+    @property
+    def varies_noise(self) -> bool:
+        """Whether the model has a threshold noise, of which `under_error` tries several scales."""
+        return bool(self.under_error.index.notna().any())
 
     def _notes(self) -> list[str]:
         notes = []

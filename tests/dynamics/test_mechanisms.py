@@ -191,3 +191,41 @@ def test_the_counterfactual_kernel_makes_the_runs_of_sampled(cars, dynamics):
     assert len(np.unique(one.adoption.sum(axis=1))) > 3
     np.testing.assert_array_equal(one.adoption, mean.adoption)
     np.testing.assert_allclose(one.spend, mean.spend, atol=1e-5)
+
+
+@pytest.mark.parametrize("wins_ties", [False, True])
+def test_whoever_the_rival_kept_from_adopting_has_not_ever_adopted(wins_ties):
+    ours, theirs = GivingUp(Hazard(-1.0, 3.0), 0.3), Hazard(-1.0, 3.0)
+    contest = Rival(ours, seeds=["c"], rival=theirs, wins_ties=wins_ties)
+    run = run_of(contest, steps=8)
+    ever = run.adoption.max(axis=0)
+    assert ej.metrics.ever_adopted(PATH, run) == pytest.approx(ever.mean())
+    assert ever.mean() < 1
+
+
+@pytest.mark.slow
+def test_a_flat_offer_is_paid_to_those_who_give_up_later():
+    apart = ej.Scenario.from_edges([], [], people=20, seeds=[], resistivity=0.4)
+    rule = ej.Sampled(dynamics=GivingUp(Threshold(), 0.3))
+    offers = ej.flat_offers(apart, budget=9, steps=6, rule=rule)
+    assert offers.adoption < 0.9
+    assert offers.spend == pytest.approx(20 * offers.single)
+
+
+@pytest.mark.slow
+def test_threshold_noise_is_not_offered_where_there_is_no_threshold():
+    rule = ej.Sampled(dynamics=Cascade(0.5))
+    seeded = ej.choose_seeds(PATH, 1, steps=3, rule=rule)
+    assert len(seeded.under_error) == 1
+    assert "thresholds are off" not in str(seeded)
+    with pytest.warns(ej.InputWarning, match="Cascade has no thresholds"):
+        ej.sweep(PATH, {}, rule=rule, replicates=ej.Replicates(4, noise=0.1))
+
+
+@pytest.mark.slow
+def test_an_exact_model_is_swept_beside_a_random_one():
+    models = {"exact": PATH, "cascade": PATH.replace(rule=ej.Sampled(dynamics=Cascade(0.5)))}
+    adoption = ej.sweep(models, {}, replicates=ej.Replicates(16), metrics="adoption")["adoption"]
+    exact, cascade = adoption.transpose(..., "replicate").to_numpy()
+    assert (exact == 1).all()
+    assert cascade.std() > 0

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import epijax as ej
+from epijax.io.output import data_digest
 from tests.model.test_relations import HEARD, heard
-from tests.studies_on_disk import STUDY, invoke, write_study
+from tests.studies_on_disk import NODES, STUDY, invoke, write_study
 
 HEAD = '[people]\nseeds = ["a"]\nresistivity = 0.5\n[network]\ndirection = "speaker-listener"\n'
 LONG = """source,target,kind,wave,strength
@@ -41,7 +42,7 @@ def load(folder, keys, **files):
             'first_step = "from"\nlast_step = "to"',
             {
                 "ties": "source,target,advice,kin,from,to,w\n"
-                "a,b,yes,no,,0,2\na,b,0,1,0,0,1\na,b,1,0,2,NA,2\nc,b,0,1,1,,4\n"
+                "a,b,yes,no,,0,2\na,b,,1,0,0,1\na,b,1,0,2,NA,2\nc,b,0,1,1,,4\n"
             },
         ),
         (
@@ -74,6 +75,25 @@ def test_each_question_of_a_survey_is_a_relation(tmp_path):
     assert by_speaker == [[0, 11, 1], [10, 0, 0], [1, 0, 0]]
 
 
+@pytest.mark.parametrize(
+    "choice", ['relation = "kin"', 'where = { column = "kind", values = ["kin"] }']
+)
+def test_leaving_rows_out_does_not_move_the_waves(tmp_path, choice):
+    ties = LONG.replace("a,b,kin,2001,1\n", "")
+    scenario = load(tmp_path, f'{COLUMNS}wave = "wave"\n{choice}', ties=ties)
+    assert [scenario.at_step(step).tie_attention().sum() for step in range(3)] == [0, 4, 4]
+
+
+def test_a_layer_without_waves_holds_throughout(tmp_path):
+    keys = """layers = [
+        { name = "advice", edges = "advice.csv", wave = "wave" },
+        { name = "kin", edges = "kin.csv" },
+    ]"""
+    files = {"advice": "source,target,wave\na,b,1\nc,b,2\n", "kin": "source,target\na,b\n"}
+    scenario = load(tmp_path, keys, **files)
+    assert heard(scenario) == [[1.5, 0], [0.5, 1], [0.5, 1], [0.5, 1]]
+
+
 def test_some_of_the_relations_in_a_cell(tmp_path):
     keys = 'edges = "ties.csv"\nrelations = "kinds"\nrelation = ["x", "z"]'
     scenario = load(tmp_path, keys, ties="source,target,kinds\na,b,x; y|z\nb,c,y\nc,a,z\n")
@@ -89,7 +109,9 @@ def test_some_of_the_relations_in_a_cell(tmp_path):
             "no relation.*row 5",
         ),
         (COLUMNS + 'wave = "wave"', LONG.replace("2003", "2009"), "first step in wave_starts"),
-        (COLUMNS + 'first_step = "wave"\nlast_step = 7', LONG, "row 2 ends before it starts"),
+        (COLUMNS + 'first_step = "strength"\nlast_step = 1', LONG, "row 2 ends before it starts"),
+        (COLUMNS + 'first_step = "wave"', LONG, "first_step holds years"),
+        (COLUMNS + "wave_starts = { 2001 = 0 }", LONG, "wave_starts needs each tie's wave"),
         (COLUMNS + 'relation = "kim"', LONG, "no ties of 'kim'"),
         (COLUMNS + 'name = "x"', LONG, "name and relations"),
         ('layers = [{ name = "x" }]', LONG, "layer 1: edges is missing"),
@@ -165,14 +187,58 @@ def test_the_commands_run_the_studys_own_model(tmp_path):
     assert "It spreads by GivingUp(Hazard)" in page
     assert f"{wanted['ever_adopted'].item():.1%} of the people have adopted at some time" in page
 
-    flags = "--budget", 1, "--policy", "lqr", "--noise", 0.1, "--json"
+    flags = "--budget", 1, "--policy", "lqr", "--json"
     compared = json.loads(invoke("compare", path, *flags).stdout)
-    assert compared["policies"][0]["adoption"] == pytest.approx(wanted["adoption"], abs=0.05)
+    assert compared["table"][0]["adoption"] == pytest.approx(wanted["adoption"], abs=0.05)
     for refused in (
+        ("compare", "--budget", 1, "--noise", 0.1),
+        ("plan", "--budget", 1, "--noise", 0.1),
+        ("tune", "--path", "bias.factor", "--draws", 4),
         ("sweep", "--vary", "bias.factor=0.5,1", "--out", tmp_path / "s"),
         ("power", "--factor", 0.5),
     ):
         invoke(refused[0], path, *refused[1:], exit_code=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", ["", '[policy]\nkind = "mpc"\nbudget = 1'])
+def test_a_round_assumes_the_studys_rule(tmp_path, policy):
+    path = write_study(tmp_path, f"{UNPAID}\n[rule]\nnoise = 0.3\nspontaneous = 0.2\n{policy}")
+    printed = invoke("plan", path, "--budget", 1, "--step", 0, "--json").stdout
+    rule = ej.Sampled(0.3, spontaneous=0.2)
+    wanted = ej.next_round(ej.load_study(path).scenario, ej.MPC(1, rule=rule), step=0, steps=5)
+    unaided = [row["unaided"] for row in json.loads(printed)["outlook"]]
+    assert unaided == pytest.approx(wanted.outlook["unaided"].tolist())
+
+
+@pytest.mark.slow
+def test_naming_the_default_dynamics_changes_no_comparison(tmp_path):
+    def compared(path):
+        flags = "--budget", 1, "--policy", "lqr", "--json"
+        return json.loads(invoke("compare", path, *flags).stdout)["table"]
+
+    named = compared(study_of(tmp_path, 'kind = "threshold"'))
+    assert named == compared(write_study(tmp_path, UNPAID))
+
+
+@pytest.mark.slow
+def test_people_who_took_the_rival_are_marked(tmp_path):
+    path = study_of(tmp_path, 'kind = "rival"\nseeds = ["d"]')
+    invoke("run", path, "--out", tmp_path / "out")
+    people = pd.read_csv(tmp_path / "out/people.csv")
+    assert people["rival_no_policy_biased"].tolist() == [0, 0, 0, 1]
+
+
+def test_a_stored_sweep_knows_the_columns_of_its_dynamics_and_its_relations(tmp_path):
+    def digest(nodes=NODES, kinds="xyyy"):
+        edges = "source,target,kind\na,b,{}\na,c,{}\nb,c,{}\nc,d,{}\n".format(*kinds)
+        study = UNPAID.replace("[people]", 'relations = "kind"\n[people]')
+        study += '[dynamics]\nkind = "hazard"\nlevel = -2\nslope = "rooms"'
+        return data_digest(ej.load_study(write_study(tmp_path, study, nodes, edges)))
+
+    assert digest() == digest()
+    assert digest(nodes=NODES.replace("y,5", "y,4")) != digest()
+    assert digest(kinds="yxxx") != digest()
 
 
 @pytest.mark.slow

@@ -144,9 +144,16 @@ def test_a_mistake_is_named(changes, words):
         from_edges(**changes)
 
 
-def test_years_in_place_of_steps_get_a_warning():
-    with pytest.warns(ej.InputWarning, match="No tie holds before step 1,991"):
-        from_edges(wave=None, first_step=1990 + TIES["wave"], last_step=1990 + TIES["wave"])
+@pytest.mark.parametrize("name", ["first_step", "last_step"])
+def test_years_in_place_of_steps_are_refused_even_beside_blanks(name):
+    years = (1990.0 + TIES["wave"]).where(TIES.index > 0)
+    with pytest.raises(ej.InputError, match=f"{name} holds years, such as 199"):
+        from_edges(wave=None, **{name: years})
+
+
+def test_steps_that_no_usual_run_reaches_get_a_warning():
+    with pytest.warns(ej.InputWarning, match="start at step 45,001 or later"):
+        from_edges(wave=None, first_step=45_000 + TIES["wave"], last_step=45_000 + TIES["wave"])
 
 
 def test_a_relations_weight_is_a_parameter():

@@ -15,6 +15,7 @@ from epijax.io.networks.reading import find_people, read_listed, read_nodes
 from epijax.io.networks.ties import TieRows, ties_among
 from epijax.io.settings import NetworkSection
 from epijax.model.graphs import Ties, clean_ties
+from epijax.model.relations import a_step_each, read_steps
 
 # What a layer's ties have if another layer gives a value, and it does not.
 _IF_NOT_GIVEN = {"weight": 1.0, "first_step": np.nan, "last_step": np.nan}
@@ -55,6 +56,11 @@ def study_ties(
 ) -> Ties:
     """The ties of all the layers, among the people who are kept of those with these ids."""
     parts = [ties_among(layer.network, layer.listed, ids, kept) for layer in layers]
+    # All the waves of the files count, so that leaving rows out does not move the others' steps.
+    if waves := list(dict.fromkeys(wave for layer in layers for wave in layer.listed.waves)):
+        parts = [_in_steps(part, network.wave_starts or a_step_each(waves)) for part in parts]
+    elif network.wave_starts is not None:
+        raise InputError("network.wave_starts needs each tie's wave. Name its column in wave.")
     directed = any(part.directed for part in parts)
     if directed:
         parts = [part.in_both_directions() for part in parts]
@@ -68,7 +74,7 @@ def study_ties(
     ties = clean_ties(
         np.concatenate([part.speakers for part in parts]).astype(np.int32),
         np.concatenate([part.listeners for part in parts]).astype(np.int32),
-        {name: _joined(parts, name) for name in names} | {"wave_starts": network.wave_starts},
+        {name: _joined(parts, name) for name in names},
         labels=ids[kept],
         directed=directed,
         describe=describe,
@@ -79,6 +85,16 @@ def study_ties(
         if name.strip() not in ties.relations:
             warn(f"The relation {name!r} has no tie between the people studied, and is left out.")
     return ties
+
+
+def _in_steps(part: TieRows, wave_starts: dict[str, int]) -> TieRows:
+    """With first and last steps in place of any waves."""
+    if "wave" not in part.columns:
+        return part
+    given = part.columns | {"wave_starts": wave_starts}
+    steps = read_steps(given, len(part.speakers), part.describe)
+    others = {name: column for name, column in part.columns.items() if name != "wave"}
+    return part._replace(columns=others | {"first_step": steps.first, "last_step": steps.last})
 
 
 def _joined(parts: Sequence[TieRows], name: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from epijax.base import limits
 from epijax.errors import InputError, warn
-from epijax.io.formats.cells import as_cell, for_each, whole
+from epijax.io.formats.cells import as_cell, for_each, is_missing, whole
 from epijax.io.formats.grid import Cleaned
 from epijax.io.tables import Table
 
@@ -31,6 +31,7 @@ class Listed:
         is_matrix: Whether a pair is expected once each way.
         is_graph: Whether it is a graph file, and no table.
         is_gathered: Whether `people` are only those named in rows that were left out.
+        waves: All those in the file, before any rows were left out.
     """
 
     ties: Table
@@ -43,6 +44,7 @@ class Listed:
     is_matrix: bool = False
     is_graph: bool = False
     is_gathered: bool = False
+    waves: tuple[str, ...] = ()
 
     @property
     def declares_people(self) -> bool:
@@ -178,3 +180,9 @@ def positions_in(ids: np.ndarray, named: np.ndarray) -> np.ndarray:
     position = dict(zip(ids, range(len(ids)), strict=True))
     found = np.fromiter(map(position.get, named.flat, repeat(-1)), int, named.size)
     return found.reshape(named.shape)
+
+
+def waves_in(ties: Table, column: str) -> np.ndarray:
+    """Each row's wave as text, which is empty if the cell is missing."""
+    cells = ties.column(column, "network.wave")
+    return np.where(is_missing(cells), "", for_each(cells, whole, object))

@@ -18,7 +18,7 @@ from epijax.io.networks import tabular
 from epijax.io.networks.adjacency_list import read_adjacency_list
 from epijax.io.networks.declared import as_commented, check_one_mode
 from epijax.io.networks.gml import read_gml
-from epijax.io.networks.listed import Listed, known_by, positions_in, without_floats
+from epijax.io.networks.listed import Listed, known_by, positions_in, waves_in, without_floats
 from epijax.io.networks.matlab import read_matlab
 from epijax.io.networks.matrix_market import read_matrix_market
 from epijax.io.networks.pajek import read_pajek
@@ -62,6 +62,9 @@ def read_listed(network: NetworkSection, folder: Path) -> Listed:
         has_relations = False
     else:
         listed, has_relations = _by_ids(listed, network), listed.ties.has("relation")
+    if network.wave is not None:
+        waves = pd.unique(waves_in(listed.ties, network.wave))
+        listed = replace(listed, waves=tuple(waves[waves != ""]))
     if network.where and not isinstance(network.target, list):
         kept = tabular.rows_where(listed.ties, network)
         listed = listed.subset(kept).among(listed.ends.ravel())

@@ -11,8 +11,8 @@ from epijax.errors import InputError, listing, suggest, warn
 from epijax.io.columns import Population
 from epijax.io.formats.cells import as_numbers, clean, folded, for_each, is_missing, whole
 from epijax.io.networks.declared import is_friendly
-from epijax.io.networks.listed import Listed, positions_in
-from epijax.io.settings import NetworkSection
+from epijax.io.networks.listed import Listed, positions_in, waves_in
+from epijax.io.settings import NetworkSection, Selector
 from epijax.io.tables import Table
 from epijax.model.graphs import oriented, unmirrored
 from epijax.model.relations import Describe, check_names, names_in
@@ -113,7 +113,7 @@ def _kinds(network: NetworkSection, ties: Table) -> np.ndarray | None:
     rows = Population(ties.rows, ties, ties)
     kinds = np.full(len(ties), "", object)
     for column in network.relations:
-        kinds[rows.select(key, column).members] += f"{column};"
+        kinds[rows.select(key, Selector(column=column, missing="outside")).members] += f"{column};"
     return kinds
 
 
@@ -141,8 +141,7 @@ def _times(network: NetworkSection, ties: Table) -> dict[str, np.ndarray]:
         elif given is not None:
             times[name] = np.full(len(ties), float(given))
     if network.wave is not None:
-        cells = ties.column(network.wave, "network.wave")
-        times["wave"] = np.where(is_missing(cells), "", for_each(cells, whole, object))
+        times["wave"] = waves_in(ties, network.wave)
     return times
 
 

@@ -91,6 +91,8 @@ def people_csv(found: Overview) -> str:
                 table[f"adoption_chance_{arm}_{network}"] = np.asarray(run.final_adoption)
             else:
                 table[f"adoption_step_{arm}_{network}"] = adoption_steps(run)
+            if run.rival is not None:
+                table[f"rival_{arm}_{network}"] = np.asarray(run.rival[-1])
             if arm == WITH_POLICY:
                 table[f"spend_{network}"] = np.asarray(run.spend)
     return as_csv(table)

@@ -213,7 +213,7 @@ def key(found: Overview) -> str:
         f"Shuffled: the middle 95% of effects over {found.shuffles:,} shuffles of the group "
         "labels; * is outside it. "
     )
-    model = f"Means over {found.draws} exact runs" if found.draws else "Exact model"
+    model = f"Means over {found.draws} runs" if found.draws else "Exact model"
     model += " of the fit" if found.is_fitted else ""
     return (
         f"{model}. Effect: biased minus fair. {shuffled if found.shuffles else ''}"

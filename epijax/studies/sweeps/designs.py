@@ -155,9 +155,10 @@ def _check_draws(
     drawn: dict[ParameterPath, np.ndarray],
 ) -> None:
     """Whether the rule, the replicates and the paths go together, by the ends of their values."""
-    if replicates is not None and not (drawn or setup.is_random):
-        raise InputError(
-            "Replicates would all be alike. Give resistivity, noise, seeds or a random rule."
+    if RESISTIVITY in drawn and setup.policy is None and not setup.has_thresholds:
+        warn(
+            f"{setup.name} has no thresholds, so drawing the resistivity may change nothing. "
+            "To vary who is ready to adopt, sweep the numbers of the dynamics."
         )
     if replicates is None and setup.is_random:
         warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")

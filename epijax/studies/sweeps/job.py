@@ -129,6 +129,13 @@ def make_job(
             "Add one of them, or give the seed to the rule."
         )
 
+    # Beside a random model, an exact one simply has the same figures in each replicate.
+    draws_nothing = replicates is not None and not replicates.extremes(setups[0].scenario)
+    if draws_nothing and not any(setup.is_random for setup in setups):
+        raise InputError(
+            "Replicates would all be alike. Give resistivity, noise, seeds or a random rule."
+        )
+
     designs = []
     workloads = []
     layouts = []
