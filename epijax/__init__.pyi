@@ -57,6 +57,8 @@ from .report.plot import plot as plot
 from .report.scenario_plots import plot_adoption as plot_adoption
 from .report.scenario_plots import plot_deficits as plot_deficits
 from .studies.calibration.calibrate import calibrate as calibrate
+from .studies.calibration.description import Description as Description
+from .studies.calibration.description import describe as describe
 from .studies.calibration.files import load_calibration as load_calibration
 from .studies.calibration.files import save_calibration as save_calibration
 from .studies.calibration.power import Power as Power

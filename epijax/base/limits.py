@@ -40,6 +40,7 @@ RELATIONS = Limit(1_000, "relations", "Check that the column holds kinds of tie,
 STEPS = Limit(10_000, "steps", "Give fewer.")
 EFFORT = Limit(10_000, "times the default", "Give less.")
 NODES = Limit(2_000_000_000, "people times steps", "Give fewer steps, or use a smooth rule.")
+DESCRIBED = Limit(200_000_000, "people times steps", "Count time in longer steps.")
 # By the name of the argument, wherever it occurs.
 COUNTS = {
     **dict.fromkeys(["nodes", "hidden", "prototypes"], 10_000),

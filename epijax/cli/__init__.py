@@ -15,6 +15,7 @@ from epijax.cli.audit_disparities import disparities
 from epijax.cli.audit_effort import effort
 from epijax.cli.calibrate import calibrate
 from epijax.cli.compare import compare
+from epijax.cli.describe import describe
 from epijax.cli.init import init
 from epijax.cli.plan import plan
 from epijax.cli.power import power
@@ -34,6 +35,7 @@ app.command()(sweep)
 app.command()(plan)
 app.command()(compare)
 app.command()(tune)
+app.command()(describe)
 app.command()(calibrate)
 app.command()(power)
 

@@ -133,7 +133,7 @@ def calibrate(
                 scenario, observed, covariates=known, communities=labels, **options, **shared
             )
         except InputError as error:
-            message = _in_flags(str(error), f"{people.name}, column {time!r}")
+            message = in_flags(str(error), f"{people.name}, column {time!r}")
             if time and re.search("correct the seeds|Make them a seed", message):
                 message += _how_to_seed(time, np.nanmin(observed))
             raise InputError(message) from None
@@ -194,8 +194,8 @@ def _how_to_seed(column: str, earliest: float) -> str:
     return f" To seed the earliest adopters, add --set {assignment} --start {earliest:g}"
 
 
-def _in_flags(message: str, times: str) -> str:
-    """A message about the arguments of `calibrate`, in the command's words."""
+def in_flags(message: str, times: str) -> str:
+    """A message about the arguments of `calibrate` or `describe`, in the command's words."""
     message = message.replace("adoption_step", times).replace("give NaN", "leave it blank")
     message = re.sub(r"\b(start|steps)=", r"--\1 ", message).replace("held_out", "--hold-out")
     message = re.sub(r"covariates\[(.*?)\]", r"--covariate \1", message).replace(

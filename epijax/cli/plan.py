@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import typer
 
@@ -12,6 +12,7 @@ from epijax.base.result import Result, sections_of
 from epijax.cli import common
 from epijax.cli.common import Fitted, load_fitted, option
 from epijax.errors import InputError, warn
+from epijax.io.columns import Population
 from epijax.io.study import Study
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
@@ -127,6 +128,9 @@ def plan(
         option("--tail", "PART", "Guard the worst part of the draws; implies --robust."),
     ] = None,
     seeds: Annotated[int | None, option("--seeds", "K", "Choose K more seeds instead.")] = None,
+    community: Annotated[
+        str | None, option("--community", "COLUMN", "With --seeds: choose K in each community.")
+    ] = None,
     repairs: Annotated[
         int | None, option("--repairs", "K", "Choose K speakers to be believed as they deserve.")
     ] = None,
@@ -170,6 +174,8 @@ def plan(
     with common.plain_messages():
         if (observed or paid) and step is None:
             raise InputError("--observed and --paid need --step, the step of the round to plan.")
+        if community and seeds is None:
+            raise InputError("--community shares out seeds. Add --seeds, the number in each.")
         job = _one_job(
             {
                 _SEEDS: seeds,
@@ -222,7 +228,12 @@ def plan(
             # As `robust`, so that the summary records the fit among the options.
             model = fit.rule if job is _ROUND else fitted_model(fit)
             options["robust"] = _uncertainty(True, model, factor, tail)
-        result = job.function(**options, **_study_arguments(job, study))
+        arguments = options | _study_arguments(job, study)
+        if community:
+            people = cast(Population, study.people).nodes("--community")
+            arguments["communities"] = people.ids(community, "--community")
+            options["community"] = community
+        result = job.function(**arguments)
 
         texts = summary_and_table(study, options, result)
         common.save_decision(out, job.file_stem, texts, result)

@@ -22,6 +22,9 @@ from epijax.model.deciders import dynamics_in
 from epijax.model.scenario import PER_PERSON, PER_TIE, names_of
 
 
+_PRIVATE = ".private."  # in the name of a file with rows about people
+
+
 def as_json(summary: dict[str, Any], study: Study | None = None) -> str:
     """A summary with any study's settings and the versions. What is not finite is null."""
     provenance = {
@@ -90,7 +93,10 @@ def save_file(path: Path, text: str, overwrite: bool) -> None:
 
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write all the files aside first, so that a failure leaves none of them behind."""
+    """Write all the files aside first, so that a failure leaves none of them behind.
+
+    Only its owner can read a file that has ".private." in its name.
+    """
     is_new = not folder.exists()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -98,6 +104,7 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
             staged = Path(scratch, "staged")
             staged.mkdir()
             for name, content in files.items():
+                (staged / name).touch(0o600 if _PRIVATE in name else 0o666)
                 (staged / name).write_bytes(content)
             if is_new:
                 staged.rename(folder)

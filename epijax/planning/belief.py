@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from epijax.model import laws
 from epijax.model.deciders import THRESHOLD, NoisyDecider, is_threshold_model
 from epijax.model.noise import FAR, Sampled
-from epijax.model.random_rules import is_mean
+from epijax.model.random_rules import inner_noise, is_mean
 from epijax.model.scenario import Scenario
 from epijax.planning.replanning import OFFER_COLUMNS
 
@@ -78,11 +78,13 @@ def as_assumable(rule: Any) -> Sampled | None:
 
 
 def nearest_assumable(rule: Any, noise: float | None = None) -> Sampled:
-    """The threshold model with the numbers of a `Sampled` rule, and with `noise` if given."""
-    if not isinstance(rule, Sampled):
-        return Sampled(noise)
-    scale = rule.temperature if noise is None else noise
-    return Sampled.like(rule, temperature=scale, dynamics=THRESHOLD, law=rule.law)
+    """The threshold model with the numbers of a rule's own noise, if it has any.
+
+    `noise` replaces the scale.
+    """
+    noisy = inner_noise(rule) or Sampled()
+    scale = noisy.temperature if noise is None else noise
+    return Sampled.like(noisy, temperature=scale, dynamics=THRESHOLD, law=noisy.law)
 
 
 def highest_lead_after(

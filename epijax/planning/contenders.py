@@ -19,6 +19,7 @@ from epijax.model.rationing import rationed
 from epijax.model.run import budgets_in
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, hidden_in
+from epijax.planning.belief import nearest_assumable
 from epijax.planning.comparison import KNOWING, NONE
 from epijax.planning.mpc import MPC
 from epijax.planning.plan import plan
@@ -72,7 +73,7 @@ class BuiltIns:
         if np.isinf(self.money.budget):
             raise InputError(f"The policy {name!r} needs a budget. Give the most to spend.")
         if name == "mpc":
-            return self.controller(nearest_thresholds(self.believed))
+            return self.controller(nearest_assumable(self.believed.rule))
         if name == "lqr":
             return Budgeted(LQR(), **self._limits)
         schedule = self._plan().policy
@@ -107,14 +108,6 @@ class BuiltIns:
         names = "budget", "price", "person_cap", "step_cap", "spend_gap"
         amounts = {name: getattr(self.money, name) for name in names}
         return {name: amount for name, amount in amounts.items() if np.isfinite(amount).all()}
-
-
-def nearest_thresholds(setup: Setup) -> Sampled:
-    """The threshold model with the noise of this one's rule, or with the default noise."""
-    noisy = inner_noise(setup.rule)
-    if noisy is None:
-        return Sampled()
-    return Sampled.like(noisy, dynamics=THRESHOLD, law=noisy.law)
 
 
 class Assuming(NamedTuple):

@@ -156,11 +156,13 @@ class LocalSearch:
         """Use every mark. If the work would run out first, a round takes several."""
         problem = self._problem
         while (marks_left := problem.marks - best.plan["marked"].sum()) > 0:
-            people = self._at_most_a_batch(np.flatnonzero(problem.markable & ~best.plan["marked"]))
+            has_room = problem.quotas.has_room(best.plan["marked"])
+            people = self._at_most_a_batch(np.flatnonzero(problem.markable & has_room))
             tried = self._try([_edited(best.plan, [person], marked=True) for person in people])
             by_merit = np.argsort([-entry.merit for entry in tried], kind="stable")
             rounds_left = max(self._plans_left / self._batch, 1)
-            chosen = people[by_merit[: math.ceil(marks_left / rounds_left)]]
+            fitting = problem.quotas.those_who_fit(people[by_merit], best.plan["marked"])
+            chosen = fitting[: math.ceil(marks_left / rounds_left)]
             best = self._try([_edited(best.plan, chosen, marked=True)])[0]
         return best
 
@@ -240,11 +242,14 @@ class LocalSearch:
         return [moves[index % len(moves)](plan) for index in range(self._batch) if moves]
 
     def _with_marks_swapped(self, plan: SearchPlan) -> SearchPlan:
-        marked = np.flatnonzero(plan["marked"])
-        unmarked = np.flatnonzero(self._problem.markable & ~plan["marked"])
-        count = min(self._one_or_two(), len(marked), len(unmarked))
-        plan = _edited(plan, self._pick(marked, count), marked=False)
-        return _edited(plan, self._pick(unmarked, count), marked=True)
+        """One or two people pass their marks on, within their own communities."""
+        community = self._problem.quotas.community
+        is_free = self._problem.markable & ~plan["marked"]
+        for holder in self._pick(np.flatnonzero(plan["marked"]), self._one_or_two()):
+            for heir in self._pick(np.flatnonzero(is_free & (community == community[holder])), 1):
+                is_free[heir] = False
+                plan = _edited(_edited(plan, [holder], marked=False), [heir], marked=True)
+        return plan
 
     def _with_money_moved(self, plan: SearchPlan) -> SearchPlan:
         """Scale all the amounts, or set new ones for a person or two. Then others make room."""

@@ -14,7 +14,9 @@ from epijax.model.fitted import Fitted
 from epijax.model.money import Money
 from epijax.model.policies import Schedule
 from epijax.model.rules import Rule
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, names_of
+from epijax.model.people import People
+from epijax.planning.quotas import seed_quotas
 from epijax.planning.goal import find_goal
 from epijax.planning.models import read_model
 from epijax.planning.problem import Problem
@@ -103,8 +105,9 @@ def plan(
 
 def choose_seeds(
     scenario: Scenario | Fitted,
-    count: int,
+    count: int | Mapping[Any, int],
     *,
+    communities: Any = None,
     objective: str | float = "maximin",
     steps: int = 20,
     rule: Rule | Fitted | None = None,
@@ -118,7 +121,10 @@ def choose_seeds(
 
     Args:
         scenario: The people, or a fit.
-        count: The number of seeds to add.
+        count: The number of seeds to add. With `communities` it is the number in each of them, or a
+            mapping from some of them to their numbers.
+        communities: A label for each person, such as their village: a mapping by person, or an
+            array in node order.
         objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
         steps: The number of steps after which adoption counts.
         rule: The model, as for `plan`.
@@ -136,24 +142,24 @@ def choose_seeds(
     >>> seeded = ej.choose_seeds(chain, 1, steps=4, effort=0.01)
     >>> seeded.seeds, seeded.adoption
     ([0], 1.0)
+    >>> villages = ["north", "south", "south"]
+    >>> ej.choose_seeds(chain, {"south": 1}, communities=villages, effort=0.01).seeds
+    [1]
     """
     model = read_model(scenario, rule, robust, random_seed)
     scenario = model.scenario
     steps = check_steps(steps, 1)
+    people = People(scenario.people, names_of(scenario))
+    quotas = seed_quotas(people, np.asarray(scenario.seeds) == 1, count, communities)
     problem = Problem(
         scenario=scenario,
         steps=steps,
         goal=find_goal(scenario, objective),
         money=Money.for_planning(scenario, steps, budget=0),
         lever="seeds",
-        marks=whole_number("count", count, 0),
+        marks=int(quotas.marks.sum()),
+        by_community=quotas,
     )
-    most = int(problem.markable.sum())
-    if problem.marks > most:
-        raise InputError(
-            f"count is {problem.marks:,}, but only {most:,} of the {scenario.people:,} people are "
-            f"not seeds yet. Give at most {most:,}."
-        )
     solver = Solver.checked(model, effort=effort, random_seed=random_seed, progress=progress)
     return solver.solve(problem, method)
 

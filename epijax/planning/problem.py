@@ -12,6 +12,7 @@ from epijax.model.money import Money
 from epijax.model.policies import OVERPAYMENT
 from epijax.model.scenario import Scenario, names_of, with_all_ties
 from epijax.planning.goal import Goal
+from epijax.planning.quotas import Quotas
 
 Lever = Literal["seeds", "repairs"]
 
@@ -43,6 +44,7 @@ class Problem:
     money: Money
     lever: Lever | None = None
     marks: int = 0
+    by_community: Quotas | None = None  # how the marks are shared out, if they are
 
     def __post_init__(self) -> None:
         check_whole_seeds(self.scenario)
@@ -50,6 +52,10 @@ class Problem:
     @cached_property
     def neutral_money(self) -> Money:
         return self.money.neutral()
+
+    @cached_property
+    def quotas(self) -> Quotas:
+        return self.by_community or Quotas.among_all(self.scenario.people, self.marks)
 
     @property
     def has_target(self) -> bool:

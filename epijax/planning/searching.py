@@ -88,7 +88,7 @@ def search_state(
         draws=_drawn_thresholds(problem, sample),
         limits=SpendLimits(budget=money.budget, step_cap=step_cap),
         marks=Marks(
-            limit=problem.marks,
+            quotas=problem.quotas,
             is_eligible=problem.markable,
             are_repairs=problem.lever == "repairs",
         ),

@@ -9,6 +9,7 @@ from epijax.audits.representational import plots as disparities
 from epijax.base.plotting import Panels, caption, new_axes
 from epijax.errors import InputError
 from epijax.planning import plots as planning
+from epijax.studies.calibration import description_plots
 from epijax.studies.calibration import plots as calibration
 from epijax.studies.effect import plots as effect
 from epijax.studies.sensitivity import plots as sensitivity
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _PANELS: Panels = {
     **calibration.PANELS,
+    **description_plots.PANELS,
     **effect.PANELS,
     **planning.PANELS,
     **sensitivity.PANELS,

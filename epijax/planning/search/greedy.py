@@ -32,7 +32,7 @@ def degree_plan(state: SearchState) -> np.ndarray:
     by_audience = np.argsort(-audiences, kind="stable")
     markable = by_audience[state.marks.is_eligible[by_audience]]
     plan = state.empty_plan()
-    plan["marked"][markable[: state.marks.limit]] = True
+    plan["marked"][state.marks.quotas.those_who_fit(markable, plan["marked"])] = True
     state.load(plan)
     offers = _useful_offers(state)
     order = np.argsort(-audiences[offers["person"]], kind="stable")
@@ -56,16 +56,18 @@ def plan_in_order(state: SearchState, start: np.ndarray, offers: np.ndarray) -> 
 
 
 def _add_best_marks(state: SearchState, score: PlanScore, picks: int) -> PlanScore:
+    quotas = state.marks.quotas
     while True:
         plan = state.current_plan()
         marks_left = state.marks.limit - plan["marked"].sum()
-        edits = plan[state.marks.is_eligible & ~plan["marked"]]
-        if marks_left <= 0 or len(edits) == 0:
+        edits = plan[state.marks.is_eligible & quotas.has_room(plan["marked"])]
+        if len(edits) == 0:
             return score
         edits["marked"] = True
         by_gain = np.argsort(-_gains(score, state.try_each(edits)), kind="stable")
         taken = min(picks, math.ceil(marks_left / _LEAST_MARKING_ROUNDS))
-        score = state.apply(edits[by_gain[:taken]])
+        chosen = quotas.those_who_fit(edits["person"][by_gain], plan["marked"])[:taken]
+        score = state.apply(edits[np.searchsorted(edits["person"], chosen)])
 
 
 def _add_best_offers(state: SearchState, score: PlanScore, picks: int) -> None:

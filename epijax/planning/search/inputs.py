@@ -13,6 +13,7 @@ import numpy as np
 
 from epijax.engine.kernels.ties import WEIGHT_SCALE, lay_out_ties, speaker_order
 from epijax.model.policies import OVERPAYMENT
+from epijax.planning.quotas import Quotas
 
 
 class OfferKind(IntEnum):
@@ -130,8 +131,13 @@ class SpendLimits(NamedTuple):
 
 
 class Marks(NamedTuple):
-    """Up to `limit` people are seeded or repaired, at no cost."""
+    """People are seeded or repaired at no cost, up to their communities' quotas."""
 
-    limit: int
+    quotas: Quotas
     is_eligible: np.ndarray  # (people,)
     are_repairs: bool
+
+    @property
+    def limit(self) -> int:
+        """The number of marks in all."""
+        return int(self.quotas.marks.sum())

@@ -46,6 +46,7 @@ _MOVE_CHANCES = {
     OfferKind.FIXED: (0.20, 0.00, 0.30, 0.15, 0.15, 0.13, 0.07),
     OfferKind.RISING: (0.25, 0.07, 0.40, 0.10, 0.10, 0.08, 0.00),
 }
+_NOBODY = -1
 _MARK_MOVE_CHANCE = 0.25
 _REPAIR_LAPSE_CHANCE = 0.05  # a repair can do harm, whereas a seed cannot
 _EARLIEST_START_CHANCE = 0.7  # that a shortfall offer starts as early as it can at its price
@@ -80,7 +81,8 @@ class Marker(NamedTuple):
 
     markable: np.ndarray  # the people who may be marked
     holders: PersonSet  # of a mark
-    limit: int
+    community: np.ndarray  # (people,)
+    quota: np.ndarray  # (communities,) of marks
     chance: float  # that a move is one of a mark
 
 
@@ -106,17 +108,19 @@ def new_marker(state: "SearchState") -> Marker | None:
     marks = state.marks
     if marks.limit == 0 or not marks.is_eligible.any():
         return None
+    community, quota = marks.quotas
     return Marker(
-        markable=np.flatnonzero(marks.is_eligible),
+        markable=np.flatnonzero(marks.is_eligible & (quota > 0)[community]),
         holders=person_set(cascade.offers["marked"]),
-        limit=int(marks.limit),
+        community=community,
+        quota=quota,
         chance=_MARK_MOVE_CHANCE if cascade.people["deepest_cut"].any() else 1.0,
     )
 
 
 @inner
 def propose_mark(cascade: Cascade, mover: Mover, marker: Marker) -> int:
-    """Take one of the marks, which may be unused, and give it to someone else.
+    """Give someone a mark of their community. It may be unused, or be taken from its holder.
 
     Like `propose_offer`, it writes into `mover.edits`, and returns how many: 0, 1 or 2.
     """
@@ -124,9 +128,10 @@ def propose_mark(cascade: Cascade, mover: Mover, marker: Marker) -> int:
     if cascade.offers[heir].marked:
         return 0
     edit_count = 0
-    mark = below(mover.stream, marker.limit)
-    if mark < marker.holders.size[0]:
-        mover.edits[0] = cascade.offers[marker.holders.order[mark]]
+    community = marker.community[heir]
+    holder = _holder_of(marker, community, below(mover.stream, marker.quota[community]))
+    if holder != _NOBODY:
+        mover.edits[0] = cascade.offers[holder]
         mover.edits[0].marked = False
         edit_count = 1
     if cascade.terms.marks_are_repairs and uniform(mover.stream) < _REPAIR_LAPSE_CHANCE:
@@ -134,6 +139,18 @@ def propose_mark(cascade: Cascade, mover: Mover, marker: Marker) -> int:
     mover.edits[edit_count] = cascade.offers[heir]
     mover.edits[edit_count].marked = True
     return edit_count + 1
+
+
+@inner
+def _holder_of(marker: Marker, community: int, mark: int) -> int:
+    """Who holds the mark of this number among a community's own."""
+    for place in range(marker.holders.size[0]):
+        holder = int64(marker.holders.order[place])
+        if marker.community[holder] == community:
+            if mark == 0:
+                return holder
+            mark -= 1
+    return _NOBODY
 
 
 @inner

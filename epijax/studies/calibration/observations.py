@@ -1,15 +1,17 @@
 """Adoption times, curves and other columns of a survey, in which a cell may be missing."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from epijax.base.checks import UNIT, Domain, check_steps, one_number
 from epijax.errors import InputError, warn
+from epijax.io.per_person import cells_of, refuse
 from epijax.model.people import People
 
+_TIMES = "adoption_step"
 # Times that are all at least this are calendar years.
 _EARLIEST_YEAR = 1000
 # A curve that ends further than this from its community's final status counts other people.
@@ -19,45 +21,91 @@ _CURVE_SLACK = 0.05
 def check_times(
     people: People, given: Any, is_seed: np.ndarray, steps: int | None, start: Any, code: Any
 ) -> np.ndarray:
-    """(people,) the step of adoption, or infinity for never."""
-    name, cells = "adoption_step", cells_of(people, "adoption_step", given)
-    if isinstance(cells[0], bool | np.bool_):
-        raise InputError(f"{name} holds booleans. For final status alone, give TakeUp(adopted).")
-    never = pd.isna(cells)
-    if code is not None:
-        is_coded = ~never & (np.where(never, np.nan, cells) == code)
-        if not is_coded.any():
-            raise InputError(f"never is {code!r}, which {name} holds for nobody. Correct it.")
-        never |= is_coded
-    values = people.exact_values(name, np.where(never, 0, cells), Domain())
-    start = _origin(start, values[~never], bool(is_seed.any()))
-    times = np.where(never, np.inf, values - start)
-
-    def check(faulty: np.ndarray, fault: str) -> None:
-        refuse(people, faulty, np.where(never, np.nan, values), name, fault)
-
-    check(times < 0, f"is before the start, {start:g}. Correct it, or give NaN for never")
-    check(~never & ((values - start) % 1 != 0), "is between two steps. Round it up")
-    is_late = is_seed.any() and (times[is_seed] == times.min()).all() and not never.all()
-    remedy = f"give start={values[is_seed][0]:g}" if is_late else "correct the seeds"
+    """(people,) the step of adoption, which is 0 for the seeds alone; or infinity for never."""
+    times = _Times.read(people, given, code)
+    start = _origin(start, times.seen, bool(is_seed.any()))
+    adopted_at = times.steps_from(start)
+    is_late = is_seed.any() and times.seen.size and (adopted_at[is_seed] == adopted_at.min()).all()
+    remedy = f"give start={times.values[is_seed][0]:g}" if is_late else "correct the seeds"
     fault = f"is a seed's, and seeds adopt at {start:g}. Correct it, or {remedy}"
-    check(is_seed & (times != 0), fault)
-    check(~is_seed & (times == 0), "is the start. Make them a seed, or give NaN for never")
-    seen, counts = np.unique(np.append(times[~never], 0), return_counts=True)
-    if steps is not None:
-        fault = (
-            f"is past the last step, {start + steps:g}. Raise steps, or if it is a code, give never"
-        )
-        check(~never & (times > steps), fault)
-    elif (after := _after_a_gap(seen)) is not None:
-        fault = "follows a long gap. If it is a code, give never. If it is real, give steps"
-        check(times == after, fault)
-    if not never.any() and len(seen) > 2 and counts[-1] > 2 * counts[-2] + 3:
-        warn(
-            f"Everyone adopts, {counts[-1]:,} of them at the last time, {start + seen[-1]:g}. If "
-            "that is a code for never, say so with never or --never."
-        )
-    return times
+    times.refuse(is_seed & (adopted_at != 0), fault)
+    fault = "is the start. Make them a seed, or give NaN for never"
+    times.refuse(~is_seed & (adopted_at == 0), fault)
+    times.check_end(start, steps)
+    return adopted_at
+
+
+def read_times(
+    people: People, given: Any, has_seeds: bool, steps: int | None, start: Any, code: Any
+) -> tuple[np.ndarray, float]:
+    """The same whoever the seeds are, and the time of step 0."""
+    times = _Times.read(people, given, code)
+    if start is None and has_seeds and times.seen.size:
+        start = times.seen.min()
+    start = _origin(start, times.seen, has_seeds)
+    adopted_at = times.steps_from(start)
+    times.check_end(start, steps)
+    return adopted_at, start
+
+
+class _Times(NamedTuple):
+    """When each person adopted, as the survey counts time."""
+
+    people: People
+    values: np.ndarray  # (people,) with NaN for never
+
+    @classmethod
+    def read(cls, people: People, given: Any, code: Any) -> "_Times":
+        """`code` is what stands for never, besides a missing value."""
+        cells = cells_of(people, _TIMES, given)
+        if isinstance(cells[0], bool | np.bool_):
+            raise InputError(
+                f"{_TIMES} holds booleans. For final status alone, give TakeUp(adopted)."
+            )
+        never = pd.isna(cells)
+        if code is not None:
+            is_coded = ~never & (np.where(never, np.nan, cells) == code)
+            if not is_coded.any():
+                raise InputError(f"never is {code!r}, which {_TIMES} holds for nobody. Correct it.")
+            never |= is_coded
+        values = people.exact_values(_TIMES, np.where(never, 0, cells), Domain())
+        return cls(people, np.where(never, np.nan, values))
+
+    @property
+    def seen(self) -> np.ndarray:
+        """The adopters' times."""
+        return self.values[~np.isnan(self.values)]
+
+    def refuse(self, faulty: np.ndarray, fault: str) -> None:
+        refuse(self.people, faulty, self.values, _TIMES, fault)
+
+    def steps_from(self, start: float) -> np.ndarray:
+        """(people,) whole steps, or infinity for never."""
+        steps = self.values - start
+        self.refuse(steps < 0, f"is before the start, {start:g}. Correct it, or give NaN for never")
+        self.refuse(steps % 1 > 0, "is between two steps. Round it up")
+        return np.where(np.isnan(steps), np.inf, steps)
+
+    def check_end(self, start: float, steps: int | None) -> None:
+        """A late time may be a code for never."""
+        seen, counts = np.unique(np.append(self.seen - start, 0), return_counts=True)
+        if steps is not None:
+            self.refuse(
+                self.values - start > steps,
+                f"is past the last step, {start + steps:g}. Raise steps, or if it is a code, give "
+                "never",
+            )
+        elif (after := _after_a_gap(seen)) is not None:
+            self.refuse(
+                self.values - start == after,
+                "follows a long gap. If it is a code, give never. If it is real, give steps",
+            )
+        everyone_adopts = len(self.seen) == self.people.count
+        if everyone_adopts and len(seen) > 2 and counts[-1] > 2 * counts[-2] + 3:
+            warn(
+                f"Everyone adopts, {counts[-1]:,} of them at the last time, {start + seen[-1]:g}. "
+                "If that is a code for never, say so with never or --never."
+            )
 
 
 def _origin(start: Any, times: np.ndarray, begins_at_zero: bool) -> float:
@@ -120,29 +168,3 @@ def compare_ends(curves: np.ndarray, names: list[Hashable], final: np.ndarray) -
                 f"curves[{name!r}] ends at {seen[-1]:.3g}, but {rate:.3g} of that community "
                 "adopted. The fit takes both to be of the same people at the same step."
             )
-
-
-def cells_of(people: People, name: str, given: Any) -> np.ndarray:
-    """(people,) objects, from a mapping by label or a sequence in node order."""
-    ordered: Sequence[Any] = people.in_node_order(name, given) if hasattr(given, "items") else given
-    is_row = np.iterable(ordered) and getattr(ordered, "ndim", 1) == 1
-    if isinstance(ordered, str) or not is_row or len(ordered) != people.count:
-        raise InputError(
-            f"{name} must have one value for each of the {people.count:,} people: a mapping by "
-            "label, or an array in node order."
-        )
-    if getattr(getattr(given, "dtype", None), "kind", "") in ("M", "m"):
-        raise InputError(f"{name} holds dates. Give whole numbers, such as years or months passed.")
-    # A masked cell becomes None.
-    cells = np.asanyarray(ordered).tolist() if hasattr(ordered, "shape") else ordered
-    return np.fromiter(cells, object, people.count)
-
-
-def refuse(people: People, faulty: np.ndarray, values: np.ndarray, name: str, fault: str) -> None:
-    """Name the first person whose value is faulty, if there is one."""
-    if faulty.any():
-        first, others = int(faulty.argmax()), int(faulty.sum()) - 1
-        value, label = values[first], (people.labels or ())[first]
-        shown = f"{value:g}" if isinstance(value, float | np.number | np.bool_) else repr(value)
-        more = f" ({others:,} more like it)" if others else ""
-        raise InputError(f"{name} is {shown} for person {label!r}{more}, which {fault}.")

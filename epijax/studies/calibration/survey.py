@@ -9,16 +9,15 @@ import pandas as pd
 
 from epijax.base.checks import check_steps
 from epijax.errors import InputError, suggest
+from epijax.io.per_person import categories_of, refuse
 from epijax.model.network import components
 from epijax.model.people import People
 from epijax.model.scenario import Scenario, names_of
 from epijax.studies.calibration.covariates import check_covariates
 from epijax.studies.calibration.observations import (
-    cells_of,
     check_curves,
     check_times,
     compare_ends,
-    refuse,
 )
 
 
@@ -141,10 +140,7 @@ def check_communities(
         ends = np.asarray(scenario.speakers), np.asarray(scenario.listeners)
         labels = components(*ends, scenario.people, "weak")
         return labels, list(range(labels.max() + 1))
-    cells = cells_of(people, "communities", given)
-    refuse(people, pd.isna(cells), cells, "communities", "is missing. Give everyone a label")
-    places, names = pd.factorize(cells)
-    return places, [name.item() if isinstance(name, np.generic) else name for name in names]
+    return categories_of(people, "communities", given)
 
 
 def _held_out(given: Any, names: list[Hashable]) -> np.ndarray:
