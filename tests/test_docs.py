@@ -77,7 +77,9 @@ def test_the_pages_on_mechanisms_and_networks(root):
 @pytest.mark.slow
 def test_the_page_on_describing(root):
     names = execute(blocks(root / "docs/describing.md", "python"))
-    lagged, same_step = (names[name].groups["mean_threshold"] for name in ("by_village", "described"))
+    lagged, same_step = (
+        names[name].groups["mean_threshold"] for name in ("by_village", "described")
+    )
     assert len(lagged) > 10
     assert lagged["everyone"] < same_step["everyone"]
 

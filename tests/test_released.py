@@ -125,7 +125,8 @@ def test_a_pickled_plan_still_reaches_its_adoption(release):
 @pytest.mark.parametrize("release", ["v1", pytest.param("v2", marks=pytest.mark.slow)])
 def test_a_pickled_fit_still_simulates(release):
     effect = opened(release, "calibration").effect_of_bias(resamples=0)
-    assert_alike(effect, NUMBERS[release]["fitted effect"])
+    # Its factor is not identified, so it now has a range even without refits.
+    assert_alike(effect, NUMBERS[release]["fitted effect"].drop(columns=["low", "high"]))
 
 
 @pytest.mark.slow

@@ -24,3 +24,8 @@ def figure(number: float) -> str:
 def headcount(people: int) -> str:
     """As in "1 person" and "1,200 people"."""
     return "1 person" if people == 1 else f"{people:,} people"
+
+
+def stated_p(p_value: float) -> str:
+    """As in "p = 0.012" and "p < 0.001"."""
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"

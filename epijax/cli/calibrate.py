@@ -17,6 +17,7 @@ from epijax.engine.named_metrics import find_metrics
 from epijax.errors import InputError, listing, warn
 from epijax.io import output
 from epijax.io.columns import Population
+from epijax.io.privacy import anonymous
 from epijax.io.study import Study
 from epijax.model.scenario import has_prejudice_model
 from epijax.report.plot import figure_of, png
@@ -27,7 +28,13 @@ from epijax.studies.calibration.result import effect_section
 from epijax.studies.calibration.survey import TakeUp
 from epijax.study_file import load_study
 
-_FILES = ("calibration.json", "calibration.csv", "take_up.csv", "calibration.png")
+_FILES = (
+    "calibration.json",
+    "calibration.private.json",
+    "calibration.csv",
+    "take_up.csv",
+    "calibration.png",
+)
 
 
 def calibrate(
@@ -147,15 +154,16 @@ def calibrate(
         extras = {"effect": effect, "options": options}
         if out is not None:
             texts = (
-                files.whole_json(found, study, **extras),
-                *(output.as_csv(output.with_index(one)) for one in (found.table, found.take_up)),
+                *files.as_texts(found, study, **extras),
+                output.as_csv(output.with_index(found.table)),
+                output.as_csv(files.published_take_up(found)),
             )
             contents = *(text.encode() for text in texts), png(figure_of(found))
             common.save(out, dict(zip(_FILES, contents, strict=True)))
-        summary = output.as_json(files.summary_of(found) | extras, study)
+        summary = output.as_json(files.summary_of(found) | extras, anonymous(study))
         sections = sections_of(found)
         if effect is not None:
-            sections.append(effect_section(effect, has_policy=with_policy))
+            sections.append(effect_section(found, effect, has_policy=with_policy))
         common.show(study, study_file, summary if as_json else sections)
 
 

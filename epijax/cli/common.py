@@ -24,11 +24,12 @@ from epijax.model.noise import Sampled
 from epijax.model.setup import make_setup
 from epijax.planning.mpc import MPC
 from epijax.report.plot import figure_of, png
-from epijax.studies.calibration.files import load_calibration
+from epijax.studies.calibration.files import command_of, load_calibration
 from epijax.studies.calibration.result import Calibration
 from epijax.study_file import load_study
 
-_NOT_REPEATED = "study_file", "out", "overwrite", "as_json"
+_NOT_REPEATED = "study_file", "data", "out", "overwrite", "as_json"
+_OF_THE_SURVEY = "network.", "people.", "groups.", "weight", "reliability"  # starts of keys
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
 Data = Annotated[
@@ -123,9 +124,7 @@ def command_line(context: typer.Context) -> str:
         if parameter.name in _NOT_REPEATED or given in (None, parameter.default):
             continue
         for value in given if isinstance(given, list | tuple) else [given]:
-            if parameter.name == "data":
-                value = "DIR"
-            elif parameter.name in ("fitted", "curves"):
+            if parameter.name in ("fitted", "curves"):
                 file = Path(value).resolve()
                 value = file.relative_to(home).as_posix() if home in file.parents else file.name
             words.append(parameter.opts[0] if value is True else f"{parameter.opts[0]}={value}")
@@ -217,13 +216,11 @@ def load_fitted(
     data: Path | None,
     overrides: Mapping[str, Any],
     fitted: Path | None,
-    *,
-    within_data: bool = False,
 ) -> tuple[Study, Calibration | None]:
-    """A study, with a calibration's scenario if there is one; and `within_data`, with its steps."""
-    study = load_study(study_file, data=data, overrides=overrides)
+    """A study. With a calibration, it has the fit's scenario, steps and choice of people."""
     if fitted is None:
-        return study, None
+        return load_study(study_file, data=data, overrides=overrides), None
+    study = load_study(study_file, data=data, overrides=_set_for(fitted) | dict(overrides))
     if not (model := make_setup(study.scenario)).is_threshold_model:
         raise InputError(
             f"{fitted} is a fit of Threshold by share, and the study's model is {model.name}. "
@@ -235,11 +232,11 @@ def load_fitted(
     found = load_calibration(fitted, study.scenario)
     if not found.trusted:
         warn(f"{fitted} has {len(found.cautions)} caution(s). The first: {found.cautions[0]}")
-    steps = found.steps if within_data and "steps" not in overrides else study.steps
+    steps = study.steps if "steps" in overrides else found.steps
     if steps > found.steps:
         warn(
-            f"The study runs for {steps} steps, and the fit covers {found.steps}. Add "
-            f"--set steps={found.steps} to stay within the data."
+            f"The study runs for {steps} steps, and the fit covers {found.steps}. Leave out --set "
+            "steps to stay within the data."
         )
     settings = study.settings | {"steps": steps, "fitted": found.estimate}
     if isinstance(study.policy, MPC):
@@ -247,3 +244,11 @@ def load_fitted(
             warn("Ignored policy.noise, as the controller assumes the fit, which has its own.")
         study = replace(study, policy=replace(study.policy, model=found.rule))
     return replace(study, scenario=found.scenario, steps=steps, settings=settings), found
+
+
+def _set_for(fitted: Path) -> dict[str, Any]:
+    """What `--set` changed about the survey when it was fitted, such as its seeds."""
+    words = shlex.split(command_of(fitted))
+    assignments = [word.removeprefix("--set=") for word in words if word.startswith("--set=")]
+    overrides = parse_overrides(assignments)
+    return {key: value for key, value in overrides.items() if key.startswith(_OF_THE_SURVEY)}

@@ -9,6 +9,7 @@ from epijax.cli.common import option
 from epijax.errors import InputError
 from epijax.io import output
 from epijax.io.columns import Population
+from epijax.io.privacy import anonymous
 from epijax.report.plot import figure_of, png
 from epijax.studies.calibration import description, files
 from epijax.study_file import load_study
@@ -56,7 +57,7 @@ def describe(
         options = {"time": time, "start": start, "never": never, "steps": steps, "by": by}
         figures = fields_of(described, "groups table classes lag")
         summary = output.as_json(
-            {"format_version": FORMAT_VERSION, **figures, "options": options}, study
+            {"format_version": FORMAT_VERSION, **figures, "options": options}, anonymous(study)
         )
         if out is not None:
             rows = described.people.join(described.exposure.add_prefix("exposure_"))

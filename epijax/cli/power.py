@@ -46,7 +46,7 @@ def power(
             raise InputError("--fitted has a rule of its own. Leave out --noise and --spontaneous.")
         common.check_out(out, common.file_names("power"), overwrite)
         overrides = common.parse_overrides(assignments)
-        study, fit = common.load_fitted(study_file, data, overrides, fitted, within_data=True)
+        study, fit = common.load_fitted(study_file, data, overrides, fitted)
         people = cast(Population, study.people)
         law = NOISE if noise is None else noise, SPONTANEOUS if spontaneous is None else spontaneous
         options: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """`epijax report`."""
 
-import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,14 +16,14 @@ from epijax.base.text import headcount
 from epijax.cli import common
 from epijax.cli.common import option
 from epijax.cli.plan import fitted_model
+from epijax.cli.repeating import how_to_repeat
 from epijax.cli.run import overview_of
 from epijax.errors import InputWarning, warn
 from epijax.io import output
-from epijax.io.formats.files import decode, read_bytes
-from epijax.io.output import data_digest
+from epijax.io.privacy import anonymous, texts_in, without_quotations
 from epijax.io.study import Study
 from epijax.model.bias import in_group_order, moving_factors
-from epijax.model.scenario import has_prejudice_model, occupied_groups
+from epijax.model.scenario import has_prejudice_model, names_of, occupied_groups
 from epijax.model.setup import make_setup
 from epijax.planning.plan import plan
 from epijax.planning.result import Plan
@@ -54,27 +53,23 @@ def report(
 ) -> None:
     """Write one HTML page with the findings, figures, caveats and settings.
 
-    With --fitted it is a results section, beside which go its tables and figures as files.
+    With --fitted it is a results section, beside which go its tables and figures as files. The page
+    names nobody. Whom a plan pays is in a file beside it, which only you can read.
     """
     with common.plain_messages():
         out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-        beside_the_page = possible_files(out.stem) if fitted else ()
+        payments_file = f"{out.stem}_payments.private.csv"
+        beside_the_page = [*possible_files(out.stem)] if fitted else []
+        beside_the_page += [] if budget is None else [payments_file]
         common.check_out(out.parent, [out.name, *beside_the_page], overwrite)
         folder = f"{data or study_file.parent}/"
         overrides = common.parse_overrides(assignments)
         with _noted(folder) as reading_notes:
-            study, fit = common.load_fitted(study_file, data, overrides, fitted, within_data=True)
+            study, fit = common.load_fitted(study_file, data, overrides, fitted)
         # The page lists the fit's cautions itself.
         about_the_fit = f"{fitted} has".replace(folder, "")
         reading_notes = [note for note in reading_notes if not note.startswith(about_the_fit)]
-        if study.left_out:
-            reading_notes.append(
-                f"people.where leaves out {study.left_out:,} people and their ties."
-            )
-        commands = {"The command": common.command_line(context)}
-        if fit is not None and fit._command:
-            commands = {"The fit": fit._command} | commands
-        repeat = commands | _to_repeat(study, study_file)
+        repeat = how_to_repeat(context, study, study_file, fit)
         title = (
             study.settings.get("title")
             or f"Credibility and adoption among {headcount(study.scenario.people)}"
@@ -85,7 +80,9 @@ def report(
                 overview = overview_of(study)
                 by_factor = _by_factor(study)
                 best_plan = _plan(study, budget, None)
-            notes = reading_notes + notes
+            if study.left_out:
+                notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
+            notes = _public(reading_notes + notes, study)
             page = render(overview, by_factor, best_plan, title=title, notes=notes, repeat=repeat)
         else:
             with _noted(folder) as notes:
@@ -97,10 +94,12 @@ def report(
                 best_plan,
                 title=title,
                 stem=out.stem,
-                left_out=reading_notes,
-                warnings=notes,
+                left_out=study.left_out,
+                warnings=_public(reading_notes + notes, study),
                 repeat=repeat,
             )
+        if best_plan is not None:
+            files[payments_file] = output.as_csv(best_plan.table).encode()
         common.save(out.parent, {out.name: page.encode()} | files)
 
 
@@ -114,6 +113,13 @@ def _noted(folder: str) -> Iterator[list[str]]:
     for note in dict.fromkeys(str(warning.message) for warning in caught):
         warn(note)
         notes.append(note if folder == "./" else note.replace(folder, ""))
+
+
+def _public(notes: list[str], study: Study) -> list[str]:
+    """Warnings without the ids and the cells that they quote."""
+    names = {*texts_in(anonymous(study).settings), *study.scenario.relations}
+    names -= set(names_of(study.scenario))
+    return [without_quotations(note, names) for note in notes]
 
 
 def _effects(study: Study, fit: Calibration) -> dict[str, pd.DataFrame]:
@@ -167,14 +173,3 @@ def _plan(study: Study, budget: float | None, fit: Calibration | None) -> Plan |
         progress=common.shows_progress(),
         **study.money,
     )
-
-
-def _to_repeat(study: Study, study_file: Path) -> dict[str, str]:
-    record = json.loads(output.as_json({"data_sha256": data_digest(study)}, study))
-    settings = record.pop("settings")
-    provenance = record.pop("versions") | record
-    return {
-        "The study file": decode(read_bytes(study_file, "Keep it in place."), study_file).strip(),
-        "Every setting, defaults included": json.dumps(settings, ensure_ascii=False),
-        "Versions and data": "\n".join(f"{name}: {value}" for name, value in provenance.items()),
-    }

@@ -53,7 +53,7 @@ def run(
     with common.plain_messages():
         common.check_out(out, FILES, overwrite)
         overrides = common.parse_overrides(assignments)
-        study, _ = common.load_fitted(study_file, data, overrides, fitted, within_data=True)
+        study, _ = common.load_fitted(study_file, data, overrides, fitted)
         notes = [study.settings.get("title", study_file.name)]
         if study.left_out:
             notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")

@@ -21,7 +21,6 @@ from epijax.io.tables import as_numbers
 from epijax.model.deciders import dynamics_in
 from epijax.model.scenario import PER_PERSON, PER_TIE, names_of
 
-
 _PRIVATE = ".private."  # in the name of a file with rows about people
 
 
@@ -85,11 +84,12 @@ def check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
             )
 
 
-def save_file(path: Path, text: str, overwrite: bool) -> None:
-    """Write one file, whole or not at all."""
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{path} exists. Give another path, or overwrite=True for a file.")
-    save(path.parent, {path.name: text.encode()})
+def save_files(texts: Mapping[Path, str], overwrite: bool) -> None:
+    """Write some files of one folder: all of them whole, or none."""
+    for path in texts:
+        if path.is_dir() or (path.exists() and not overwrite):
+            raise InputError(f"{path} exists. Give another path, or overwrite=True for a file.")
+    save(next(iter(texts)).parent, {path.name: text.encode() for path, text in texts.items()})
 
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -1,16 +1,24 @@
 """A fit is one value: a scenario, the rule that belongs to it, and draws of their numbers."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeGuard
 
 import jax.numpy as jnp
+import numpy as np
 
 from epijax.base.pytree import assign, parts_of
 from epijax.errors import InputError
+from epijax.model.bias import Bias
 from epijax.model.deciders import NoisyDecider
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
+
+NO_EFFECT = (
+    "No effect of bias is stated, as the data do not bound it. They show no influence between "
+    "people, or leave too much of the bias unidentified."
+)
+DRAWS_AT_AN_EXTREME = 40
 
 
 class Fitted(Protocol):
@@ -30,6 +38,28 @@ class Fitted(Protocol):
 
     def drawn_models(self) -> Iterator[tuple[Scenario, Sampled]]:
         """The scenario and the rule of each draw of the numbers."""
+
+    def extreme_biases(self) -> list[Bias] | None:
+        """Those that the data allow beyond its draws; or None if they bound no effect of bias."""
+
+
+def effect_range(
+    effects_under: Callable[[Bias | None], Any], extremes: list[Bias], metrics: int
+) -> np.ndarray:
+    """(2, metrics) the ends of the middle 95% of the effects, under the least and the most bias.
+
+    Args:
+        effects_under: Gives the (draws, metrics) effects with a bias in place of the draws' own, or
+            with their own for None.
+        extremes: A fit's `extreme_biases`.
+        metrics: Their number.
+    """
+    samples = [effects for bias in (None, *extremes) if len(effects := effects_under(bias))]
+    if not samples:
+        return np.full((2, metrics), np.nan)
+    with np.errstate(invalid="ignore"):
+        ends = np.array([np.quantile(effects, [0.025, 0.975], axis=0) for effects in samples])
+    return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
 
 
 def is_fitted(given: Any) -> TypeGuard[Fitted]:

@@ -10,11 +10,9 @@ import numpy as np
 
 from epijax.errors import InputError, suggest
 from epijax.model.budget import Budgeted
-from epijax.model.deciders import THRESHOLD
 from epijax.model.money import Money
 from epijax.model.noise import Sampled
 from epijax.model.policies import LQR, Policy, PolicyView, paid_down
-from epijax.model.random_rules import inner_noise
 from epijax.model.rationing import rationed
 from epijax.model.run import budgets_in
 from epijax.model.scenario import Scenario, names_of

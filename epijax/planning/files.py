@@ -53,7 +53,7 @@ def save_plan(plan: Plan, path: str | os.PathLike[str], *, overwrite: bool = Fal
         raise InputError(
             f"plan is a {type(plan).__name__}. Give the plan first, and then the path."
         )
-    output.save_file(Path(path), plan_csv(plan), overwrite)
+    output.save_files({Path(path): plan_csv(plan)}, overwrite)
 
 
 def plan_csv(plan: Plan) -> str:

@@ -12,14 +12,14 @@ from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
 from epijax.model.fitted import Fitted
 from epijax.model.money import Money
+from epijax.model.people import People
 from epijax.model.policies import Schedule
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, names_of
-from epijax.model.people import People
-from epijax.planning.quotas import seed_quotas
 from epijax.planning.goal import find_goal
 from epijax.planning.models import read_model
 from epijax.planning.problem import Problem
+from epijax.planning.quotas import seed_quotas
 from epijax.planning.result import Plan
 from epijax.planning.solving import MissedTargetError, Solver
 from epijax.planning.uncertainty import Robust

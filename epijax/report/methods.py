@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from epijax._version import __version__
+from epijax.report.wording import name_in_words
 from epijax.studies.calibration.parameters import COMMUNITIES, STEPS
 from epijax.studies.calibration.result import Calibration, interval_source
 
@@ -27,7 +28,8 @@ def _sentences(fit: Calibration, effect: pd.DataFrame | None) -> Iterator[str]:
     if covariates := unknowns.survey.covariates:
         yield f"The covariates were {', '.join(covariates)}."
     if unknowns.fixed:
-        yield f"We fixed {', '.join(f'{name} at {one:g}' for name, one in unknowns.fixed.items())}."
+        held = [f"the {name_in_words(name)} at {one:g}" for name, one in unknowns.fixed.items()]
+        yield f"We fixed {', '.join(held)}."
     if fit.levels is not None:
         spreads = fit.levels.set_index("kind")["spread"].to_dict()
         words = {STEPS: "step", COMMUNITIES: "community"}
@@ -72,4 +74,9 @@ def _sentences(fit: Calibration, effect: pd.DataFrame | None) -> Iterator[str]:
             "The effect of bias is the mean of exact simulations less that with all factors at 1, "
             f"on common draws. Its interval comes from {fit.resamples} {source}."
         )
+        if fit.extreme_biases():
+            yield (
+                "It was widened to hold the same interval with the bias at each end of its own, "
+                "where an open end of a factor was taken as 0.01 or 100."
+            )
     yield f"This report was made with epijax {__version__} and JAX {version('jax')}."

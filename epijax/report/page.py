@@ -12,12 +12,13 @@ import jinja2
 import pandas as pd
 import xarray as xr
 
-from epijax.base.result import as_html, sections_of
+from epijax.base.result import as_html
 from epijax.base.text import figure, headcount, printable
 from epijax.model.people import REST
 from epijax.model.scenario import has_prejudice_model
 from epijax.model.simulate import simulate
 from epijax.planning.result import Plan
+from epijax.report import plans
 from epijax.report.network_plots import plot_network
 from epijax.report.plot import plot
 from epijax.report.scenario_plots import plot_adoption, plot_deficits
@@ -52,9 +53,10 @@ def render(
         headings=["biased", "fair", "effect", *["shuffled"] * bool(found.shuffles)],
         key=overview.key(found),
         slope=found.slope and overview.slope_in_words(found.slope),
-        plan=plan and as_html(sections_of(plan)),
-        plan_picture=plan and picture(partial(plot, plan)),
-        caveats=list(caveats(found)),
+        plan=plan and as_html(plans.plan_sections(plan).values()),
+        plan_picture=plan and picture(partial(plans.plot_leads, plan)),
+        plan_caption=plans.CAPTION,
+        caveats=[*caveats(found), *(plan.cautions if plan else ())],
         notes=notes,
         repeat=repeat,
     )

@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 
 from epijax.base.plotting import Painter, caption
-from epijax.base.result import Section, as_html, as_latex, sections_of
-from epijax.base.text import figure, headcount
+from epijax.base.result import Section, as_html, as_latex
+from epijax.base.text import figure, headcount, stated_p
 from epijax.errors import listing
-from epijax.io.output import as_csv
+from epijax.io.output import as_csv, with_index
+from epijax.model.fitted import NO_EFFECT
 from epijax.model.scenario import occupied_groups
 from epijax.planning.result import Plan
+from epijax.report import fit_tables, plans
 from epijax.report.methods import methods
 from epijax.report.page import drawn, picture, template
-from epijax.report.plot import plot
-from epijax.studies.calibration.inference import IDENTIFIED
+from epijax.report.wording import name_in_words, plain, points
+from epijax.studies.calibration.inference import IDENTIFIED, NOT_IDENTIFIED
 from epijax.studies.calibration.parameters import NO_INFLUENCE
 from epijax.studies.calibration.plots import painters_of
 from epijax.studies.calibration.result import (
     Calibration,
-    effect_section,
     fairness_in_words,
     sections_by_name,
 )
@@ -31,13 +32,16 @@ from epijax.studies.calibration.take_up import EVERYONE, final_rows
 
 _TABLES = "data models nested checks take_up parameters effect policy_effect payments plan noise"
 _CAPTIONS = {
-    "time": "Adoption over time.",
-    "group": "Adoption over time, by group.",
-    "community": "Final adoption in each community, against the fitted model's.",
-    "exposure": "Adoption by exposure to adopters.",
-    "placebo": "The gain from influence, beside that in surveys that have none.",
+    "time": "Adoption over time. A good fit keeps the marks inside the band.",
+    "group": "Adoption over time, by group. A good fit keeps the marks inside their bands.",
+    "community": "Final adoption in each community. A good fit has bars that cross the diagonal.",
+    "exposure": "Adoption by exposure to adopters. A good fit keeps the dots inside their bars.",
+    "placebo": (
+        "How much better a model with influence fits than one without. If influence is real, the "
+        "survey's line lies to the right of nearly all the surveys that have none."
+    ),
     "bias": "The fitted bias. A factor below 1 means that the group is believed less.",
-    "plan": "The worst group's adoption under the plan, and under the baselines.",
+    "plan": plans.CAPTION,
 }
 
 
@@ -63,17 +67,26 @@ def render_results(
     *,
     title: str,
     stem: str,
-    left_out: Sequence[str],
+    left_out: int,
     warnings: Sequence[str],
     repeat: Mapping[str, str],
 ) -> tuple[str, dict[str, bytes]]:
-    """The page, and the files. `effects` may hold an "effect" and a "policy_effect"."""
-    parts = list(_parts(fit, effects, plan, left_out, warnings))
+    """The page, and the files. `effects` may hold an "effect" and a "policy_effect".
+
+    `left_out` counts the people whom the study excludes. CSV files keep the full numbers and the
+    names that Python shows.
+    """
+    # The page says itself what the effect rests on.
+    warnings = [note for note in warnings if not note.startswith(("The effect rests", NO_EFFECT))]
+    parts = list(_parts(fit, effects, plan, left_out, has_warnings=bool(warnings)))
+    numbers = {name: section.table for name, section in sections_by_name(fit).items()}
+    numbers |= {name: with_index(effect) for name, effect in effects.items()}
+    if plan is not None:
+        numbers |= {"plan": with_index(plan.comparison), "noise": with_index(plan.under_error)}
     figures = {name: paint for part in parts for name, (paint, _) in part.figures.items()}
     files = {f"{stem}_{name}.pdf": drawn(paint, "pdf") for name, paint in figures.items()}
     for name, section in (pair for part in parts for pair in part.tables.items()):
-        whole = plan.table if plan and name == "payments" else section.table
-        files[f"{stem}_{name}.csv"] = as_csv(whole).encode()
+        files[f"{stem}_{name}.csv"] = as_csv(numbers.get(name, section.table)).encode()
         files[f"{stem}_{name}.tex"] = as_latex(section.table).encode()
     scenario = fit.scenario
     page = template("results.html").render(
@@ -84,6 +97,7 @@ def render_results(
         as_html=as_html,
         picture=picture,
         repeat=repeat,
+        notes=warnings,
     )
     return page, files
 
@@ -92,10 +106,11 @@ def _parts(
     fit: Calibration,
     effects: Mapping[str, pd.DataFrame],
     plan: Plan | None,
-    left_out: Sequence[str],
-    warnings: Sequence[str],
+    left_out: int,
+    *,
+    has_warnings: bool,
 ) -> Iterator[_Part]:
-    sections, painters = sections_by_name(fit), painters_of(fit)
+    sections, painters = fit_tables.in_words(fit), painters_of(fit)
 
     def tables(*names: str) -> dict[str, Section]:
         return {name: sections[name] for name in names if name in sections}
@@ -108,14 +123,17 @@ def _parts(
         }
 
     yield _Part("Findings", points=list(_findings(fit, effects.get("effect"), plan)))
-    yield _data(fit, left_out)
+    yield _data(fit, left_out, has_warnings=has_warnings)
     yield _Part("Models", tables=tables("models", "nested"))
     checks = figures("time", "group", "exposure", "community", "placebo")
     yield _Part("Checks", tables=tables("checks", "take_up"), figures=checks)
     yield _Part("The bias", tables=tables("parameters"), figures=figures(*["bias"] * bool(effects)))
-    if effects:
+    if effects and fit.extreme_biases() is None:
+        yield _Part("Its effect", [NO_EFFECT])
+    elif effects:
         shown = {
-            name: effect_section(one, has_policy=name != "effect") for name, one in effects.items()
+            name: fit_tables.effect_in_words(fit, effect, has_policy=name != "effect")
+            for name, effect in effects.items()
         }
         yield _Part("Its effect", tables=shown)
     if plan is not None:
@@ -123,23 +141,35 @@ def _parts(
             "It seeks the most adoption in the worst group. The data hold no payments, so the "
             "response to one is assumed."
         )
-        shown = dict(zip(("payments", "plan", "noise"), sections_of(plan), strict=False))
-        picture = {"plan": (partial(plot, plan), _CAPTIONS["plan"])}
+        shown = plans.plan_sections(plan)
+        picture = {"plan": (partial(plans.plot_leads, plan), _CAPTIONS["plan"])}
         yield _Part("A plan within the budget", [aim], tables=shown, figures=picture)
     always = (
         "Similar people befriend each other. A shared trait that was not measured can pass for "
         "influence, and for bias. No check here rules that out."
     )
-    doubts = [*fit.cautions, *(plan.cautions if plan else ()), *warnings, always]
+    doubts = [*_cautions(fit), *(plan.cautions if plan else ()), always]
     yield _Part("Cautions", points=list(dict.fromkeys(doubts)))
     yield _Part("Methods", [methods(fit, effects.get("effect"))])
+
+
+def _cautions(fit: Calibration) -> Iterator[str]:
+    """The fit's own, but with its numbers named in words."""
+    for caution in fit.cautions:
+        name = caution.partition(f" is {NOT_IDENTIFIED}:")[0]
+        yield _not_identified(name, fit.table.loc[name]) if name in fit.table.index else caution
+
+
+def _not_identified(name: str, row: pd.Series) -> str:
+    allowed = fit_tables.allowed_values(name, row)
+    return f"The {name_in_words(name)} is not identified: the data allow {allowed}."
 
 
 def _paint(painter: Painter, fit: Calibration, ax: Any) -> None:
     caption(ax, *painter(ax, fit))
 
 
-def _data(fit: Calibration, left_out: Sequence[str]) -> _Part:
+def _data(fit: Calibration, left_out: int, *, has_warnings: bool) -> _Part:
     survey, scenario = fit._unknowns.survey, fit.scenario
     sets = {"everyone": np.ones(scenario.people, bool)} | (
         occupied_groups(scenario) if scenario.groups else {}
@@ -148,35 +178,47 @@ def _data(fit: Calibration, left_out: Sequence[str]) -> _Part:
         (name, who.sum(), survey.is_seed[who].sum(), survey.adopted[who].sum())
         for name, who in sets.items()
     ]
-    table = pd.DataFrame(rows, columns=["name", "people", "seeds", "adopters"])
+    table = pd.DataFrame(rows, columns=["group", "people", "seeds", "adopters"])
     unheard = scenario.people - len(np.unique(scenario.listeners))
+    dates = f", from {_when(fit, 0)} to {_when(fit, survey.steps)}" if survey.start else ""
     text = (
         f"The survey follows {headcount(scenario.people)} in {len(survey.communities):,} "
-        f"communities over {survey.steps} steps. {unheard:,} of them hear nobody."
+        f"communities for {survey.steps} steps{dates}. {unheard:,} of them hear nobody."
     )
-    points = list(left_out)
+    remarks = [f"The study leaves out {headcount(left_out)}, and their ties."] if left_out else []
+    if has_warnings:
+        remarks.append("The appendix lists any rows that were dropped or merged.")
     if unknown := int(np.count_nonzero(scenario.unknown)):
-        points.append(
+        remarks.append(
             f"The group of {headcount(unknown)} is unknown. They are fitted as the rest, and shown "
             "in no group."
         )
     if held := [
         name for name, is_held in zip(survey.communities, survey.held_out, strict=True) if is_held
     ]:
-        points.append(
+        remarks.append(
             f"The communities {listing(held)} were held out of the fit, and only simulated."
         )
     more = (
         "What was left out or assumed:"
-        if points
+        if remarks
         else "Nobody and no tie was left out in reading the files."
     )
     return _Part(
         "Data",
         [f"{text} {more}"],
-        points,
-        {"data": Section("People", table, ["Adopters include the seeds."])},
+        remarks,
+        {
+            "data": Section(
+                "People", table, ["Seeds had adopted at the start. They count as adopters."]
+            )
+        },
     )
+
+
+def _when(fit: Calibration, step: int) -> str:
+    unit, time = fit._unknowns.survey.time_unit, f"{fit.start + step:.10g}"
+    return time if unit == "year" else f"{unit} {time}"
 
 
 def _findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) -> Iterator[str]:
@@ -184,40 +226,28 @@ def _findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) 
         fit.take_up[(fit.take_up["kind"] == EVERYONE) & ~fit.take_up["held_out"]]
     ).iloc[0]
     yield (
-        f"{last['observed']:.1%} of the people had adopted by step {fit.steps}. The fitted model "
-        f"gives {last['simulated']:.1%}, and 95% of its runs {last['low']:.1%} to "
+        f"{last['observed']:.1%} of the people had adopted by {_when(fit, fit.steps)}. The "
+        f"fitted model gives {last['simulated']:.1%}, and 95% of its runs {last['low']:.1%} to "
         f"{last['high']:.1%}."
     )
     if (p_value := fit.models["p_value"][NO_INFLUENCE]) >= 0:
-        verdict = "is rejected" if p_value < 0.05 else "is not rejected"
+        verdict = "evidence" if p_value < 0.05 else "no clear sign"
         yield (
-            f"Spontaneous adoption alone, with no influence between people, {verdict} (p = "
-            f"{p_value:.2g})."
+            f"Under the threshold model, the survey gives {verdict} that people influence each "
+            f"other ({stated_p(p_value)})."
         )
     for name, row in fit.table[fit.table.index.str.startswith("bias.")].iterrows():
-        span = (
-            f"{figure(row['low'])} to {figure(row['high'])}"
-            if np.isfinite(row["high"])
-            else f"{figure(row['low'])} or more"
-        )
         if row["status"] == IDENTIFIED:
-            yield f"{name} is {row['estimate']:.3g}, with a 95% interval of {span}."
-        else:
             yield (
-                f"{name} is not identified: the data allow "
-                f"{'any value' if span == '0 or more' else span}."
+                f"The {name_in_words(name)} is {plain(row['estimate'])}, with a 95% interval of "
+                f"{fit_tables.allowed_values(name, row)}."
             )
+        else:
+            yield _not_identified(name, row)
     if verdict := fairness_in_words(fit.p_value):
         yield verdict
     if effect is not None:
-        change, low, high = (
-            100 * effect.loc["adoption", ["effect", "low", "high"]].astype(float)
-        ).round(2) + 0
-        interval = f" (95% interval {low:+.2f} to {high:+.2f})" if np.isfinite(low) else ""
-        yield (
-            f"Against a fair network, the fitted bias changes final adoption by {change:+.2f} "
-            f"points{interval}."
-        )
+        yield _effect_finding(fit, effect.loc["adoption"])
     if plan is not None:
         unaided = plan.comparison["welfare"]["none"]
         yield (
@@ -226,3 +256,20 @@ def _findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) 
         )
     if fit.cautions:
         yield "The fit is not trusted. Report the cautions below with it."
+
+
+def _effect_finding(fit: Calibration, effect: pd.Series) -> str:
+    extremes = fit.extreme_biases()
+    if extremes is None:
+        return "The data do not bound the effect of bias on adoption, so none is stated."
+    span = f"{points(effect['low'])} to {points(effect['high'])}"
+    if extremes:
+        return (
+            "Over every bias that the data allow, final adoption differs from that of a fair "
+            f"network by {span} percentage points."
+        )
+    interval = f" (95% interval {span})" if np.isfinite(effect["low"]) else ""
+    return (
+        "Against a fair network, the fitted bias changes final adoption by "
+        f"{points(effect['effect'])} percentage points{interval}."
+    )

@@ -39,19 +39,20 @@ def test_the_command_fits_saves_and_feeds_the_others(sample, tmp_path):
     )
     result = invoke("calibrate", study, *flags.split(), "--out", tmp_path)
     summary, stored = (json.loads((at / saved.name).read_text()) for at in (tmp_path, sample))
-    assert shape(summary).keys() >= shape(stored).keys()
+    private = json.loads((tmp_path / "calibration.private.json").read_text())
+    assert shape(private | summary).keys() >= shape(stored).keys()
     assert summary["models"][0]["deviance"] == pytest.approx(stored["models"][0]["deviance"])
     assert "'=1+1" in (tmp_path / "take_up.csv").read_text()
     assert "not identified" in result.stderr
     assert "threshold[[red]]" in result.stdout
 
     command = "epijax calibrate study.toml " + " ".join(sorted(flags.split()))
-    assert sorted(summary["inputs"]["command"].split()) == sorted(command.split())
+    assert sorted(private["inputs"]["command"].split()) == sorted(command.split())
     other = invoke("run", study, "--fitted", saved, "--set=people.reliability=0.4", exit_code=1)
     assert "other reliabilities." in other.stderr
     assert "made by: epijax calibrate" in other.stderr
     longer = invoke("run", study, "--fitted", saved, "--set=steps=40")
-    assert f"--set steps={summary['steps']} to stay" in longer.stderr
+    assert f"the fit covers {summary['steps']}. Leave out --set steps" in longer.stderr
 
     store = tmp_path / "sweep"
     invoke("sweep", study, "--fitted", saved, "--replicates=512", "--out", store)
@@ -90,7 +91,7 @@ def test_a_report_of_a_fit_is_a_results_section(sample, tmp_path, version):
     for heading in "Data", "Models", "Checks", "The bias", "Its effect", "Cautions", "Methods":
         assert f"<h2>{heading}</h2>" in page
     assert str(tmp_path) not in page
-    assert "epijax report study.toml --fitted=calibration.json<" in page
+    assert "epijax report study.toml --fitted=calibration.json --out=repeated<" in page
     table = pd.read_csv(tmp_path / "report_parameters.csv")
     np.testing.assert_allclose(
         table["estimate"], [row["estimate"] for row in json.loads(saved.read_text())["table"]]

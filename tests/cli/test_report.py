@@ -45,7 +45,7 @@ def test_names_stay_text_and_the_page_needs_no_other_file(tmp_path):
     assert all(address.startswith("data:") for address in addresses)
     picture = base64.b64decode(addresses[1].partition(",")[2]).decode()
     assert "<script" not in picture
-    assert re.search("Warning: .*self-loop", page)
+    assert re.search("Appendix: warnings.*self-loop", page, re.DOTALL)
 
     screen = invoke("run", study, "--out", tmp_path / "run").stdout
     for name in NAMES:

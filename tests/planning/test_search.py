@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import epijax as ej
-from epijax.planning.quotas import Quotas
 from epijax.dynamics.protocol import ADOPT
 from epijax.planning.goal import goal_among
 from epijax.planning.mpc import first_situation, settings_of
+from epijax.planning.quotas import Quotas
 from epijax.planning.replanning import Replanner
 from epijax.planning.search import sampling
 from epijax.planning.search.inputs import (
@@ -161,7 +161,11 @@ def test_edits_that_are_kept_or_undone_end_where_a_fresh_start_does(town, kind, 
             step_cap=np.r_[0, np.ones(STEPS - 1)],
             gap=SpendGap(width=0.01, heads=groups.sum(axis=1), spent=np.zeros(2)),
         ),
-        marks=Marks(Quotas.among_all(PEOPLE, PEOPLE), is_eligible=np.ones(PEOPLE, bool), are_repairs=are_repairs),
+        marks=Marks(
+            Quotas.among_all(PEOPLE, PEOPLE),
+            is_eligible=np.ones(PEOPLE, bool),
+            are_repairs=are_repairs,
+        ),
     )
     edits = state.empty_plan()[generator.integers(PEOPLE, size=400)]
     edits["cut"] = generator.random(400) * (generator.random(400) < 0.3)

@@ -40,7 +40,9 @@ def test_a_survey_that_can_be_counted_by_hand():
 
 def test_assumptions_play_no_part():
     assuming = PATH.replace(reliability=[0, 1, 0.3, 1, 1], bias=ej.Bias(0.1), resistivity=0.9)
-    pd.testing.assert_frame_equal(ej.describe(assuming, YEARS).table, ej.describe(PATH, YEARS).table)
+    pd.testing.assert_frame_equal(
+        ej.describe(assuming, YEARS).table, ej.describe(PATH, YEARS).table
+    )
 
 
 @settings(max_examples=10)
@@ -56,7 +58,9 @@ def test_exposure_on_ties_that_change_is_a_count_of_fractions(seed, lag):
     exposure = ej.describe(scenario, times, steps=3, lag=lag).exposure
     for listener in range(6):
         for step in range(lag, 4):
-            heard = [y for (y, x), at in zip(ties, first, strict=True) if x == listener and at <= step]
+            heard = [
+                y for (y, x), at in zip(ties, first, strict=True) if x == listener and at <= step
+            ]
             adopters = sum(times[speaker] <= step - lag for speaker in heard)
             wanted = Fraction(int(adopters), len(heard) or 1)
             assert exposure.loc[listener, step] == float(wanted)
@@ -92,7 +96,9 @@ def test_the_command_keeps_rows_about_people_in_one_private_file(tmp_path):
     assert "--never" in invoke("describe", path, "--time", "year", exit_code=1).stderr
 
     out = tmp_path / "out"
-    printed = invoke("describe", path, "--time", "year", "--never", 99, "--by", "kind", "--out", out)
+    printed = invoke(
+        "describe", path, "--time", "year", "--never", 99, "--by", "kind", "--out", out
+    )
     assert "1,993" not in printed.stdout
     summary = json.loads((out / "description.json").read_text())
     assert [row["adopters"] for row in summary["groups"]] == [3, 2, 1]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from epijax.model.policies import OVERPAYMENT
-from epijax.planning.quotas import Quotas
 from epijax.planning.goal import Goal
+from epijax.planning.quotas import Quotas
 from epijax.planning.search.adoption import OUTCOME, PERSON, Terms
 from epijax.planning.search.annealing import CAP_TOLERANCE, try_edits, try_rollouts
 from epijax.planning.search.cascade import COUNTS, MOST_EDITS_PER_MOVE, OLD_OUTCOME, Cascade
@@ -69,7 +69,9 @@ class SearchState:
         self.goal = goal
         self.ties = ties
         self.population = population
-        self.marks = marks or Marks(Quotas.among_all(people, 0), is_eligible=np.zeros(people, bool), are_repairs=False)
+        self.marks = marks or Marks(
+            Quotas.among_all(people, 0), is_eligible=np.zeros(people, bool), are_repairs=False
+        )
         self.limits = _as_floats(limits)
         self._gap_groups = 0 if limits.gap is None else len(limits.gap.heads)
         self.search_goal = search_goal(goal, draw_count, counted_draws or draw_count)

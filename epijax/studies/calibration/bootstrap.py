@@ -12,6 +12,8 @@ from epijax.engine.estimate import Estimate
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
 from epijax.errors import warn
+from epijax.model.bias import Bias
+from epijax.model.fitted import DRAWS_AT_AN_EXTREME, effect_range
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
@@ -37,6 +39,7 @@ def fitted_effect(
     refits: np.ndarray,
     metrics: dict[str, Metric],
     *,
+    extremes: list[Bias] | None,
     policy: Policy | None,
     steps: int,
     generator: np.random.Generator,
@@ -50,21 +53,32 @@ def fitted_effect(
     total = 2 * runs * (_BATCHES + len(refits))
     runner = Runner.of(Setup(people, policy, Sampled()), Summary(functions), steps, total)
 
-    def twins(at: np.ndarray) -> np.ndarray:
+    def twins(at: np.ndarray, bias: Bias | None = None) -> np.ndarray:
         """(2, metrics, runs) biased and fair, on the same fresh draws."""
         keys = keys_from(generator, runs)
         scenario, _, rule = _setup_of(people, process_at(unknowns.fitted.design, at))
+        scenario = scenario if bias is None else scenario.replace(bias=bias)
         both = (Setup(twin, policy, rule) for twin in (scenario, scenario.fair()))
         return np.array([runner(setup, {}, keys) for setup in both], float)
 
-    biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES)], axis=-1)
-    refitted, resamples = [], len(refits)
-    with progress_bar(resamples, "effects", progress) as bar, np.errstate(invalid="ignore"):
-        for found in refits:
-            refitted.append(np.subtract(*twins(found)).mean(axis=1))
+    at_an_extreme = [vector, *refits[: DRAWS_AT_AN_EXTREME - 1]]
+
+    def effects_under(bias: Bias | None) -> list[np.ndarray]:
+        effects = []
+        for drawn in refits if bias is None else at_an_extreme:
+            effects.append(np.subtract(*twins(drawn, bias)).mean(axis=1))
             bar.update()
-        ends = np.full((2, len(functions)), np.nan)
-        low, high = np.quantile(refitted, [0.025, 0.975], axis=0) if resamples else ends
+        return effects
+
+    biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES)], axis=-1)
+    if extremes is None:
+        unstated = dict.fromkeys(["fair", "effect", "low", "high", "simulation_error"], np.nan)
+        columns = {"biased": biased.mean(axis=1), **unstated, "resampled": ""}
+        return pd.DataFrame(columns, pd.Index(metrics, name="metric"))
+
+    count = len(refits) + len(extremes) * len(at_an_extreme)
+    with progress_bar(count, "effects", progress) as bar, np.errstate(invalid="ignore"):
+        low, high = effect_range(effects_under, extremes, len(functions))
         effect = Estimate.of(biased - fair)
         columns = {
             "biased": biased.mean(axis=1),
@@ -78,7 +92,7 @@ def fitted_effect(
     for name in table.index[~np.isfinite(table["effect"])]:
         warn(f"{name} has no value in some runs, and so no effect. Choose another metric.")
     resampled = "communities" if has_enough_communities(survey) else "simulated surveys"
-    return table.assign(resampled=resampled if resamples else "")
+    return table.assign(resampled=resampled if len(refits) else "")
 
 
 def has_enough_communities(survey: Survey) -> bool:

@@ -13,7 +13,7 @@ from epijax.errors import InputError, warn
 from epijax.model.scenario import Scenario
 from epijax.model.setup import make_setup, scenario_of
 from epijax.studies.calibration import cautions, inference
-from epijax.studies.calibration.checks import LEVEL, check_fit
+from epijax.studies.calibration.checks import PLACEBO, check_fit, check_table
 from epijax.studies.calibration.covariates import refuse_codes
 from epijax.studies.calibration.influence import Influence, weigh_influence
 from epijax.studies.calibration.maximum import Likelihood
@@ -165,20 +165,13 @@ def calibrate(
         *(table, models, p_value, take_up, best.converged, doubts),
         nested=nested,
         levels=level_table(unknowns, best.vector, getattr(fitter, "spreads", {})),
-        checks=_check_table(checks, influence),
+        checks=check_table(checks | {PLACEBO: influence.p_placebo if influence else math.nan}),
         exposure=exposure,
         placebos=_placebo_table(influence),
         resamples=resamples,
         _unknowns=unknowns,
         _seed=int(for_refits.integers(2**32)),
     )
-
-
-def _check_table(checks: dict[str, float], influence: Influence | None) -> pd.DataFrame:
-    rows = {name: (p_value, p_value >= LEVEL) for name, p_value in checks.items() if p_value >= 0}
-    if influence is not None:
-        rows["placebo"] = influence.p_placebo, not any(cautions.of_placebos(influence))
-    return pd.DataFrame.from_dict(rows, "index", columns=["p_value", "passed"]).rename_axis("check")
 
 
 def _placebo_table(influence: Influence | None) -> pd.DataFrame | None:

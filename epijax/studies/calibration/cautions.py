@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from epijax.base.text import stated_p
 from epijax.studies.calibration.checks import LEVEL
 from epijax.studies.calibration.inference import NOT_IDENTIFIED
 from epijax.studies.calibration.influence import Influence
@@ -110,7 +111,8 @@ def of_model(
     }
     for name, words in misses.items():
         if checks[name] < LEVEL:
-            yield f"The model fails its check (p = {checks[name]:.1g}): it misses adoption {words}"
+            p_value = stated_p(checks[name])
+            yield f"The model fails its check ({p_value}): it misses adoption {words}"
     # A community that is held out has no level, and so is expected to miss.
     is_judged = ~take_up["held_out"] | (COMMUNITIES not in unknowns.levels)
     last = final_rows(take_up[(take_up["kind"] == COMMUNITY) & is_judged])

@@ -1,5 +1,6 @@
 """Does the fitted model describe the survey: over time, by exposure, by group and by community?"""
 
+from collections.abc import Mapping
 from typing import Any, cast
 
 import jax
@@ -11,9 +12,23 @@ from epijax.model.scenario import occupied_groups
 from epijax.model.setup import Setup
 from epijax.studies.calibration.survey import Survey
 
-LEVEL = 0.01  # at which a check fails
+LEVEL = 0.01  # at which a check of the fit fails
+PLACEBO = "placebo"
 _BANDS = ("0", "to 0.2", "to 0.4", "to 0.6", "to 0.8", "to 1")
 _LEAST_SPREAD = 0.5  # in people, so that no event that the runs never show weighs without bound
+
+
+def check_table(p_values: Mapping[str, float]) -> pd.DataFrame:
+    """That of `Calibration.checks`. A check passes if it supports the fit.
+
+    So the survey must be like the fit's own runs, and unlike its placebos.
+    """
+    rows = {
+        name: (p_value, p_value < 0.05 if name == PLACEBO else p_value >= LEVEL)
+        for name, p_value in p_values.items()
+        if not np.isnan(p_value)
+    }
+    return pd.DataFrame.from_dict(rows, "index", columns=["p_value", "passed"]).rename_axis("check")
 
 
 def check_fit(

@@ -10,8 +10,8 @@ import pandas as pd
 from epijax.base.checks import Domain, checked
 from epijax.errors import InputError
 from epijax.io.formats.cells import as_cell, folded
-from epijax.model.people import People
 from epijax.io.per_person import cells_of, refuse
+from epijax.model.people import People
 
 _MOST_CATEGORIES = 30
 _PLACE = re.compile(r"(village|community|city|town|school|class|site|cluster|district)\w*|\w*code")

@@ -68,7 +68,9 @@ def _whole_times(ax: "Axes") -> None:
 PANELS: Panels = {
     Description: lambda _: [
         partial(_over_time, column="adoption", title="Adoption", label="part who have adopted"),
-        partial(_over_time, column="hazard", title="Hazard", label="part of those at risk who adopt"),
+        partial(
+            _over_time, column="hazard", title="Hazard", label="part of those at risk who adopt"
+        ),
         _thresholds,
         _classes,
     ]

@@ -3,7 +3,9 @@
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,14 @@ from epijax.errors import InputError
 from epijax.io import output
 from epijax.io.formats.files import decode, read_bytes
 from epijax.io.output import digest_of
+from epijax.io.privacy import anonymous
 from epijax.io.study import Study
 from epijax.io.tables import Table, as_numbers, is_missing, read_table
 from epijax.model.bias import Bias
 from epijax.model.credibility import tie_weights
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import scenario_of
+from epijax.studies.calibration.checks import check_table
 from epijax.studies.calibration.inference import FIXED
 from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.power import Power
@@ -29,9 +33,8 @@ from epijax.studies.calibration.result import GIVEN_SAMPLE, Calibration
 from epijax.studies.calibration.survey import Survey, TakeUp, check_survey
 from epijax.studies.calibration.take_up import COLUMNS
 
-FORMAT_VERSION = 2
-# Its draws are a given sample. Earlier releases would take them for refits, and so must refuse it.
-SAMPLE_VERSION = 3
+FORMAT_VERSION = 3  # the first to keep the rows about people in a file of their own
+_LEAST_PUBLISHED = 10  # people in a set whose adoption the public file gives
 # The tables that version 2 added, with their indexes.
 _TABLES = {
     "nested": "spontaneous chance",
@@ -46,30 +49,44 @@ _KEY = "--curves"
 def save_calibration(
     calibration: Calibration, path: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
-    """Write a fit as JSON. The file holds each person's adoption, community and covariates.
+    """Write a fit as two JSON files, such as `fit.json` and `fit.private.json`.
 
-    It also holds the fit's `draws`, if they are a given sample or have been made.
+    The first holds the estimates and says nothing about any person, so it can be published. Only
+    its owner can read the second. That holds each person's adoption, community and covariates, the
+    communities' levels, and any `draws` that were given or made. `load_calibration` needs both.
 
     Args:
         calibration: The result of `calibrate`.
-        path: The file to write.
+        path: The first file. The second goes beside it.
+        overwrite: Whether to replace either, if it exists.
     """
     if not isinstance(calibration, Calibration):
         raise InputError(
             f"calibration is a {type(calibration).__name__}. Give the fit first, and then the path."
         )
-    output.save_file(Path(path), whole_json(calibration), overwrite)
+    path = Path(path)
+    public, private = as_texts(calibration)
+    output.save_files({path: public, private_path(path): private}, overwrite)
+
+
+def private_path(path: Path) -> Path:
+    """The file with the rows about people, which goes with this one."""
+    return path.with_name(f"{path.stem}.private.json")
+
+
+def published_take_up(fit: Calibration) -> pd.DataFrame:
+    """Without the small groups and communities, whose curves would show when someone adopted."""
+    return fit.take_up[fit.take_up["people"] >= _LEAST_PUBLISHED]
 
 
 def summary_of(found: Calibration) -> dict[str, Any]:
     """The figures, without the people."""
-    keys = "method steps table models p_value converged nested checks exposure"
-    version = SAMPLE_VERSION if found.drawn_from == GIVEN_SAMPLE else FORMAT_VERSION
-    return {"format_version": version} | fields_of(found, keys)
+    keys = "method steps start table models p_value converged nested checks exposure"
+    return {"format_version": FORMAT_VERSION} | fields_of(found, keys)
 
 
-def whole_json(found: Calibration, study: Study | None = None, **extras: Any) -> str:
-    """What `save_calibration` writes."""
+def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> tuple[str, str]:
+    """The public file and the private one."""
     unknowns, survey = found._unknowns, found._unknowns.survey
     bias = {name: _floats(value) for name, value in vars(survey.scenario.bias).items()}
     labels = [_label(name) for name in survey.communities]
@@ -100,8 +117,18 @@ def whole_json(found: Calibration, study: Study | None = None, **extras: Any) ->
         levels = levels.assign(name=pd.Series(map(_label, levels["name"]), dtype=object))
     # Refits by moments take minutes, so they are saved only once made.
     draws = found.draws.to_dict("list") if has_draws(found) else None
-    whole = {"levels": levels, "placebos": found.placebos, "draws": draws, "take_up": columns}
-    return output.as_json(summary_of(found) | extras | whole | {"inputs": inputs}, study)
+    published = take_up.loc[published_take_up(found).index].to_dict("list")
+    public = summary_of(found) | extras | {"placebos": found.placebos, "take_up": published}
+    private = {
+        "format_version": FORMAT_VERSION,
+        "estimates": found.table["estimate"].tolist(),  # which tie it to the public file
+        "levels": levels,
+        "drawn_from": found.drawn_from,
+        "draws": draws,
+        "take_up": columns,
+        "inputs": inputs,
+    }
+    return output.as_json(public, study and anonymous(study)), output.as_json(private)
 
 
 def load_calibration(path: str | os.PathLike[str], scenario: Scenario) -> Calibration:
@@ -111,12 +138,37 @@ def load_calibration(path: str | os.PathLike[str], scenario: Scenario) -> Calibr
     resistivities come from the file.
 
     Args:
-        path: The JSON file.
+        path: The JSON file. Its private file must be beside it.
+        scenario: The people.
     """
     scenario = scenario_of(scenario).replace(rule=None)
-    text = decode(read_bytes(Path(path), "Give the path of a saved calibration."), path)
+    with _saved(Path(path)) as saved:
+        return _restored(saved, scenario)
+
+
+def command_of(path: Path) -> str:
+    """The command that made a saved fit, if one did."""
+    with _saved(path) as saved:
+        return str(saved["inputs"].get("command", ""))
+
+
+@contextmanager
+def _saved(path: Path) -> Iterator[dict[str, Any]]:
+    """All that a fit's files hold. Whatever goes wrong in using that is put down to them."""
+    text = decode(read_bytes(path, "Give the path of a saved calibration."), path)
     try:
-        return _restored(json.loads(text), scenario)
+        saved = json.loads(text)
+        if saved["format_version"] not in (1, 2, FORMAT_VERSION):
+            raise InputError(f"It has version {saved['format_version']!r}. Upgrade epijax.")
+        if saved["format_version"] == FORMAT_VERSION:
+            if "table" not in saved:
+                raise InputError("It is a fit's private file. Give the one that it goes with.")
+            remedy = (
+                "It holds the fit's rows about people. Keep it beside the fit, and named alike."
+            )
+            other = private_path(path)
+            saved |= json.loads(decode(read_bytes(other, remedy), other))
+        yield saved
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -127,8 +179,6 @@ def load_calibration(path: str | os.PathLike[str], scenario: Scenario) -> Calibr
 
 
 def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
-    if saved["format_version"] not in (1, FORMAT_VERSION, SAMPLE_VERSION):
-        raise InputError(f"It has version {saved['format_version']!r}. Upgrade epijax.")
     inputs = saved["inputs"]
     if inputs["people"] != _digest(scenario):
         raise _other_inputs(inputs, scenario)
@@ -136,7 +186,9 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
         scenario = scenario.replace(bias=Bias(**inputs["bias"]))
     table = _indexed(saved["table"], "parameter").astype({"low": float, "high": float})
     fixed = table["estimate"][table["status"] == FIXED].to_dict()
-    survey = _survey(scenario, inputs, saved["steps"])
+    # Versions 1 and 2 know the start only if a command was given it.
+    start = saved.get("start", saved.get("options", {}).get("start"))
+    survey = replace(_survey(scenario, inputs, saved["steps"]), start=float(start or 0))
     unknowns = Unknowns(
         survey, inputs["paths"], fixed, inputs["by_group"], inputs.get("levels", ())
     )
@@ -146,6 +198,9 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
     estimates = checked("An estimate", table["estimate"], Domain())
     if (stray := table.index[(estimates < table["low"]) | (estimates > table["high"])]).size:
         raise InputError(f"{stray[0]} lies outside its own interval. Fit again.")
+    tables = {name: _optional(saved.get(name), index) for name, index in _TABLES.items()}
+    if tables["checks"] is not None:  # version 2 passed a survey that did not beat its placebos
+        tables["checks"] = check_table(tables["checks"]["p_value"])
     take_up = pd.DataFrame(
         saved["take_up"] | {"name": pd.Series(saved["take_up"]["name"], dtype=object)}
     )
@@ -157,7 +212,7 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
         take_up=take_up[list(COLUMNS)].astype({"observed": float}),
         converged=bool(saved["converged"]),
         cautions=tuple(map(str, saved["cautions"])),
-        **{name: _optional(saved.get(name), index) for name, index in _TABLES.items()},
+        **tables,
         resamples=whole_number("resamples", inputs.get("resamples", 200), 0),
         _unknowns=unknowns,
         _seed=inputs.get("seed", 0),
@@ -165,7 +220,9 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
     )
     if len(found._vector) != len(unknowns.fitted.free):
         raise ValueError("its levels are not those of its steps and communities")
-    if saved["format_version"] == SAMPLE_VERSION:
+    if saved.get("estimates", estimates.tolist()) != estimates.tolist():
+        raise InputError("The private file beside it is that of another fit. Give it its own.")
+    if saved.get("drawn_from") == GIVEN_SAMPLE:
         found = _with_saved_sample(found, saved["draws"])
     elif (draws := saved.get("draws")) is not None:
         columns = [[*map(one.linked, draws.pop(one.name))] for one in unknowns.all]

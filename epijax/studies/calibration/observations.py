@@ -1,6 +1,6 @@
 """Adoption times, curves and other columns of a survey, in which a cell may be missing."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +13,18 @@ from epijax.model.people import People
 
 _TIMES = "adoption_step"
 # Times that are all at least this are calendar years.
-_EARLIEST_YEAR = 1000
+EARLIEST_YEAR = 1000
 # A curve that ends further than this from its community's final status counts other people.
 _CURVE_SLACK = 0.05
 
 
 def check_times(
     people: People, given: Any, is_seed: np.ndarray, steps: int | None, start: Any, code: Any
-) -> np.ndarray:
-    """(people,) the step of adoption, which is 0 for the seeds alone; or infinity for never."""
+) -> tuple[np.ndarray, float]:
+    """(people,) the step of adoption, or infinity for never; and the time of step 0.
+
+    The seeds, and nobody else, must adopt at step 0.
+    """
     times = _Times.read(people, given, code)
     start = _origin(start, times.seen, bool(is_seed.any()))
     adopted_at = times.steps_from(start)
@@ -32,7 +35,7 @@ def check_times(
     fault = "is the start. Make them a seed, or give NaN for never"
     times.refuse(~is_seed & (adopted_at == 0), fault)
     times.check_end(start, steps)
-    return adopted_at
+    return adopted_at, start
 
 
 def read_times(
@@ -111,7 +114,7 @@ class _Times(NamedTuple):
 def _origin(start: Any, times: np.ndarray, begins_at_zero: bool) -> float:
     if start is not None:
         return one_number("start", start, Domain())
-    is_calendar = times.size and times.min() >= _EARLIEST_YEAR
+    is_calendar = times.size and times.min() >= EARLIEST_YEAR
     return float(times.min() - (not begins_at_zero)) if is_calendar else 0.0
 
 
@@ -124,8 +127,8 @@ def _after_a_gap(seen: np.ndarray) -> float | None:
 
 def check_curves(
     given: Mapping[int, Any], names: list[Hashable], steps: int | None, start: Any
-) -> np.ndarray:
-    """(communities, steps + 1) rates or NaN, from the curve at each community's place."""
+) -> tuple[np.ndarray, float]:
+    """(communities, steps + 1) rates or NaN, from the curve at each place; and the start."""
     rows = [
         (
             place,
@@ -152,7 +155,7 @@ def check_curves(
         raise InputError(f"The curves run to step {last}, past steps={steps}. Raise steps.")
     curves = np.full((len(names), (steps or check_steps(last, 1)) + 1), np.nan)
     curves[places.astype(int), at] = rates
-    return curves
+    return curves, start
 
 
 def compare_ends(curves: np.ndarray, names: list[Hashable], final: np.ndarray) -> None:

@@ -23,13 +23,17 @@ def _curves(ax: "Axes", found: Calibration, kind: str = GROUP) -> tuple[str, str
     for (name, rows), (colour, marker) in zip(
         table.groupby("name", sort=False), looks(), strict=False
     ):
-        ax.fill_between(rows["step"], rows["low"], rows["high"], color=colour, alpha=0.15, lw=0)
-        (handles[name],) = ax.plot(rows["step"], rows["simulated"], color=colour)
-        ax.plot(rows["step"], rows["observed"], marker, color=colour, markersize=4)
+        times = found.start + rows["step"]
+        ax.fill_between(times, rows["low"], rows["high"], color=colour, alpha=0.15, lw=0)
+        (simulated,) = ax.plot(times, rows["simulated"], color=colour)
+        (observed,) = ax.plot(times, rows["observed"], marker, color=colour, markersize=4)
+        handles[name] = simulated, observed
     ax.set(ylabel="adoption", ylim=(0, None))
     ax.locator_params(axis="x", integer=True)
+    ax.ticklabel_format(axis="x", useOffset=False)
     legend(ax, handles.items())
-    return "Observed (marks) and simulated (95% of runs)", "step"
+    title = "Observed (marks) and simulated (band: 95% of runs)"
+    return title, found._unknowns.survey.time_unit
 
 
 def _communities(ax: "Axes", found: Calibration) -> tuple[str, str]:
@@ -65,31 +69,31 @@ def _exposure(ax: "Axes", found: Any) -> tuple[str, str]:
     bands = sorted(set(table["share"]), key=lambda band: float(band.removeprefix("to ")))
     has_times = found.method == "likelihood"
     for rose, rows in table.groupby(table["rose"] | (not has_times)):
-        name, colour = ("just rose", BLUE) if rose else ("did not rise", ORANGE)
+        name, colour = ("just heard a new adopter", BLUE) if rose else ("heard no new one", ORANGE)
         places = np.array([*map(bands.index, rows["share"])]) + has_times * (0.1 if rose else -0.1)
         ax.vlines(places, rows["low"], rows["high"], color=colour, alpha=0.3, linewidth=6)
         ax.plot(places, rows["expected"], "_", color=colour)
         (handles[name],) = ax.plot(places, rows["observed"], "o", color=colour, ms=4)
-    ax.set_xticks(range(len(bands)), bands)
+    ax.set_xticks(range(len(bands)), [band.replace("to", "up to") for band in bands], fontsize=8)
     ax.set(ylabel="adoption at the next step" if has_times else "final adoption")
     ax.set_ylim(0, 1.25 * table[["observed", "high"]].max(axis=None) or 1)  # room for the legend
     legend(ax, handles.items() if has_times else ())
     return (
-        "Observed (marks) and expected (95% bands)",
+        "Observed (dots) and expected (bars: 95%)",
         f"share of {'adopters' if has_times else 'seeds'} heard",
     )
 
 
 def _placebos(ax: "Axes", found: Any) -> tuple[str, str]:
     gains, handles = found.placebos.groupby("survey")["gain"], {}
-    looks = {"placebo": "permuted times", "simulated": "simulated, no influence"}
+    looks = {"placebo": "placebos, with times shuffled", "simulated": "simulated without influence"}
     for (kind, name), colour in zip(looks.items(), (ORANGE, GREY), strict=True):
         some = np.sort(gains.get_group(kind))
         (handles[name],) = ax.plot(
             some, np.linspace(1, 0, len(some), endpoint=False), "o-", color=colour, ms=3
         )
-    handles["the survey"] = ax.axvline(gains.get_group("observed").iloc[0], color=BLUE)
-    ax.set(ylabel="part with at least this gain", ylim=(0, 1.03))
+    handles["the real survey"] = ax.axvline(gains.get_group("observed").iloc[0], color=BLUE)
+    ax.set(ylabel="part of surveys that gain as much", ylim=(0, 1.03))
     legend(ax, handles.items())
     return "Influence beside its placebos", "gain in deviance from influence"
 

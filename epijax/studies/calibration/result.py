@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, cast
 
 import jax
@@ -14,22 +15,26 @@ import pandas as pd
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
+from epijax.base.text import stated_p
 from epijax.engine.named_metrics import Metrics, find_metrics
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.model.fitted import tied_together
+from epijax.model.bias import Bias
+from epijax.model.fitted import NO_EFFECT, tied_together
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.studies.calibration.bootstrap import fitted_effect, refit_resamples
+from epijax.studies.calibration.checks import PLACEBO, check_table
 from epijax.studies.calibration.inference import FIXED, NOT_IDENTIFIED
 from epijax.studies.calibration.likelihood import Histories, histories, log_likelihoods
-from epijax.studies.calibration.parameters import FAIR, LEVELS, STEPS, Unknowns
+from epijax.studies.calibration.parameters import FAIR, LEVELS, NO_INFLUENCE, STEPS, Unknowns
 from epijax.studies.calibration.process import process_at
 from epijax.studies.calibration.sample import Sample, vectors_of_sample
 from epijax.studies.calibration.take_up import COMMUNITY, final_rows
 
 _FEWEST_RESAMPLES = 40
 _DEFAULT_RESAMPLES = 200
+_MOST_VAGUE = 3  # numbers of the bias, at every combination of whose ends an effect is simulated
 # The two sources of a fit's draws.
 REFITS = "refits"
 GIVEN_SAMPLE = "given sample"
@@ -64,7 +69,7 @@ class Calibration(Result):
         levels: A row per step and community (`kind` and `name`): its `level` in log odds, and the
             `spread` to which those of its kind are shrunk.
         checks: The `p_value` of the fit over time, by exposure, by group and by community, and that
-            of the placebos; and whether each `passed`.
+            of the placebos. A check has `passed` if it supports the fit.
         exposure: The `observed` and `expected` rate of adoption among those `at_risk`, by the
             `share` that they hear and whether it just `rose`, with a 95% band.
         placebos: The `gain` in deviance from influence, in each `survey`: observed, placebo, or
@@ -108,6 +113,11 @@ class Calibration(Result):
     def steps(self) -> int:
         """The number of steps that the data cover."""
         return self._unknowns.survey.steps
+
+    @property
+    def start(self) -> float:
+        """The time of step 0 as the survey counts it, such as a year."""
+        return self._unknowns.survey.start
 
     @property
     def scenario(self) -> Scenario:
@@ -202,6 +212,35 @@ class Calibration(Result):
             raise InputError("This fit has no draws. Fit again with resamples above 0.")
         yield from map(self._model_at, self._drawn_vectors(self.resamples))
 
+    def extreme_biases(self) -> list[Bias] | None:
+        """The biases at the ends of what the data allow, which the range of an effect must cover.
+
+        The list is empty if the bias is identified, or if `with_draws` gave a sample. It is None if
+        the data bound no effect: they show no influence, or leave over three biases unidentified.
+        """
+        if self._sample is not None:
+            return []
+        unknowns = self._unknowns
+        rows = self.table.iloc[: len(unknowns.paths)]
+        places = np.flatnonzero(rows["status"] == NOT_IDENTIFIED)
+        if not len(places):
+            return []
+        if self.models["p_value"][NO_INFLUENCE] >= 0.05 or len(places) > _MOST_VAGUE:
+            return None
+
+        def ends(place: int) -> np.ndarray:
+            """An open one is taken at the limit of the search."""
+            with np.errstate(divide="ignore"):
+                linked = [*map(unknowns.all[place].linked, rows[["low", "high"]].iloc[place])]
+            return np.clip(linked, *unknowns.limits[:, place])
+
+        biases = []
+        for corner in product(*map(ends, places)):
+            vector = self._vector.copy()
+            vector[places] = corner
+            biases.append(unknowns.setup(vector).scenario.bias)
+        return biases
+
     def _drawn_vectors(self, count: int, progress: bool = True) -> np.ndarray:
         """(count, places) so many refits, or so many of the sample's draws."""
         if self._sample is None:
@@ -271,6 +310,10 @@ class Calibration(Result):
         After `with_draws`, it is the middle 95% over that sample. Every draw is simulated on all
         the people, held out or not.
 
+        Where the bias is not identified, the interval is widened to cover every bias that the data
+        allow. Where they show no influence between people, no effect is stated: all but `biased`
+        is NaN.
+
         Args:
             steps: By default those that the data cover.
             resamples: The number of draws behind the interval: by default 200 refits, or the whole
@@ -290,7 +333,10 @@ class Calibration(Result):
             warn(f"{resamples} {draws} are too few for a 95% interval, which is far too narrow.")
         if assumed := list(self._unknowns.assumed):
             warn(f"The effect includes the bias against {listing(assumed)}, which is only assumed.")
-        if vague := list(self.table.index[self.table["status"] == NOT_IDENTIFIED]):
+        extremes = self.extreme_biases()
+        if extremes is None:
+            warn(NO_EFFECT)
+        elif vague := list(self.table.index[self.table["status"] == NOT_IDENTIFIED]):
             warn(f"The effect rests on numbers that are not identified: {listing(vague)}.")
         functions = find_metrics(self.scenario, metrics)
         effect = fitted_effect(
@@ -299,6 +345,7 @@ class Calibration(Result):
             self._vector,
             self._drawn_vectors(resamples, progress),
             functions,
+            extremes=extremes,
             policy=policy,
             steps=self.steps if steps is None else check_steps(steps, 0),
             generator=numpy_generator(random_seed),
@@ -350,12 +397,14 @@ def sections_by_name(found: Calibration) -> dict[str, Section]:
             "Under simpler spontaneous chances", above_the_best(found.nested), [note]
         )
     if found.checks is not None:
-        note = "A check of fit fails below 0.01."
-        if "placebo" in found.checks.index:
+        note = "The model misses the survey where a p-value is under 0.01."
+        if PLACEBO in found.checks.index:
             note += (
-                " The placebos' p-value is low where influence exceeds what permuted times show."
+                " Placebos are copies of the survey with its times shuffled. That check passes "
+                "if its p-value is under 0.05."
             )
-        shown = found.checks.assign(passed=np.where(found.checks["passed"], "yes", "NO"))
+        checks = check_table(found.checks["p_value"])  # a fit may be from an earlier release
+        shown = checks.assign(passed=np.where(checks["passed"], "yes", "NO"))
         sections["checks"] = Section("Checks of the fit", shown.reset_index(), [note])
     last = final_rows(found.take_up)
     shown = last[last["kind"] != COMMUNITY].drop(columns=["kind", "step"])
@@ -382,14 +431,28 @@ def interval_source(effect: pd.DataFrame) -> str:
     return _SOURCES.get(effect["resampled"].iloc[0], "")
 
 
-def effect_section(effect: pd.DataFrame, *, has_policy: bool) -> Section:
-    """The table of `Calibration.effect_of_bias`."""
-    source = interval_source(effect)
-    notes = [f"Low and high bound a 95% interval, from {source}."] if source else []
+def effect_notes(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) -> list[str]:
+    """What the range in a table of `Calibration.effect_of_bias` means."""
+    extremes = fit.extreme_biases()
+    if extremes is None:
+        return [NO_EFFECT]
+    notes = []
+    if source := interval_source(effect):
+        notes.append(f"The range is a 95% interval, from {source}.")
+    if extremes:
+        notes.append(
+            "The bias is not identified, so the range covers every one that the data allow."
+        )
     if has_policy:
         notes.append("The response to payments is assumed.")
+    return notes
+
+
+def effect_section(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) -> Section:
+    """The table of `Calibration.effect_of_bias`."""
     heading = f"The effect of the fitted bias, {'under the' if has_policy else 'without a'} policy"
-    return Section(heading, effect.drop(columns="resampled").reset_index(), notes)
+    table = effect.drop(columns="resampled").reset_index()
+    return Section(heading, table, effect_notes(fit, effect, has_policy=has_policy))
 
 
 def fairness_in_words(p_value: float) -> str:
@@ -397,8 +460,10 @@ def fairness_in_words(p_value: float) -> str:
     if pd.isna(p_value):
         return ""
     if p_value >= 0.05:
-        return f"A fair network is not rejected (p = {p_value:.2g}). That does not show it is fair."
+        return (
+            f"A fair network is not rejected ({stated_p(p_value)}). That does not show it is fair."
+        )
     return (
-        f"A fair network is rejected (p = {p_value:.2g}). Similar people also befriend each other, "
-        "which can pass for influence."
+        f"A fair network is rejected ({stated_p(p_value)}). Similar people also befriend each "
+        "other, which can pass for influence."
     )

@@ -15,6 +15,7 @@ from epijax.model.people import People
 from epijax.model.scenario import Scenario, names_of
 from epijax.studies.calibration.covariates import check_covariates
 from epijax.studies.calibration.observations import (
+    EARLIEST_YEAR,
     check_curves,
     check_times,
     compare_ends,
@@ -52,6 +53,12 @@ class Survey:
     communities: list[Hashable]
     held_out: np.ndarray  # (communities,) of bool
     covariates: dict[str, np.ndarray]
+    start: float = 0.0  # the time of step 0, as the survey counts it
+
+    @property
+    def time_unit(self) -> str:
+        """What to call the survey's own times."""
+        return "year" if self.start >= EARLIEST_YEAR else "time" if self.start else "step"
 
     @property
     def is_seed(self) -> np.ndarray:
@@ -100,16 +107,27 @@ def check_survey(
             raise InputError("never is a code among adoption times. Leave it out with a TakeUp.")
         adopted = _final_status(people, observed.adopted)
         refuse(people, is_seed & ~adopted, adopted, "adopted", "is a seed's. Seed only adopters")
-        curves = check_curves(_by_place(observed.curves, names), names, steps, start)
+        curves, start = check_curves(_by_place(observed.curves, names), names, steps, start)
         compare_ends(curves, names, np.bincount(community, adopted) / np.bincount(community))
         steps = curves.shape[1] - 1
     else:
-        times = check_times(people, observed, is_seed, steps, start, never)
+        times, start = check_times(people, observed, is_seed, steps, start, never)
         adopted = np.isfinite(times)
         steps = steps or check_steps(int(max(times[adopted].max(initial=0), 1)), 1)
     hidden = _held_out(held_out, names)
     known = check_covariates(people, covariates, steps)
-    survey = Survey(scenario, steps, adopted, times, curves, community, names, hidden, known)
+    survey = Survey(
+        scenario=scenario,
+        steps=steps,
+        adopted=adopted,
+        times=times,
+        curves=curves,
+        community=community,
+        communities=names,
+        held_out=hidden,
+        covariates=known,
+        start=start,
+    )
     if not adopted[survey.counted].any():
         raise InputError(
             "Nobody but the seeds adopts in the communities that are fitted, so there is nothing "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +17,9 @@ from epijax.engine.draws import run_keys
 from epijax.engine.estimate import Estimate
 from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric, Metrics, find_metric, find_metrics, measure
-from epijax.model.bias import moving_factors
-from epijax.model.fitted import Fitted, is_fitted
+from epijax.errors import warn
+from epijax.model.bias import Bias, moving_factors
+from epijax.model.fitted import DRAWS_AT_AN_EXTREME, NO_EFFECT, Fitted, effect_range, is_fitted
 from epijax.model.network import components
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.policies import Policy
@@ -60,7 +62,8 @@ def effect_of_bias(
         `shuffled_low` and `shuffled_high`. The last two are NaN without shuffles, without groups,
         or if credibility is given per tie. Under a random rule all are means over `runs` common
         draws, and the effect has a `standard_error`. For a fit with `draws`, `low` and `high` bound
-        the middle 95% of the effects under those.
+        the middle 95% of the effects under those, and cover every bias that its data allow. If they
+        bound no effect, all but `biased` is NaN.
 
     >>> import epijax as ej
     >>> table = ej.effect_of_bias(ej.datasets.electric_cars(), "cost", policy=ej.LQR(), shuffles=0)
@@ -70,18 +73,31 @@ def effect_of_bias(
     setup = make_setup(scenario, policy, rule).drawing()
     keys = run_keys(setup, runs, random_seed)
     (table,) = compare_twins([setup], metrics, steps, keys, shuffles, random_seed, progress)
-    if not (is_fitted(scenario) and scenario.resamples and setup.rule is scenario.rule):
+    if not (is_fitted(scenario) and setup.rule is scenario.rule):
+        return table
+    extremes = scenario.extreme_biases()
+    if extremes is None:
+        warn(NO_EFFECT)
+        return table[["biased"]].reindex(columns=[*table, "low", "high"])
+    if not (scenario.resamples or extremes):
         return table
     functions = tuple(find_metrics(setup.scenario, metrics).values())
-    effects = []
-    with progress_bar(scenario.resamples, "draws", progress) as bar:
-        for people, drawn_rule in scenario.drawn_models():
+    draws = scenario.drawn_models if scenario.resamples else list
+    at_an_extreme = [(setup.scenario, scenario.rule), *islice(draws(), DRAWS_AT_AN_EXTREME - 1)]
+    count = scenario.resamples + len(extremes) * len(at_an_extreme)
+
+    def effects_under(bias: Bias | None) -> list[np.ndarray]:
+        effects = []
+        for people, drawn_rule in draws() if bias is None else at_an_extreme:
+            people = people if bias is None else people.replace(bias=bias)
             model = Setup(people, setup.policy, drawn_rule)
-            biased, fair = _twins(model, functions, steps, keys, 1 + scenario.resamples)
-            with np.errstate(invalid="ignore"):
-                effects.append((biased - fair).mean(axis=-1))
+            biased, fair = _twins(model, functions, steps, keys, 1 + count)
+            effects.append((biased - fair).mean(axis=-1))
             bar.update()
-    low, high = np.quantile(effects, [0.025, 0.975], axis=0)
+        return effects
+
+    with progress_bar(count, "draws", progress) as bar, np.errstate(invalid="ignore"):
+        low, high = effect_range(effects_under, extremes, len(functions))
     return table.assign(low=low, high=high)
 
 

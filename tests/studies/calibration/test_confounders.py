@@ -34,7 +34,7 @@ def test_a_trend_and_unlike_villages_are_no_influence(people):
     levels = found.parameters
     assert np.abs(levels["levels.steps"] - RISING[:, 0]).max() < 0.45
     assert np.corrcoef(levels["levels.communities"], UNLIKE)[0, 1] > 0.9
-    assert found.checks["passed"].all()
+    assert found.checks.index[~found.checks["passed"]].tolist() == ["placebo"]
     assert found.rule.spontaneous.shape == (STEPS, 1600)
 
 

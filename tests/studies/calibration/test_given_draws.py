@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 
 import jax.numpy as jnp
 import numpy as np
@@ -101,7 +102,7 @@ def test_the_interval_of_an_effect_spans_the_samples_effects(plain_fit):
     assert high - low > 0.1
     np.testing.assert_allclose(table[["low", "high"]].iloc[0], [low - fair, high - fair], atol=0.01)
     assert table["resampled"].item() == "given sample"
-    assert "sample that was given" in effect_section(table, has_policy=False).notes[0]
+    assert "sample that was given" in effect_section(sampled, table, has_policy=False).notes[0]
 
     thinned = sampled.effect_of_bias(metric, resamples=4)
     assert thinned["low"].item() < 0 < thinned["high"].item()
@@ -188,15 +189,18 @@ def test_the_stored_file_of_version_3_opens(fit):
 
 
 def test_a_file_with_a_damaged_sample_is_refused(fit, tmp_path):
-    saved = json.loads((SAMPLES / "v3/calibration.json").read_text())
-    draws, path = saved["draws"], tmp_path / "fit.json"
+    saved = json.loads((SAMPLES / "v3/calibration.private.json").read_text())
+    draws, path = (
+        saved["draws"],
+        shutil.copy(SAMPLES / "v3/calibration.json", tmp_path / "fit.json"),
+    )
     for damaged, message in (
         (None, "sample is a NoneType"),
         ({name: draws[name] for name in draws if name != "noise"}, "draws are missing"),
         ({name: values[:2] for name, values in draws.items()}, "draws are missing"),
         (draws | {"noise": [0.1, None, 0.1]}, "noise is nan in draw 1"),
     ):
-        path.write_text(json.dumps(saved | {"draws": damaged}))
+        (tmp_path / "fit.private.json").write_text(json.dumps(saved | {"draws": damaged}))
         with pytest.raises(ej.InputError, match=f"fit.json.*{message}"):
             ej.load_calibration(path, fit.scenario)
 

@@ -1,0 +1,144 @@
+"""The tables of a fit, in the words of a paper."""
+
+import math
+from collections.abc import Callable
+
+import pandas as pd
+
+from epijax.base.result import Section
+from epijax.model.parameters import split_group
+from epijax.report.wording import name_in_words, p_in_words, percent, plain, points, span_in_words
+from epijax.studies.calibration.inference import FIXED
+from epijax.studies.calibration.result import Calibration, effect_notes, sections_by_name
+
+_POSITIVE = "bias.factor", "noise", "spontaneous"
+_RATES = "adoption", "voice"
+_MODELS = {
+    "fitted": "the fitted model",
+    "fair": "a fair network",
+    "in-group preference": "everyone favours their own group",
+    "no influence": "nobody influences anyone",
+}
+_CHECKS = {
+    "time": "it reproduces adoption over time",
+    "exposure": "it reproduces adoption by exposure",
+    "group": "it reproduces adoption in each group",
+    "community": "it reproduces adoption in each community",
+    "placebo": "the survey shows more influence than placebos",
+}
+_AIC = "AIC above the best"
+
+
+def allowed_values(name: str, row: pd.Series) -> str:
+    """The interval in a row of `Calibration.table`."""
+    least = 0 if split_group(name)[0] in _POSITIVE else -math.inf
+    return span_in_words(row["low"], row["high"], least)
+
+
+def in_words(fit: Calibration) -> dict[str, Section]:
+    """The sections of `sections_by_name`, with the same rows."""
+    return {name: _WORDERS[name](section) for name, section in sections_by_name(fit).items()}
+
+
+def _parameters(section: Section) -> Section:
+    rows = section.table.set_index("parameter")
+    columns = {
+        "number": rows.index.map(name_in_words),
+        "estimate": rows["estimate"].map(plain),
+        "95% interval": [allowed_values(str(name), row) for name, row in rows.iterrows()],
+        "status": rows["status"].replace({FIXED: "fixed in advance"}),
+    }
+    note = (
+        "The bias factor multiplies how much a group's members are believed by others, so 1 is "
+        "fair. A threshold is the share of attention on adopters that persuades someone, and one "
+        "above 1 is seldom reached. Where a number is not identified, its estimate means little."
+    )
+    return Section(section.heading, pd.DataFrame(columns), [note, *section.notes[1:]])
+
+
+def _models(section: Section) -> Section:
+    rows = section.table
+    columns = {
+        "explanation": rows["model"].replace(_MODELS),
+        "numbers fitted": rows["parameters"],
+        _AIC: rows["aic"].map("{:.1f}".format),
+        "p-value": rows["p_value"].map(p_in_words),
+    }
+    note = (
+        "A lower AIC is better, and a gap under 4 is small. A p-value under 0.05 rejects that "
+        "explanation in favour of the fitted model. A fair network is rejected only if influence "
+        "is found too."
+    )
+    return Section(section.heading, pd.DataFrame(columns), [note])
+
+
+def _nested(section: Section) -> Section:
+    rows = section.table
+    columns = {
+        "chance of adopting unprompted": rows["spontaneous chance"].str.replace("by", "varies by"),
+        "numbers fitted": rows["parameters"],
+        _AIC: rows["aic"].map("{:.1f}".format),
+        "p-value against no influence": rows["p_influence"].map(p_in_words),
+    }
+    columns |= {name_in_words(name): rows[name].map(plain) for name in rows if "bias." in name}
+    note = (
+        "The last row is the fitted model, and the others show what a simpler one would have "
+        "claimed. These p-values are chi-squared approximations, which tend to be too small."
+    )
+    return Section("Under simpler models", pd.DataFrame(columns), [note])
+
+
+def _checks(section: Section) -> Section:
+    rows = section.table
+    columns = {
+        "check of the fitted model": rows["check"].replace(_CHECKS),
+        "p-value": rows["p_value"].map(p_in_words),
+        "passed": rows["passed"],
+    }
+    return section._replace(table=pd.DataFrame(columns))
+
+
+def _take_up(section: Section) -> Section:
+    rows = section.table
+    held_out = rows["held_out"].map({True: " (held out)", False: ""}) if "held_out" in rows else ""
+    columns = {
+        "group": rows["name"].astype(str) + held_out,
+        "people": rows["people"],
+        "observed": rows["observed"].map(percent),
+        "simulated": rows["simulated"].map(percent),
+        "95% of the runs": rows["low"].map(percent) + " to " + rows["high"].map(percent),
+    }
+    return Section("Adoption in the end", pd.DataFrame(columns))
+
+
+_WORDERS: dict[str, Callable[[Section], Section]] = {
+    "parameters": _parameters,
+    "models": _models,
+    "nested": _nested,
+    "checks": _checks,
+    "take_up": _take_up,
+}
+
+
+def effect_in_words(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) -> Section:
+    """The table of `Calibration.effect_of_bias`."""
+    rows = []
+    for name, row in effect.iterrows():
+        is_rate = split_group(str(name))[0] in _RATES
+        level, change = (percent, points) if is_rate else (plain, plain)
+        span = f"{change(row['low'])} to {change(row['high'])}"
+        rows.append(
+            {
+                "outcome": name_in_words(str(name)),
+                "as fitted": level(row["biased"]),
+                "if fair": level(row["fair"]),
+                "effect": change(row["effect"]),
+                "range": "-" if math.isnan(row["low"]) else span,
+            }
+        )
+    notes = effect_notes(fit, effect, has_policy=has_policy)
+    if not has_policy:
+        notes.insert(0, "Effects are in percentage points.")
+    return Section(
+        "Under the policy" if has_policy else "Without a policy", pd.DataFrame(rows), notes
+    )
