@@ -38,6 +38,7 @@ def loans(folder):
     return [folder / "loans.csv", *COLUMNS, "--decision", "approved=granted", *options.split()]
 
 
+@pytest.mark.slow
 def test_the_command_prints_and_saves(tmp_path, root):
     arguments = ["audit", "disparities", *loans(tmp_path), "--out", tmp_path / "out"]
     result = invoke(*arguments)

@@ -91,9 +91,10 @@ def test_every_derivative_is_that_of_the_sum_over_histories(name, chancy, monkey
         assert_unbiased(slopes | {"value": found}, truth | {"value": value}, precision)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "few_people"),
-    [("lqr", 5), ("lqr", 0), pytest.param("reactive", 5, marks=pytest.mark.slow)],
+    [("lqr", 5), ("lqr", 0), ("reactive", 5)],
 )
 def test_forward_mode_equals_reverse_mode(name, few_people, precision, monkeypatch):
     monkeypatch.setattr(counterfactual, "_FEW_PEOPLE", few_people)
@@ -192,6 +193,7 @@ def cost_at(cars, rule, policy=None):
     return cost
 
 
+@pytest.mark.slow
 def test_jit_vmap_and_grad_compose(cars):
     cost, factors = cost_at(cars, ej.Expected(ej.Sampled(0.05), runs=16)), jnp.array([0.3, 0.7])
     each = [jax.grad(cost)(factor) for factor in factors]

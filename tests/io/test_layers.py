@@ -189,7 +189,7 @@ def test_the_commands_run_the_studys_own_model(tmp_path):
 
     flags = "--budget", 1, "--policy", "lqr", "--json"
     compared = json.loads(invoke("compare", path, *flags).stdout)
-    assert compared["table"][0]["adoption"] == pytest.approx(wanted["adoption"], abs=0.05)
+    assert compared["table"][0]["adoption"] == pytest.approx(wanted["adoption"].item(), abs=0.05)
     for refused in (
         ("compare", "--budget", 1, "--noise", 0.1),
         ("plan", "--budget", 1, "--noise", 0.1),

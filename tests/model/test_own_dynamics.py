@@ -81,6 +81,7 @@ def true_derivative(path):
     return (above - below) / 2e-6
 
 
+@pytest.mark.slow
 def test_the_mean_and_its_gradient_are_those_of_the_sum_over_histories():
     def means(numbers, seed):
         rule = ej.Expected(dynamics=Rumour(), runs=8192, random_seed=seed)

@@ -91,6 +91,7 @@ def shuffled_twins():
     return *(ej.Scenario.from_networkx(one, **options) for one in (graph, shuffled)), order
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", [lambda function: function, jax.jit], ids=["plain", "jit"])
 def test_people_keep_their_history_draws_and_money_in_another_order(transform):
     first, second, order = shuffled_twins()
@@ -127,6 +128,7 @@ class Wrapped(NamedTuple):
         return self.inner.step(state, view)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rule",
     [
@@ -148,6 +150,7 @@ def test_a_new_chance_acts_from_now_on(rule):
     np.testing.assert_allclose(jax.vmap(rate)(chances), wanted, atol=0.012)
 
 
+@pytest.mark.slow
 def test_another_rule_seed_or_noise_acts():
     people = 20_000
     star = ej.Scenario.from_edges(

@@ -24,6 +24,7 @@ def test_the_seeds_are_the_best_of_every_pair(society):
     assert members(found.scenario.seeds) == society.seeds | set(found.seeds)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(societies())
 def test_the_repairs_are_the_best_of_every_set_and_none_is_idle(society):

@@ -35,6 +35,7 @@ def test_money_goes_where_it_changes_minds(village):
     assert 0 <= offers["overspend_chance"] <= 0.05
 
 
+@pytest.mark.slow
 def test_a_higher_risk_buys_more_and_is_reported(village):
     options = {"budget": 4, "categories": {"wary": KINDS["wary"]}, "steps": 3}
     safe, bold = (ej.flat_offers(village, risk=risk, **options) for risk in (0.01, 0.4))
@@ -49,6 +50,7 @@ def test_with_known_thresholds_the_policy_repeats_the_result(village):
     assert ej.simulate(village, policy=found.policy, steps=3).final_adoption.sum() == 41
 
 
+@pytest.mark.slow
 def test_no_budget_offers_nothing_and_currency_changes_nothing(village):
     assert ej.flat_offers(village, budget=0, steps=3).amounts == {"rest": 0}
     first, second = (ej.flat_offers(village, budget=3 * k, price=k, steps=3) for k in (1, 83.17))

@@ -62,6 +62,7 @@ def test_a_replay_has_the_same_adopters_within_the_limits(society, money, method
     assert found.spend == pytest.approx(found.table["amount"].sum())
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(societies(), money, st.sampled_from([1, 0.2]))
 def test_a_robust_plan_keeps_the_limits_even_if_all_of_it_is_paid(society, money, tail):
@@ -71,6 +72,7 @@ def test_a_robust_plan_keeps_the_limits_even_if_all_of_it_is_paid(society, money
     assert too_close or found.adoption == len(history[-1]) / PEOPLE
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(societies(), money, st.sampled_from([100, 1 / 3, 83.17, 1e-6, 1e12]), st.booleans())
 def test_a_change_of_currency_changes_no_decision(society, money, rate, robust):

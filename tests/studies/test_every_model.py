@@ -528,6 +528,7 @@ def test_a_subtree_is_read_and_written_by_its_leaves():
         ej.sweep(PEOPLE, {"policy.params": [1, 2]}, policy=policy)
 
 
+@pytest.mark.slow
 def test_several_metrics_equal_each_alone():
     options = {"policy": ej.LQR(), "runs": 512, **SHORT}
     found = ej.sensitivity(PEOPLE, ["cost", "adoption"], "bias.factor", **options)
@@ -555,6 +556,7 @@ def test_lbfgs_finds_a_known_minimum():
     np.testing.assert_allclose(found.policy.params["layer"]["w"], [1, 2, -3], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_sweeps_gradients_under_sampled_are_those_of_the_mean():
     options = {"rule": ej.Sampled(0.08), "metrics": ["adoption", "adoption_gap"], **SHORT}
     path = "resistivity[rest]"
@@ -569,6 +571,7 @@ def test_a_sweeps_gradients_under_sampled_are_those_of_the_mean():
         ej.sweep(PEOPLE, {path: [1.0]}, gradients=True, runs=9, **options | {"metrics": outcome})
 
 
+@pytest.mark.slow
 def test_expected_drops_in_for_a_smooth_rule():
     rule, path = ej.Expected(0.08, runs=32), "policy.input_weight"
 

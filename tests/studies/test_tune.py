@@ -96,6 +96,7 @@ def first_payment(_, run):
     return run.inputs[0, 3]
 
 
+@pytest.mark.slow
 def test_a_constraint_binds_at_its_limit():
     options = {"policy": ej.LQR(horizon=1), "steps": 1, "objective": "cost", "iterations": 80}
     tuned = ej.tune(

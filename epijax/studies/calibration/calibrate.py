@@ -80,7 +80,7 @@ def calibrate(
 
     >>> import epijax as ej
     >>> people, survey = ej.datasets.village_survey()  # synthetic, with a factor of 0.5
-    >>> fitted = ej.calibrate(people, survey["adoption_step"], ["bias.factor"], steps=9)
+    >>> fitted = ej.calibrate(people, survey["adoption_step"], steps=9, placebos=0)
     >>> low, high = fitted.interval["bias.factor"]
     >>> low < 0.5 < high < 1
     True

@@ -38,6 +38,7 @@ def fitted(villages):
     return fit(villages)
 
 
+@pytest.mark.slow
 def test_it_recovers_what_was_planted(fitted):
     planted = {"bias.factor": 0.5, "threshold.age": 0.004, "threshold": 0.55}
     planted |= {"noise": 0.1, "spontaneous": 0.03, "spontaneous.age": 0}
@@ -51,6 +52,7 @@ def test_it_recovers_what_was_planted(fitted):
     assert float(fitted.scenario.bias.factor) == pytest.approx(fitted.estimate["bias.factor"])
 
 
+@pytest.mark.slow
 def test_the_take_up_table_holds_the_data_beside_the_runs(villages, fitted):
     rows = fitted.take_up.query("kind == 'group' and name == 'landless'")
     times = villages[1]["adoption_step"][np.asarray(villages[0].members("landless"))]
@@ -109,6 +111,7 @@ def test_without_influence_the_factor_is_not_identified(villages):
     assert tuple(str(warning.message) for warning in caught) == found.cautions
 
 
+@pytest.mark.slow
 @lenient
 def test_a_better_fit_that_the_intervals_meet_gives_the_verdict(villages, fitted, monkeypatch):
     def all_deaf(fitter, unknowns, best, starts, rivals):
@@ -125,6 +128,7 @@ def test_a_better_fit_that_the_intervals_meet_gives_the_verdict(villages, fitted
     )
 
 
+@pytest.mark.slow
 @lenient
 def test_a_search_that_stops_short_says_so(villages, monkeypatch):
     monkeypatch.setattr(maximum, "_FLAT_ENOUGH", 0)
@@ -160,6 +164,7 @@ def test_one_community_is_resampled_by_simulation(villages):
     assert row["low"] < row["effect"] < row["high"]
 
 
+@pytest.mark.slow
 def test_a_saved_fit_opens_whole(villages, fitted, tmp_path):
     path = tmp_path / "fit.json"
     ej.save_calibration(fitted, path)

@@ -89,6 +89,7 @@ def test_the_fidelity_experiment_on_one_graph():
     assert sigmoid["claimed"] == pytest.approx(sigmoid["cosine"], abs=0.1)
 
 
+@pytest.mark.slow
 def test_few_runs_are_flagged_and_a_seed_repeats_them(cars):
     def found(seed):
         with pytest.warns(UserWarning, match="Do not trust.*Raise `runs`"):
@@ -100,6 +101,7 @@ def test_few_runs_are_flagged_and_a_seed_repeats_them(cars):
     assert first == again != other
 
 
+@pytest.mark.slow
 def test_auto_takes_a_smooth_rule_where_samples_are_noisy():
     hub, leaves = np.zeros(1500, int), np.arange(1, 1501)
     star = ej.Scenario.from_edges(hub, leaves, people=1501, seeds=[0], resistivity=1)
@@ -114,6 +116,7 @@ def test_auto_takes_a_smooth_rule_where_samples_are_noisy():
     )
 
 
+@pytest.mark.slow
 def test_a_groups_factor_does_not_hide_the_shared_one():
     paths, options = ["bias.factor", "bias.factor[doubted]"], {"steps": STEPS, "noise": NOISE}
     found = ej.sensitivity(two_villages(), "adoption", paths, method="sigmoid", **options)
