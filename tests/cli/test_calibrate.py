@@ -1,3 +1,4 @@
+import html
 import json
 
 import numpy as np
@@ -91,6 +92,7 @@ def test_a_report_of_a_fit_is_a_results_section(sample, tmp_path, version):
     for heading in "Data", "Models", "Checks", "The bias", "Its effect", "Cautions", "Methods":
         assert f"<h2>{heading}</h2>" in page
     assert str(tmp_path) not in page
+    assert (sample / "study.toml").read_text().strip() in html.unescape(page)
     assert "epijax report study.toml --fitted=calibration.json --out=repeated<" in page
     table = pd.read_csv(tmp_path / "report_parameters.csv")
     np.testing.assert_allclose(

@@ -28,7 +28,8 @@ def test_the_page_holds_the_worked_example_and_how_to_repeat_it(root, tmp_path):
     assert "adoption to 100.0%, and spends 1.378, against 1.135 without bias" in page
     assert "“gender” is 50.0% of the people, and gets 31.5% of the attention (39.8%" in page
     assert "epijax report study.toml --set=shuffles=5" in page
-    assert study.read_text().strip() in page
+    assert '"seeds": "(left out)"' in page  # the study file lists them by id
+    assert "The study file" not in page
     assert str(root) not in page
     assert "exists" in invoke("report", study, "--out", tmp_path, exit_code=1).stderr
 

@@ -71,8 +71,11 @@ class Description(Result):
             "Each cell is a part of all the people. Times and thresholds are cut at the adopters' "
             "mean, and one standard deviation to either side."
         )
+        # As text, since a year takes no comma.
+        groups = self.groups.assign(mean_time=self.groups["mean_time"].map("{:.1f}".format))
+        groups = groups.replace({"mean_time": {"nan": "-"}}).reset_index()
         return [
-            Section("Adoption by group", self.groups.reset_index(), self._notes_on_thresholds()),
+            Section("Adoption by group", groups, self._notes_on_thresholds()),
             Section("Everyone, over time", over_time[::stride], [hazard, left_out]),
             Section("Classes of adopters, by their threshold", classes, [cuts]),
         ]

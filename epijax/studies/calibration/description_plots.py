@@ -1,7 +1,7 @@
 """The four panels of a survey's description."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def _over_time(
     handles = {}
     (handles[EVERYONE],) = ax.plot(everyone["time"], everyone[column], color="black", zorder=3)
     for (name, rows), (colour, marker) in zip(by_group.items(), looks(), strict=False):
-        style = {"color": colour, "marker": marker, "markersize": 3}
+        style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 3}
         if len(by_group) > _MOST_NAMED:
             name, style = f"each of {len(by_group):,} groups", {"color": GREY, "alpha": 0.6}
         (handles[name],) = ax.plot(rows["time"], rows[column], linewidth=1, **style)

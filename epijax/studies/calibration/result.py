@@ -235,7 +235,7 @@ class Calibration(Result):
             return np.clip(linked, *unknowns.limits[:, place])
 
         biases = []
-        for corner in product(*map(ends, places)):
+        for corner in product(*map(ends, places.tolist())):
             vector = self._vector.copy()
             vector[places] = corner
             biases.append(unknowns.setup(vector).scenario.bias)
