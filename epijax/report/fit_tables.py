@@ -75,7 +75,9 @@ def _models(section: Section) -> Section:
 def _nested(section: Section) -> Section:
     rows = section.table
     columns = {
-        "chance of adopting unprompted": rows["spontaneous chance"].str.replace("by", "varies by"),
+        "chance of adopting unprompted": rows["spontaneous chance"]
+        .str.replace("by", "differs between")
+        .str.replace(",", " and"),
         "numbers fitted": rows["parameters"],
         _AIC: rows["aic"].map("{:.1f}".format),
         "p-value against no influence": rows["p_influence"].map(p_in_words),

@@ -183,11 +183,10 @@ def _data(fit: Calibration, left_out: int, *, has_warnings: bool) -> _Part:
     dates = f", from {_when(fit, 0)} to {_when(fit, survey.steps)}" if survey.start else ""
     text = (
         f"The survey follows {headcount(scenario.people)} in {len(survey.communities):,} "
-        f"communities for {survey.steps} steps{dates}. {unheard:,} of them hear nobody."
+        f"communities for {survey.steps} steps{dates}. Of those people, {unheard:,} hear "
+        "nobody."
     )
     remarks = [f"The study leaves out {headcount(left_out)}, and their ties."] if left_out else []
-    if has_warnings:
-        remarks.append("The appendix lists any rows that were dropped or merged.")
     if unknown := int(np.count_nonzero(scenario.unknown)):
         remarks.append(
             f"The group of {headcount(unknown)} is unknown. They are fitted as the rest, and shown "
@@ -199,11 +198,8 @@ def _data(fit: Calibration, left_out: int, *, has_warnings: bool) -> _Part:
         remarks.append(
             f"The communities {listing(held)} were held out of the fit, and only simulated."
         )
-    more = (
-        "What was left out or assumed:"
-        if remarks
-        else "Nobody and no tie was left out in reading the files."
-    )
+    rows_lost = "The appendix lists any rows that were dropped or merged."
+    more = rows_lost if has_warnings else "No row was left out in reading the files."
     return _Part(
         "Data",
         [f"{text} {more}"],
