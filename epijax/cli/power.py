@@ -25,6 +25,12 @@ def power(
     community: Annotated[
         str | None, option("--community", "COLUMN", "By default the fit's, or the components.")
     ] = None,
+    seeding: Annotated[
+        list[str] | None,
+        option(
+            "--seeding", "A,B", "A design that seeds one of these groups in each arm. Repeatable."
+        ),
+    ] = None,
     noise: Annotated[
         float | None, option("--noise", "SCALE", f"Of the thresholds. Default {NOISE}.")
     ] = None,
@@ -40,7 +46,7 @@ def power(
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
 ) -> None:
-    """Say how many communities and steps a survey needs to detect a bias."""
+    """Say how many communities and steps, and which seeds, a survey needs to detect a bias."""
     with common.plain_messages():
         if fitted and (noise, spontaneous) != (None, None):
             raise InputError("--fitted has a rule of its own. Leave out --noise and --spontaneous.")
@@ -55,6 +61,8 @@ def power(
             "trials": trials,
             "target": target,
         }
+        if seeding:
+            options["seeding"] = {text: [*map(str.strip, text.split(","))] for text in seeding}
         found = find_power(
             fit or study.scenario,
             factor,

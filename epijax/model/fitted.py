@@ -19,6 +19,7 @@ NO_EFFECT = (
     "people, or leave too much of the bias unidentified."
 )
 DRAWS_AT_AN_EXTREME = 40
+_TRACE = 1e-9
 
 
 class Fitted(Protocol):
@@ -71,6 +72,17 @@ def tied_together(scenario: Scenario, rule: Sampled, fit_id: str) -> tuple[Scena
     """Copies that cannot be parted by accident: one remembers its rule, and the other its fit."""
     rule = assign(copy.copy(rule), fit_id=fit_id)
     return assign(copy.copy(scenario), rule=rule), rule
+
+
+def least_resistivity(scenario: Scenario, rule: Any) -> float:
+    """What is left of a resistivity that is paid off: 0, but under a fit a trace.
+
+    At 0 a person adopts for certain. A fitted threshold may lie far above the resistivity, so the
+    last cent of a payment would then buy a certainty for which the data give no ground.
+    """
+    has_noise = bool(parts_of(rule, NoisyDecider))
+    is_fit = any(part.fit_id for part in parts_of((rule, scenario.rule), NoisyDecider))
+    return _TRACE if has_noise and is_fit else 0.0
 
 
 def check_rule_suits_fit(scenario: Scenario, rule: Any) -> None:

@@ -19,11 +19,16 @@ RESIDUE = 64 * float(np.finfo(np.float32).eps)
 OVERPAYMENT = 1e-4
 
 
-def paid_down(resistivity: Any, change: Any, highest: Any = 1) -> jax.Array:
-    """A resistivity after a change, in [0, highest], and 0 if only rounding is left of it."""
+def paid_down(resistivity: Any, change: Any, highest: Any = 1, lowest: float = 0) -> jax.Array:
+    """A resistivity after a change, at most `highest`.
+
+    If it is paid off but for rounding, it is `lowest`, or stays where it is if that is lower.
+    """
     moved = resistivity + change
+    is_paid_off = moved < RESIDUE * resistivity
+    left = jnp.minimum(resistivity, lowest) if lowest else 0
     # `where`, as `clip` halves the gradient at a bound.
-    return jnp.where(moved < RESIDUE * resistivity, 0, jnp.where(moved > highest, highest, moved))
+    return jnp.where(is_paid_off, left, jnp.where(moved > highest, highest, moved))
 
 
 class PolicyView(NamedTuple):

@@ -221,7 +221,9 @@ def _with_new_resistivity(setup: Setup, run: Run) -> jax.Array:
     """(people,) the scenario's resistivity, less what the payments so far have taken off."""
     scenario = setup.scenario
     before, latest = run.handover.resistivity, run.resistivity[-1]  # type: ignore[union-attr]
-    moved = paid_down(scenario.resistivity, latest - before, setup.resistivity_range.high)
+    moved = paid_down(
+        scenario.resistivity, latest - before, setup.resistivity_range.high, setup.least_resistivity
+    )
     # Where nothing has changed, not even rounding may; but the derivative is still that of `moved`.
     rounding = jnp.where(scenario.resistivity == before, latest - moved, 0)
     return moved + jax.lax.stop_gradient(rounding)

@@ -14,7 +14,7 @@ from epijax.dynamics import Threshold
 from epijax.errors import InputError
 from epijax.model import laws
 from epijax.model.deciders import Decider, NoisyDecider, dynamics_in, is_threshold_model, name_of
-from epijax.model.fitted import check_not_parted, check_rule_suits_fit, is_fitted
+from epijax.model.fitted import check_not_parted, check_rule_suits_fit, is_fitted, least_resistivity
 from epijax.model.noise import Sampled
 from epijax.model.people import People, with_people_found
 from epijax.model.policies import Policy, Schedule
@@ -99,6 +99,11 @@ class Setup(NamedTuple):
     def resistivity_range(self) -> Domain:
         """That of a share, unless the dynamics takes resistivity for a count."""
         return resistivity_range(dynamics_in(self.rule))
+
+    @property
+    def least_resistivity(self) -> float:
+        """What is left of one that is paid off. If that is 0, paying it off converts anyone."""
+        return least_resistivity(self.scenario, self.rule)
 
     def check_resistivity(self) -> None:
         """Refuse a resistivity above 1, if the model takes it for a share."""

@@ -270,7 +270,9 @@ def advance(
         offer, policy_state = _ask("policy", setup.policy, now.policy, policy_view)
         paid = policy_view.payable * offer
         change = scenario.responsiveness * jnp.where(policy_view.payable > 0, offer, 0)
-        resistivity = paid_down(resistivity, change, setup.resistivity_range.high)
+        resistivity = paid_down(
+            resistivity, change, setup.resistivity_range.high, setup.least_resistivity
+        )
 
     later = State(
         adoption=adoption,

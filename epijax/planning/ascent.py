@@ -60,7 +60,8 @@ def ascend(
         return list(plans)
     has_thresholds = model.setup.has_monotone_thresholds
     scenario = problem.marked(plans[0]["marked"])
-    bounds = [_Bounds(problem, plan, has_thresholds) for plan in plans]
+    can_pay_off = has_thresholds and model.setup.least_resistivity == 0
+    bounds = [_Bounds(problem, plan, can_pay_off) for plan in plans]
     goal = relax(problem.goal)
     is_maximin = math.isinf(problem.goal.aversion) and not problem.has_target
     counts_worst_group = is_maximin and bool(problem.goal.groups)
@@ -100,7 +101,7 @@ def ascend(
 class _Bounds:
     """The cuts that one plan may have. They spend the budget; or by each step, what they did."""
 
-    def __init__(self, problem: Problem, plan: SearchPlan, has_thresholds: bool) -> None:
+    def __init__(self, problem: Problem, plan: SearchPlan, can_pay_off: bool) -> None:
         self._problem = problem
         money = problem.neutral_money
         cuts = plan["cut"]
@@ -110,7 +111,7 @@ class _Bounds:
         if len(self._cohorts) == 1 and not problem.has_target:
             self._totals = [min(money.budget, money.step_cap[: deadlines[0] + 1].sum())]
         # Resistivity 0 adopts whatever the noise. No gradient sees that jump, so such cuts stay.
-        self.is_pinned = (cuts > 0) & (cuts >= problem.resistivity) & has_thresholds
+        self.is_pinned = (cuts > 0) & (cuts >= problem.resistivity) & can_pay_off
         is_deadline = np.arange(problem.steps)[:, None] == deadlines[None]
         self.input_per_cut = is_deadline / -np.asarray(problem.scenario.responsiveness, float)
 

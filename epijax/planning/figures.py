@@ -14,9 +14,10 @@ from epijax.planning.goal import Goal
 from epijax.planning.models import Model
 from epijax.planning.problem import Problem
 from epijax.planning.result import Plan
-from epijax.planning.samples import sample_at
+from epijax.planning.samples import Sample, sample_at
 from epijax.planning.uncertainty import Uncertainty
 
+_RESPONSES = [0.25, 0.5, 1.0, 2.0]
 _USUAL_NOISES = (0.01, 0.02, 0.05)
 _WORST_TENTH = Uncertainty(tail=0.1)
 
@@ -52,6 +53,8 @@ def describe(
     labels = names_of(problem.scenario)
     marked = [labels[person] for person in np.flatnonzero(choice.marks).tolist()]
     mean_rates = rates["plan"].mean(axis=0)
+    # A fit's data say nothing of payments.
+    is_assumed = model.setup.least_resistivity > 0 and choice.inputs.any()
     return Plan(
         table=_payments(problem, choice),
         policy=Schedule(choice.inputs),
@@ -69,6 +72,7 @@ def describe(
         saving=None,
         comparison=by_method(rows),
         under_error=_under_error(problem, model, choice, keys, drawn["plan"]),
+        by_response=_by_response(problem, sample, choice, drawn["plan"]) if is_assumed else None,
         uncertainty=model.uncertainty,
         price=np.array(problem.money.price),
         model_name=model.name,
@@ -107,6 +111,23 @@ def _payments(problem: Problem, choice: Choice) -> pd.DataFrame:
             "amount": choice.inputs[steps, people] * problem.money.price[people],
         }
     )
+
+
+def _by_response(
+    problem: Problem, sample: Sample, choice: Choice, usual_rates: np.ndarray
+) -> pd.DataFrame:
+    """The gain over no payments if people respond so many times as strongly as is assumed."""
+
+    def welfare_at(response: float) -> np.ndarray:
+        if response == 1:
+            return problem.goal.welfare(usual_rates)
+        scaled = choice._replace(inputs=response * choice.inputs)
+        return problem.goal.welfare(rates_in(sample, problem, scaled))
+
+    unpaid = welfare_at(0)
+    gains = [Estimate.of(welfare_at(response) - unpaid) for response in _RESPONSES]
+    rows = [{"gain": float(gain.mean), "gain_error": float(gain.standard_error)} for gain in gains]
+    return pd.DataFrame(rows, pd.Index(_RESPONSES, name="response"))
 
 
 def _under_error(

@@ -13,7 +13,7 @@ from epijax.base.pytree import STATIC, assign, is_traced, pytree
 from epijax.errors import InputError
 from epijax.model.credibility import tie_shares
 from epijax.model.deciders import Decider, is_threshold_model, name_of
-from epijax.model.fitted import is_fitted
+from epijax.model.fitted import is_fitted, least_resistivity
 from epijax.model.money import Money
 from epijax.model.noise import Sampled
 from epijax.model.policies import PolicyView
@@ -167,6 +167,7 @@ def settings_of(policy: MPC, scenario: Scenario) -> ControllerSettings:
     return ControllerSettings(
         aversion=aversion_of(policy.objective),
         distribution=policy.assumed_rule(scenario).law,
+        can_pay_off=least_resistivity(scenario, policy.assumed_rule(scenario)) == 0,
         effort=policy.effort,
         random_seed=policy.random_seed,
     )

@@ -158,6 +158,7 @@ class ControllerSettings(NamedTuple):
 
     aversion: float  # to inequality between the groups
     distribution: str  # of the thresholds' offsets
+    can_pay_off: bool  # whether paying all of a resistivity converts anyone
     effort: float
     random_seed: int
 
@@ -419,6 +420,7 @@ def _population(
     has_adopted = situation.adoption > 0
     rate = np.asarray(situation.rate, float)
     room = (situation.person_cap * _USABLE_PART - situation.paid) / rate
+    keeps_a_trace = (situation.resistivity > 0) & (not settings.can_pay_off)
     population = Population(
         resistivity=np.asarray(situation.resistivity, float),
         has_adopted=has_adopted,
@@ -427,7 +429,7 @@ def _population(
         shift=situation.shift,
         noise_scale=situation.noise * laws.WIDTHS[settings.distribution],
         highest_lead=situation.highest_lead,
-        is_immovable=situation.highest_lead > _IMPOSSIBLE_LEAD,
+        is_immovable=(situation.highest_lead > _IMPOSSIBLE_LEAD) | keeps_a_trace,
     )
     if known_offsets is None:
         return population

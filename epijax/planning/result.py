@@ -51,6 +51,9 @@ class Plan(Result):
         price: (people,) the money per unit of input.
         model_name: What the text calls the model from which every figure comes.
         approximate: Whether the search was partly under the threshold model, in place of that one.
+        by_response: Under a fit, whose response to payments is only assumed: the plan's mean `gain`
+            in welfare over no payments, with its standard error, if people respond a quarter, half,
+            once or twice as strongly. Otherwise it is None.
     """
 
     table: pd.DataFrame
@@ -73,6 +76,7 @@ class Plan(Result):
     price: np.ndarray
     model_name: str = EXACT_MODEL
     approximate: bool = False
+    by_response: pd.DataFrame | None = None
 
     @property
     def cautions(self) -> tuple[str, ...]:
@@ -110,6 +114,9 @@ class Plan(Result):
             Section(heading, largest, self._notes()),
             Section("Beside the baselines", shown(self.comparison, "worst_adoption"), [key]),
         ]
+        if self.by_response is not None:
+            note = "The response to payments is assumed. Here it is so many times as strong."
+            sections.append(Section("The gain over no payments", shown(self.by_response), [note]))
         if self.varies_noise:
             sections.append(Section("If the thresholds are off", shown(self.under_error)))
         return sections

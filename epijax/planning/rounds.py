@@ -13,7 +13,7 @@ from epijax.base.result import Result, Section
 from epijax.base.text import figure, headcount
 from epijax.engine.estimate import Estimate
 from epijax.errors import InputError, listing, warn
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, least_resistivity
 from epijax.model.laws import offset_law
 from epijax.model.noise import FAR, Sampled
 from epijax.model.policies import PolicyView, paid_down
@@ -181,11 +181,12 @@ def _replayed(scenario: Scenario, policy: MPC, adopters: Adopters, amounts: np.n
     paid_before = np.pad(amounts.cumsum(axis=0), ((1, 0), (0, 0)))
     money_per_cut = np.asarray(policy.price / -scenario.responsiveness)
     cuts = paid_before / money_per_cut[None]
-    resistivities = np.asarray(paid_down(scenario.resistivity[None], -cuts, np.inf))
+    rule = policy.assumed_rule(scenario)
+    least = least_resistivity(scenario, rule)
+    resistivities = np.asarray(paid_down(scenario.resistivity[None], -cuts, np.inf, least))
     seen_steps = range(seen_step + 1)
     shares = np.array([scenario.at_step(past).share(adopters.by(past)) for past in seen_steps])
 
-    rule = policy.assumed_rule(scenario)
     highest_lead = np.full(scenario.people, -FAR, shares.dtype)
     for past in range(seen_step):
         highest_lead = np.asarray(

@@ -8,6 +8,7 @@ import numpy as np
 from epijax.dynamics.protocol import ADOPT
 from epijax.engine.cases import Values
 from epijax.model.credibility import tie_weights
+from epijax.model.fitted import least_resistivity
 from epijax.model.parameters import write
 from epijax.model.random_rules import drawn_rule
 from epijax.model.rules import TIE_TOLERANCE
@@ -75,6 +76,7 @@ def search_state(
     money = problem.neutral_money
     # The search dates a payment by the decision on which it acts, which is one step later.
     step_cap = np.r_[0.0, money.step_cap][: problem.steps]
+    keeps_a_trace = sample is not None and least_resistivity(problem.scenario, sample.rule) > 0
     return SearchState(
         kind=OfferKind.SHORTFALL if sample is None else OfferKind.FIXED,
         goal=problem.goal,
@@ -84,6 +86,7 @@ def search_state(
             has_adopted=problem.is_seed,
             rate=problem.rate,
             deepest_cut=problem.deepest_cut,
+            is_immovable=keeps_a_trace & (problem.resistivity > 0),
         ),
         draws=_drawn_thresholds(problem, sample),
         limits=SpendLimits(budget=money.budget, step_cap=step_cap),

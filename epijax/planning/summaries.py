@@ -18,7 +18,7 @@ from epijax.planning.uncertainty import Uncertainty
 # The attributes of each result that its summary holds.
 _KEYS: dict[type, str] = {
     Plan: "table steps seeds repaired spend adoption group_adoption welfare noisy_welfare method "
-    "proven saving comparison under_error uncertainty",
+    "proven saving comparison under_error by_response uncertainty",
     Offers: "amounts single adoption spend comparison uncertainty",
     TradeOff: "table",
     Introductions: "table mutual adoption group_adoption welfare gain comparison uncertainty",

@@ -34,6 +34,8 @@ _ERRORS_IN_INTERVAL = 1.96
 def plan_sections(plan: Plan) -> dict[str, Section]:
     """The payments, the plan beside the baselines, and the plan under other noises."""
     sections = {"payments": _payments(plan), "plan": _beside_the_baselines(plan)}
+    if plan.by_response is not None:
+        sections["response"] = _by_response(plan.by_response)
     return sections | ({"noise": _under_error(plan)} if plan.varies_noise else {})
 
 
@@ -71,17 +73,29 @@ def _beside_the_baselines(plan: Plan) -> Section:
     }
     if plan.uncertainty.rule is None:
         columns["the same under noise"] = rows["noisy_welfare"].map(percent)
-    margins = _ERRORS_IN_INTERVAL * rows["lead_error"]
-    leads = [
-        f"{points(lead)} ({points(lead - margin)} to {points(lead + margin)})"
-        for lead, margin in zip(rows["lead"], margins, strict=True)
-    ]
+    leads = _with_intervals(rows["lead"], rows["lead_error"])
     columns["the plan's lead, in points"] = ["", *leads[1:]]
     note = (
         f"The lead is in the worst group's adoption, as {in_words(plan.uncertainty)}. The brackets "
         "hold its 95% interval."
     )
     return Section("Beside other ways to spend it", pd.DataFrame(columns), [note])
+
+
+def _by_response(gains: pd.DataFrame) -> Section:
+    columns = {
+        "response, as a multiple of the one assumed": [*map(figure, gains.index)],
+        "gain in the worst group, in points": _with_intervals(gains["gain"], gains["gain_error"]),
+    }
+    note = "The same payments, beside none. The brackets hold the 95% interval of the simulation."
+    return Section("If people respond less or more", pd.DataFrame(columns), [note])
+
+
+def _with_intervals(means: pd.Series, errors: pd.Series) -> list[str]:
+    return [
+        f"{points(mean)} ({points(mean - margin)} to {points(mean + margin)})"
+        for mean, margin in zip(means, _ERRORS_IN_INTERVAL * errors, strict=True)
+    ]
 
 
 def _under_error(plan: Plan) -> Section:

@@ -30,7 +30,10 @@ from epijax.studies.calibration.result import (
 )
 from epijax.studies.calibration.take_up import EVERYONE, final_rows
 
-_TABLES = "data models nested checks take_up parameters effect policy_effect payments plan noise"
+_TABLES = (
+    *("data", "models", "nested", "checks", "take_up", "parameters", "effect", "policy_effect"),
+    *("payments", "plan", "response", "noise"),
+)
 _CAPTIONS = {
     "time": "Adoption over time. A good fit keeps the marks inside the band.",
     "group": "Adoption over time, by group. A good fit keeps the marks inside their bands.",
@@ -56,7 +59,7 @@ class _Part:
 
 def possible_files(stem: str) -> list[str]:
     """All that may be saved beside the page."""
-    tables = [f"{stem}_{name}.{form}" for name in _TABLES.split() for form in ("csv", "tex")]
+    tables = [f"{stem}_{name}.{form}" for name in _TABLES for form in ("csv", "tex")]
     return tables + [f"{stem}_{name}.pdf" for name in _CAPTIONS]
 
 
@@ -83,6 +86,7 @@ def render_results(
     numbers |= {name: with_index(effect) for name, effect in effects.items()}
     if plan is not None:
         numbers |= {"plan": with_index(plan.comparison), "noise": with_index(plan.under_error)}
+        numbers |= {} if plan.by_response is None else {"response": with_index(plan.by_response)}
     figures = {name: paint for part in parts for name, (paint, _) in part.figures.items()}
     files = {f"{stem}_{name}.pdf": drawn(paint, "pdf") for name, paint in figures.items()}
     for name, section in (pair for part in parts for pair in part.tables.items()):
@@ -138,8 +142,9 @@ def _parts(
         yield _Part("Its effect", tables=shown)
     if plan is not None:
         aim = (
-            "It seeks the most adoption in the worst group. The data hold no payments, so the "
-            "response to one is assumed."
+            "The plan seeks the most adoption in the worst group. The data hold no payments, so "
+            "the response to one is assumed. A payment lowers a person's threshold by its amount "
+            "times the study's responsiveness over its price, and by 1 at most."
         )
         shown = plans.plan_sections(plan)
         picture = {"plan": (partial(plans.plot_leads, plan), _CAPTIONS["plan"])}
@@ -245,11 +250,7 @@ def _findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) 
     if effect is not None:
         yield _effect_finding(fit, effect.loc["adoption"])
     if plan is not None:
-        unaided = plan.comparison["welfare"]["none"]
-        yield (
-            f"A plan that offers {figure(plan.spend)} takes the worst group's adoption from "
-            f"{unaided:.1%} to {plan.welfare:.1%}."
-        )
+        yield _plan_finding(plan)
     if fit.cautions:
         yield "The fit is not trusted. Report the cautions below with it."
 
@@ -268,4 +269,17 @@ def _effect_finding(fit: Calibration, effect: pd.Series) -> str:
     return (
         "Against a fair network, the fitted bias changes final adoption by "
         f"{points(effect['effect'])} percentage points{interval}."
+    )
+
+
+def _plan_finding(plan: Plan) -> str:
+    if plan.by_response is None:
+        return "No payments were found that raise the worst group's adoption."
+    gains = plan.by_response["gain"]
+    return (
+        f"The survey does not say how people respond to payments. With the response that is "
+        f"assumed, a plan that offers {figure(plan.spend)} changes the worst group's adoption by "
+        f"{points(gains[1.0])} percentage points, from {plan.comparison['welfare']['none']:.1%}. "
+        f"With {gains.index[0]:g} to {gains.index[-1]:g} times that response, the change is "
+        f"{points(gains.iloc[0])} to {points(gains.iloc[-1])}."
     )

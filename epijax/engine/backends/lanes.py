@@ -69,6 +69,7 @@ def _measure_blocks(
         blocks=jax.tree.leaves((values, draws))[0].shape[-1] // LANES,
         steps=steps,
         allow_negative=isinstance(setup.policy, LQR) and setup.policy.allow_negative,
+        least_resistivity=setup.least_resistivity,
     )
     return _end(setup, values, draws, summary, tuple(totals))
 

@@ -48,9 +48,17 @@ class _Block(NamedTuple):
 
 
 def run(
-    matrix: ChannelMatrix, operands: Operands, blocks: int, steps: int, allow_negative: bool
+    matrix: ChannelMatrix,
+    operands: Operands,
+    blocks: int,
+    steps: int,
+    allow_negative: bool,
+    least_resistivity: float,
 ) -> Totals:
-    """Run `blocks` times `LANES` scenarios. `allow_negative` is the option of `LQR`."""
+    """Run `blocks` times `LANES` scenarios.
+
+    `allow_negative` is the option of `LQR`, and `least_resistivity` that of the `Setup`.
+    """
     people = len(matrix.first_piece) - 1
     pieces = int(matrix.first_piece[-1])
 
@@ -69,7 +77,9 @@ def run(
         speaks=np.empty(people, np.uint32),
         due=np.empty(people, np.uint64),
     )
-    _run_blocks(matrix, operands, totals, state, steps, allow_negative)
+    _run_blocks(
+        matrix, operands, totals, state, steps, allow_negative, np.float32(least_resistivity)
+    )
     return totals
 
 
@@ -81,6 +91,7 @@ def _run_blocks(
     state: _Block,
     steps: int,
     allow_negative: bool,
+    least_resistivity: np.float32,
 ) -> None:
     people = len(state.waits)
     has_policy = _has(operands.gain) or _has(operands.inputs)
@@ -120,7 +131,7 @@ def _run_blocks(
                         offer = _scheduled_offer(operands.inputs, block, step * people + who)
                     paid = where(state.waits[who], offer, repeat(0))
                     change = _row(operands.responsiveness, block, who) * paid
-                    store(resistivity, who, _paid_down(before, change))
+                    store(resistivity, who, _paid_down(before, change, least_resistivity))
                     store(spend, who, load(spend, who) + paid)
 
                 adopts_now = adopts & state.waits[who]
@@ -246,10 +257,11 @@ def _scheduled_offer(inputs: Array, block: int, index: int) -> Row:
 
 
 @inner
-def _paid_down(resistivity: Row, change: Row) -> Row:
+def _paid_down(resistivity: Row, change: Row, lowest: np.float32) -> Row:
     """`policies.paid_down`."""
     moved = resistivity + change
-    moved = where(repeat(RESIDUE) * resistivity > moved, repeat(0), moved)
+    left = where(resistivity > repeat(lowest), repeat(lowest), resistivity)
+    moved = where(repeat(RESIDUE) * resistivity > moved, left, moved)
     return where(moved > repeat(1), repeat(1), moved)
 
 

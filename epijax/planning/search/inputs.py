@@ -87,7 +87,7 @@ def weigh_ties(
 
 
 class Population(NamedTuple):
-    """(people,) arrays. Those with a default matter to rising offers alone."""
+    """(people,) arrays. `shift`, `noise_scale` and `highest_lead` matter to rising offers alone."""
 
     resistivity: np.ndarray
     has_adopted: np.ndarray  # at step 0

@@ -13,8 +13,7 @@ from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
 from epijax.errors import warn
 from epijax.model.bias import Bias
-from epijax.model.fitted import DRAWS_AT_AN_EXTREME, effect_range
-from epijax.model.noise import Sampled
+from epijax.model.fitted import DRAWS_AT_AN_EXTREME, effect_range, tied_together
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
@@ -51,12 +50,13 @@ def fitted_effect(
     policy = make_setup(people, policy).policy
 
     total = 2 * runs * (_BATCHES + len(refits))
-    runner = Runner.of(Setup(people, policy, Sampled()), Summary(functions), steps, total)
+    runner = Runner.of(make_setup(people, policy), Summary(functions), steps, total)
 
     def twins(at: np.ndarray, bias: Bias | None = None) -> np.ndarray:
         """(2, metrics, runs) biased and fair, on the same fresh draws."""
         keys = keys_from(generator, runs)
         scenario, _, rule = _setup_of(people, process_at(unknowns.fitted.design, at))
+        scenario, rule = tied_together(scenario, rule, people.rule.fit_id)
         scenario = scenario if bias is None else scenario.replace(bias=bias)
         both = (Setup(twin, policy, rule) for twin in (scenario, scenario.fair()))
         return np.array([runner(setup, {}, keys) for setup in both], float)

@@ -28,7 +28,7 @@ from epijax.model.setup import scenario_of
 from epijax.studies.calibration.checks import check_table
 from epijax.studies.calibration.inference import FIXED
 from epijax.studies.calibration.parameters import Unknowns
-from epijax.studies.calibration.power import Power
+from epijax.studies.calibration.power import Power, series_in_words
 from epijax.studies.calibration.result import GIVEN_SAMPLE, Calibration
 from epijax.studies.calibration.survey import Survey, TakeUp, check_survey
 from epijax.studies.calibration.take_up import COLUMNS
@@ -406,4 +406,8 @@ def has_draws(fit: Calibration) -> bool:
 def power_texts(study: Study, options: Mapping[str, Any], found: Power) -> tuple[str, str]:
     """The summary as JSON, and the table as CSV."""
     summary = {"format_version": 1} | fields_of(found, "factor target trials assumed table needed")
+    summary["needed"] = {
+        series_in_words(key) if isinstance(key, tuple) else int(key): count
+        for key, count in found.needed.items()
+    }
     return output.as_json(summary | {"options": dict(options)}, study), output.as_csv(found.table)

@@ -8,7 +8,7 @@ import numpy as np
 from epijax.base.plotting import BLUE, GREY, ORANGE, Painter, Panels, legend, looks, name_rows
 from epijax.model.parameters import split_group
 from epijax.studies.calibration.inference import NOT_IDENTIFIED
-from epijax.studies.calibration.power import Power
+from epijax.studies.calibration.power import Power, series_in_words
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.take_up import COMMUNITY, EVERYONE, GROUP, final_rows
 
@@ -113,9 +113,9 @@ def painters_of(found: Calibration) -> dict[str, Painter]:
 
 def _power(ax: "Axes", found: Power) -> tuple[str, str]:
     handles = {}
-    for (steps, rows), (colour, marker) in zip(found.table.groupby("steps"), looks(), strict=False):
+    for (key, rows), (colour, marker) in zip(found.series().items(), looks(), strict=False):
         ax.vlines(rows["communities"], rows["low"], rows["high"], color=colour, alpha=0.4)
-        (handles[f"{steps} steps"],) = ax.plot(
+        (handles[series_in_words(key)],) = ax.plot(
             rows["communities"], rows["power"], marker=marker, color=colour
         )
     ax.axhline(found.target, color=GREY, linestyle="--", linewidth=0.8)

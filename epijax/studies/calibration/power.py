@@ -1,6 +1,7 @@
 """Before the survey: how large must it be to detect a bias?"""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
@@ -26,6 +27,7 @@ from epijax.model.people import People
 from epijax.model.scenario import Scenario, has_prejudice_model, names_of
 from epijax.model.setup import Setup, make_setup, scenario_of
 from epijax.studies.calibration import inference
+from epijax.studies.calibration.arms import read_arms
 from epijax.studies.calibration.fitter import Profiler
 from epijax.studies.calibration.influence import weigh_influence
 from epijax.studies.calibration.maximum import Likelihood
@@ -44,9 +46,9 @@ class Power(Result):
     """The result of `power`.
 
     Attributes:
-        table: A row per design: `communities`, `steps`, `people` and mean `adoption`; the `power`,
-            with a 95% interval from `low` to `high`; and the median ends of the factor's own
-            interval, `factor_low` and `factor_high`.
+        table: A row per design: any `seeding`, `communities`, `steps`, `people` and mean
+            `adoption`; the `power`, with a 95% interval from `low` to `high`; and the median ends
+            of the factor's own interval, `factor_low` and `factor_high`.
         factor: The one that was planted.
         target: The power that is sought.
         trials: The simulated surveys of each design.
@@ -60,24 +62,26 @@ class Power(Result):
     assumed: str
     cautions: tuple[str, ...]
 
+    def series(self) -> dict[Any, pd.DataFrame]:
+        """The rows of each number of steps; or if seedings were compared, of each (name, steps)."""
+        keys = ["seeding", "steps"] if "seeding" in self.table else "steps"
+        return dict(iter(self.table.groupby(keys, sort=False)))
+
     @property
-    def needed(self) -> dict[int, int | None]:
-        """For each number of steps, the fewest communities tried that reach the target, or None."""
-        enough = (
-            self.table[self.table["power"] >= self.target].groupby("steps")["communities"].min()
-        )
+    def needed(self) -> dict[Any, int | None]:
+        """For each of the `series`, the fewest communities tried that reach the target, or None."""
         return {
-            int(steps): int(enough[steps]) if steps in enough else None
-            for steps in self.table["steps"].unique()
+            key: min(rows["communities"][rows["power"] >= self.target].tolist(), default=None)
+            for key, rows in self.series().items()
         }
 
     def _sections(self) -> list[Section]:
         most = self.table["communities"].max()
         notes = [
-            f"Over {steps} steps, "
+            f"Over {series_in_words(key)}, "
             + (f"{count:,} communities give" if count else f"even {most:,} communities do not give")
             + f" a power of {self.target:.0%}."
-            for steps, count in self.needed.items()
+            for key, count in self.needed.items()
         ]
         key = (
             f"Power: the part of {self.trials:,} simulated surveys that reject a fair network "
@@ -92,6 +96,11 @@ class Power(Result):
         ]
 
 
+def series_in_words(key: Any) -> str:
+    """A key of `Power.series`."""
+    return f"{key[1]} steps, seeding {key[0]}" if isinstance(key, tuple) else f"{key} steps"
+
+
 def power(
     model: Scenario | Calibration,
     factor: float = 0.5,
@@ -99,13 +108,14 @@ def power(
     sizes: Any = None,
     steps: Any = None,
     communities: Any = None,
+    seeding: Mapping[str, Sequence[Any]] | None = None,
     rule: Sampled | None = None,
     trials: int = 100,
     target: float = 0.8,
     random_seed: Any = 0,
     progress: bool = True,
 ) -> Power:
-    """How many communities and steps it takes for `calibrate` to detect a bias factor.
+    """How many communities and steps, and which seeds, `calibrate` needs to detect a bias.
 
     It plants the factor, simulates the adoption times of each design, and fits them with levels
     for steps and communities. A design takes the model's communities in a random order, and
@@ -117,9 +127,15 @@ def power(
         sizes: The numbers of communities to try. By default a half, one and two times the model's.
         steps: A number of steps, or several. By default a fit's, or else 10.
         communities: A label per person. By default a fit's, or else the connected components.
+        seeding: Ways to choose the seeds, by name; by default they are the model's own. Each is a
+            list of arms, among which the communities are shared out at random. An arm is some
+            people, given like seeds. Or it is the name of a group, "rest" or "everyone": each
+            community then has as many seeds as now, drawn at random from those.
         rule: For a scenario, the assumed `Sampled`. By default `Sampled(0.1, spontaneous=0.02)`.
         trials: The simulated surveys of each design.
         target: The power that is sought.
+        random_seed: Seeds the order of the communities, their arms and the surveys.
+        progress: Whether to show a bar.
 
     >>> import epijax as ej
     >>> people, _ = ej.datasets.village_survey()  # synthetic
@@ -145,10 +161,21 @@ def power(
     )
     limits.PEOPLE.check(counts[-1] / len(order) * setup.scenario.people, "The largest of sizes")
 
+    arms_by_name: Mapping[Any, np.ndarray | None] = (
+        {None: None}
+        if seeding is None
+        else read_arms(seeding, setup.scenario, community, generator)
+    )
+    designs = list(product(arms_by_name, counts, lengths))
+
     rows = []
-    with progress_bar(len(counts) * len(lengths) * trials, "surveys", progress) as bar:
-        for count, length in product(counts, lengths):
-            design, labels = replicated(setup, community, np.resize(order, count))
+    with progress_bar(len(designs) * trials, "surveys", progress) as bar:
+        for name, count, length in designs:
+            design, labels, origins = replicated(setup, community, np.resize(order, count))
+            if (arms := arms_by_name[name]) is not None:
+                arm_of = generator.permutation(count) % len(arms)
+                seeded = design.scenario.replace(seeds=arms[arm_of[labels], origins])
+                design = design._replace(scenario=seeded)
             keys = draws.take(trials) if holds_seed(setup.rule) else keys_from(generator, trials)
             times = simulated_times(design, length, keys).T
             trial = partial(_trial, design.scenario, labels, length)
@@ -158,7 +185,8 @@ def power(
                 outcomes.append(outcome)
                 bar.update()
             rows.append(
-                {"communities": count, "steps": length, "people": len(labels)}
+                ({} if name is None else {"seeding": name})
+                | {"communities": count, "steps": length, "people": len(labels)}
                 | {"adoption": np.mean(times <= length)}
                 | _figures(outcomes)
             )
@@ -228,8 +256,13 @@ def _template(
     return setup, labels, steps, assumed, tuple(cautions)
 
 
-def replicated(setup: Setup, community: np.ndarray, chosen: np.ndarray) -> tuple[Setup, np.ndarray]:
-    """The people of these communities, and their labels. Each round through all is a copy."""
+def replicated(
+    setup: Setup, community: np.ndarray, chosen: np.ndarray
+) -> tuple[Setup, np.ndarray, np.ndarray]:
+    """The people of these communities, their labels, and their positions in the original.
+
+    Each round through all the communities is a copy.
+    """
     scenario, rule, total = setup.scenario, cast(Sampled, setup.rule), community.max() + 1
     ends = np.array([scenario.speakers, scenario.listeners])
     who, ties, pairs, labels = (list[np.ndarray]() for _ in range(4))
@@ -256,7 +289,7 @@ def replicated(setup: Setup, community: np.ndarray, chosen: np.ndarray) -> tuple
         reliability=own(scenario.reliability),
     )
     law = Sampled(own(rule.temperature), spontaneous=own(rule.spontaneous), shift=own(rule.shift))
-    return Setup(copy, None, law), np.concatenate(labels)
+    return Setup(copy, None, law), np.concatenate(labels), people
 
 
 class _Outcome(NamedTuple):

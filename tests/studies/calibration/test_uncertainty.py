@@ -89,7 +89,7 @@ def test_a_design_copies_whole_communities():
     ends = [0, 2, 3, 1], [1, 3, 4, 2]
     people = ej.Scenario.from_edges(*ends, people=5, seeds=[0], resistivity=0.5, groups={"g": [4]})
     setup = make_setup(people, rule=ej.Sampled(shift=np.arange(5)))
-    world, labels = replicated(setup, np.array([0, 0, 1, 1, 1]), np.array([1, 0, 1]))
+    world, labels, _ = replicated(setup, np.array([0, 0, 1, 1, 1]), np.array([1, 0, 1]))
     assert labels.tolist() == [0, 0, 1, 1, 1, 2, 2, 2]
     assert world.rule.shift.tolist() == [0, 1, 2, 3, 4, 2, 3, 4]
     assert world.scenario.speakers.tolist() == [0, 2, 3, 1, 5, 6]
