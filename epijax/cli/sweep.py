@@ -70,7 +70,11 @@ def sweep(
     """Run many scenarios, and save each part as it finishes."""
     with common.plain_messages():
         index, shards = _shard(shard)
-        studies, rule = _studies(study_files, data, common.parse_overrides(assignments), fitted)
+        overrides = common.parse_overrides(assignments)
+        # Earlier releases began such a sweep with the study file's steps, and not with the fit's.
+        if fitted and (begun_with := Store.steps_in(out)):
+            overrides.setdefault("steps", begun_with)
+        studies, rule = _studies(study_files, data, overrides, fitted)
         first = next(iter(studies.values()))
         seed = first.settings["random_seed"]
         span = thresholds and parse_span("--draw-resistivity", thresholds)

@@ -59,6 +59,9 @@ def test_the_command_fits_saves_and_feeds_the_others(sample, tmp_path):
     invoke("sweep", study, "--fitted", saved, "--replicates=512", "--out", store)
     simulated = summary["effect"][0]["biased"]
     assert float(ej.load_sweep(store)["adoption"].mean()) == pytest.approx(simulated, abs=0.03)
+    begun = "sweep", study, "--fitted", saved, "--replicates=2", "--out", tmp_path / "begun"
+    invoke(*begun, "--set=steps=4")
+    assert json.loads(invoke(*begun, "--json").stdout)["settings"]["steps"] == 4
     flags = "--fitted", saved, "--json"
     slopes = invoke("sensitivity", study, *flags, "--wrt=rule.spontaneous[rest]", "--runs=2048")
     assert json.loads(slopes.stdout)["derivatives"]["value"] == pytest.approx(simulated, abs=0.03)

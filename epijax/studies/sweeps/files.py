@@ -92,6 +92,14 @@ class Store:
             _write(folder / _FRAME, frame)
         return store
 
+    @classmethod
+    def steps_in(cls, folder: Path) -> int | None:
+        """Those of the sweep of one study that a folder holds, or None if it holds none."""
+        if not (folder / _MANIFEST).is_file():
+            return None
+        studies = cls(folder)._manifest.get("identity", {}).get("studies", {})
+        return studies.get("", {}).get("steps")
+
     def missing(self) -> list[Part]:
         """The parts that are not there yet."""
         present = set((self.folder / "parts").glob("*.nc"))
