@@ -26,6 +26,7 @@ from epijax.studies.calibration import files
 from epijax.studies.calibration.parameters import LEVELS
 from epijax.studies.calibration.result import effect_section
 from epijax.studies.calibration.survey import TakeUp
+from epijax.studies.calibration.take_up import publishable
 from epijax.study_file import load_study
 
 _FILES = (
@@ -148,7 +149,7 @@ def calibrate(
         if options["paths"]:
             effect = found.effect_of_bias(metrics, policy=policy, resamples=resamples, **shared)
 
-        options |= {"time": time, "adopted": adopted, "curves": curves and str(curves)}
+        options |= {"time": time, "adopted": adopted, "curves": curves and curves.name}
         options |= {"covariates": covariates, "categories": categories, "community": community}
         options |= {"with_policy": with_policy, "never": never}
         extras = {"effect": effect, "options": options}
@@ -156,7 +157,7 @@ def calibrate(
             texts = (
                 *files.as_texts(found, study, **extras),
                 output.as_csv(output.with_index(found.table)),
-                output.as_csv(files.published_take_up(found)),
+                output.as_csv(publishable(found.take_up)),
             )
             contents = *(text.encode() for text in texts), png(figure_of(found))
             common.save(out, dict(zip(_FILES, contents, strict=True)))

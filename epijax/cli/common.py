@@ -29,7 +29,6 @@ from epijax.studies.calibration.result import Calibration
 from epijax.study_file import load_study
 
 _NOT_REPEATED = "study_file", "data", "out", "overwrite", "as_json"
-_OF_THE_SURVEY = "network.", "people.", "groups.", "weight", "reliability"  # starts of keys
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
 Data = Annotated[
@@ -247,8 +246,10 @@ def load_fitted(
 
 
 def _set_for(fitted: Path) -> dict[str, Any]:
-    """What `--set` changed about the survey when it was fitted, such as its seeds."""
+    """What `--set` changed for the fit, such as the seeds; but not the policy or the steps."""
     words = shlex.split(command_of(fitted))
     assignments = [word.removeprefix("--set=") for word in words if word.startswith("--set=")]
     overrides = parse_overrides(assignments)
-    return {key: value for key, value in overrides.items() if key.startswith(_OF_THE_SURVEY)}
+    return {
+        key: value for key, value in overrides.items() if not key.startswith(("steps", "policy."))
+    }

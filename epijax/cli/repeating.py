@@ -28,14 +28,13 @@ def how_to_repeat(
         refitted = f"--fitted={_FOLDER}/calibration.json"
         report = [refitted if word.startswith("--fitted=") else word for word in commands[0]]
         commands = [shlex.split(fit._command), report]
-    settings = anonymous(study).settings
-    lines = [shlex.join([*_public(words, settings), f"--out={_FOLDER}"]) for words in commands]
+    lines = [shlex.join([*_public(words, study), f"--out={_FOLDER}"]) for words in commands]
 
     digest = {"data_sha256": output.data_digest(study)}
     record = json.loads(output.as_json(digest, anonymous(study)))
     texts = {"In a folder that holds the study file and its tables, run": "\n".join(lines)}
     text = decode(read_bytes(study_file, "Keep it in place."), study_file).strip()
-    if not _lists_people(tomllib.loads(text)):
+    if not _lists_people(tomllib.loads(text), study):
         texts["The study file"] = text
     texts["Every setting, defaults included"] = json.dumps(
         record.pop("settings"), ensure_ascii=False
@@ -45,11 +44,11 @@ def how_to_repeat(
     return texts
 
 
-def _lists_people(settings: dict[str, Any]) -> bool:
-    return without_ids(settings) != settings
+def _lists_people(settings: dict[str, Any], study: Study) -> bool:
+    return without_ids(settings, study) != settings
 
 
-def _public(words: Iterable[str], settings: dict[str, Any]) -> list[str]:
+def _public(words: Iterable[str], study: Study) -> list[str]:
     """A command without its folder of data, and without any people whom `--set` lists."""
     kept = []
     for word in words:
@@ -57,8 +56,7 @@ def _public(words: Iterable[str], settings: dict[str, Any]) -> list[str]:
             ((key, value),) = parse_overrides([word.removeprefix("--set=")]).items()
             for part in reversed(key.split(".")):
                 value = {part: value}
-            is_private = _lists_people({"network": settings["network"]} | value)
-            word = f"--set={key}={LEFT_OUT}" if is_private else word
+            word = f"--set={key}={LEFT_OUT}" if _lists_people(value, study) else word
         if not word.startswith("--data="):
             kept.append(word)
     return kept

@@ -1,9 +1,11 @@
 """`epijax run` and `epijax demo`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import typer
 from rich import box
 from rich.console import Console
@@ -53,11 +55,18 @@ def run(
     with common.plain_messages():
         common.check_out(out, FILES, overwrite)
         overrides = common.parse_overrides(assignments)
-        study, _ = common.load_fitted(study_file, data, overrides, fitted)
+        study, fit = common.load_fitted(study_file, data, overrides, fitted)
         notes = [study.settings.get("title", study_file.name)]
         if study.left_out:
             notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
         found = overview_of(study)
+        if fit is not None and fit.allowed_biases() != []:
+            effects = {arm: table.assign(effect=np.nan) for arm, table in found.effects.items()}
+            found = replace(found, effects=effects)
+            notes.append(
+                "The fit does not identify the bias, so no effect is stated, and the fair figures "
+                "hold for its estimate alone. The report gives any range that the data allow."
+            )
         show_overview(study, found, notes, out=out, as_json=as_json)
 
 

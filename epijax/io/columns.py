@@ -84,6 +84,13 @@ class Population:
             )
         return {name: cells == name for name in np.unique(cells[~missing])}
 
+    def tells_apart(self, column: str) -> bool:
+        """Whether most people have a value of their own in a column, as they do in one of names."""
+        table = self._everyone or self._table
+        if table is None or not table.has(column):
+            return False
+        return 2 * len(set(table.column(column, column))) > len(table)
+
     def nodes(self, key: str) -> Table:
         """Their table, which `key` needs."""
         if self._table is None:

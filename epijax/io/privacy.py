@@ -13,15 +13,19 @@ _SELECTIONS = "seeds", "where", "informed"
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)""")
 
 
-def without_ids(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A study's settings, with `LEFT_OUT` in place of each list of people."""
-    network = settings.get("network", {})
+def without_ids(settings: Mapping[str, Any], study: Study) -> dict[str, Any]:
+    """Any settings of a study, with `LEFT_OUT` in place of each list of people."""
+    network = study.settings["network"]
     columns = "id", network.get("id"), network.get("source"), network.get("target")
     id_columns = {str(column).casefold() for column in columns}
 
+    def is_personal(column: str) -> bool:
+        people = study.people
+        return column.casefold() in id_columns or bool(people and people.tells_apart(column))
+
     def selection(given: Any) -> Any:
         if isinstance(given, Mapping):
-            picks_people = str(given.get("column")).casefold() in id_columns and "values" in given
+            picks_people = "values" in given and is_personal(str(given.get("column", "id")))
             return {**given, "values": LEFT_OUT} if picks_people else given
         if isinstance(given, list):
             is_selectors = all(isinstance(part, Mapping) for part in given)
@@ -42,7 +46,7 @@ def without_ids(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def anonymous(study: Study) -> Study:
     """With settings that list nobody."""
-    return replace(study, settings=without_ids(study.settings))
+    return replace(study, settings=without_ids(study.settings, study))
 
 
 def texts_in(settings: Any) -> Iterator[str]:
@@ -59,4 +63,10 @@ def texts_in(settings: Any) -> Iterator[str]:
 
 def without_quotations(message: str, public: Container[str]) -> str:
     """Messages quote every id and cell. So whatever is not known to be `public` is left out."""
-    return _QUOTED.sub(lambda quoted: quoted[0] if quoted[0][1:-1] in public else "…", message)
+
+    def shown(quoted: re.Match[str]) -> str:
+        text = quoted[0][1:-1]
+        is_key = "." in text and all(part in public for part in text.split("."))
+        return quoted[0] if text in public or is_key else "…"
+
+    return _QUOTED.sub(shown, message)

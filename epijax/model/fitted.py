@@ -18,7 +18,7 @@ NO_EFFECT = (
     "No effect of bias is stated, as the data do not bound it. They show no influence between "
     "people, or leave too much of the bias unidentified."
 )
-DRAWS_AT_AN_EXTREME = 40
+DRAWS_PER_BIAS = 20
 _TRACE = 1e-9
 
 
@@ -40,22 +40,22 @@ class Fitted(Protocol):
     def drawn_models(self) -> Iterator[tuple[Scenario, Sampled]]:
         """The scenario and the rule of each draw of the numbers."""
 
-    def extreme_biases(self) -> list[Bias] | None:
+    def allowed_biases(self) -> list[Bias] | None:
         """Those that the data allow beyond its draws; or None if they bound no effect of bias."""
 
 
 def effect_range(
-    effects_under: Callable[[Bias | None], Any], extremes: list[Bias], metrics: int
+    effects_under: Callable[[Bias | None], Any], biases: list[Bias], metrics: int
 ) -> np.ndarray:
-    """(2, metrics) the ends of the middle 95% of the effects, under the least and the most bias.
+    """(2, metrics) the ends of a range that holds the middle 95% of the effects under each bias.
 
     Args:
         effects_under: Gives the (draws, metrics) effects with a bias in place of the draws' own, or
             with their own for None.
-        extremes: A fit's `extreme_biases`.
+        biases: A fit's `allowed_biases`.
         metrics: Their number.
     """
-    samples = [effects for bias in (None, *extremes) if len(effects := effects_under(bias))]
+    samples = [effects for bias in (None, *biases) if len(effects := effects_under(bias))]
     if not samples:
         return np.full((2, metrics), np.nan)
     with np.errstate(invalid="ignore"):

@@ -74,9 +74,9 @@ def _sentences(fit: Calibration, effect: pd.DataFrame | None) -> Iterator[str]:
             "The effect of bias is the mean of exact simulations less that with all factors at 1, "
             f"on common draws. Its interval comes from {fit.resamples} {source}."
         )
-        if fit.extreme_biases():
+        if fit.allowed_biases():
             yield (
-                "It was widened to hold the same interval with the bias at each end of its own, "
-                "where an open end of a factor was taken as 0.01 or 100."
+                "It was widened to hold the same interval at each point of a grid of allowed "
+                "biases, where an open end of a factor was taken as 0.01 or 100."
             )
     yield f"This report was made with epijax {__version__} and JAX {version('jax')}."

@@ -132,7 +132,7 @@ def _parts(
     checks = figures("time", "group", "exposure", "community", "placebo")
     yield _Part("Checks", tables=tables("checks", "take_up"), figures=checks)
     yield _Part("The bias", tables=tables("parameters"), figures=figures(*["bias"] * bool(effects)))
-    if effects and fit.extreme_biases() is None:
+    if effects and fit.allowed_biases() is None:
         yield _Part("Its effect", [NO_EFFECT])
     elif effects:
         shown = {
@@ -256,11 +256,11 @@ def _findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) 
 
 
 def _effect_finding(fit: Calibration, effect: pd.Series) -> str:
-    extremes = fit.extreme_biases()
-    if extremes is None:
+    biases = fit.allowed_biases()
+    if biases is None:
         return "The data do not bound the effect of bias on adoption, so none is stated."
     span = f"{points(effect['low'])} to {points(effect['high'])}"
-    if extremes:
+    if biases:
         return (
             "Over every bias that the data allow, final adoption differs from that of a fair "
             f"network by {span} percentage points."

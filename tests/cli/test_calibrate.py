@@ -70,6 +70,7 @@ def test_the_command_fits_saves_and_feeds_the_others(sample, tmp_path):
     assert plan["uncertainty"]["over_draws"]
     run = json.loads(invoke("run", study, *flags).stdout)
     assert run["no_policy"]["adoption"]["biased"] == pytest.approx(simulated, abs=0.03)
+    assert run["no_policy"]["adoption"]["effect"] is None  # its factor is not identified
 
 
 def test_version_2_of_a_fit_opens_whole(sample):

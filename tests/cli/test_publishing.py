@@ -8,6 +8,7 @@ import shlex
 import shutil
 from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,8 +16,9 @@ import pytest
 import epijax as ej
 from epijax.io.privacy import LEFT_OUT, without_ids, without_quotations
 from epijax.report.wording import name_in_words, plain, span_in_words
+from epijax.studies.calibration.take_up import publishable
 from tests import released
-from tests.studies_on_disk import invoke
+from tests.studies_on_disk import NODES, invoke, write_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::epijax.errors.InputWarning")
 STUDY = """
@@ -55,6 +57,7 @@ def folder(tmp_path_factory):
     (folder / "study.toml").write_text(STUDY)
 
     flags = "--time=year --community=village --covariate=age --placebos=0 --resamples=4 --starts=2"
+    flags += " --set=responsiveness=-0.25"
     seeds = '--set=people.seeds={ column = "year", max = 1960, missing = "outside" }'
     study = folder / "study.toml", "--data", tables
     invoke("calibrate", *study, *flags.split(), seeds, "--out", folder / "out")
@@ -87,7 +90,8 @@ class TestAFitAndItsPage:
     def test_later_commands_have_the_fits_seeds_and_steps(self, folder):
         flags = "--data", folder / "tables", "--fitted", folder / "out/calibration.json", "--json"
         planned = invoke("plan", folder / "study.toml", *flags, "--budget=1", "--method=equal")
-        assert json.loads(planned.stdout)["steps"] == 9
+        summary = json.loads(planned.stdout)
+        assert (summary["steps"], summary["settings"]["people"]["responsiveness"]) == (9, -0.25)
 
     def test_the_commands_work_as_printed(self, folder, tmp_path, monkeypatch):
         monkeypatch.chdir(shutil.copytree(folder / "tables", tmp_path / "copy"))
@@ -98,20 +102,39 @@ class TestAFitAndItsPage:
         assert text_of(tmp_path / "copy/repeated/report.html") == first
 
 
-def test_settings_lose_every_list_of_people_and_nothing_else():
-    selector = {"column": "village", "values": [1, 2]}
+def test_settings_lose_every_list_of_people_and_nothing_else(tmp_path):
+    names = "name", "Ann", "Bo", "Cy", "Di"
+    nodes = "\n".join(map(",".join, zip(NODES.split(), names, strict=True)))
+    study = ej.load_study(write_study(tmp_path, nodes=nodes))
+    selector = {"column": "kind", "values": ["x"]}
     settings = {
-        "network": {"id": "Name", "target": ["friend1", "friend2"], "where": [selector]},
-        "people": {"seeds": ["ann"], "where": [selector, {"column": "name", "values": ["bo"]}]},
-        "groups": {"seeds": [1, 2], "old": "is_old"},
-        "dynamics": {"level": [-3, -2], "inner": {"informed": ["cy"]}},
+        "network": {"target": ["friend1", "friend2"], "where": [selector]},
+        "people": {"seeds": ["a"], "where": [selector, {"column": "Name", "values": ["Bo"]}]},
+        "groups": {"seeds": [1, 2], "old": "is_old", "as set by a flag": {"values": ["a"]}},
+        "dynamics": {"level": [-3, -2], "inner": {"informed": ["c"]}},
     }
-    assert without_ids(settings) == {
+    assert without_ids(settings, study) == {
         "network": settings["network"],
-        "people": {"seeds": LEFT_OUT, "where": [selector, {"column": "name", "values": LEFT_OUT}]},
-        "groups": {"seeds": LEFT_OUT, "old": "is_old"},
+        "people": {"seeds": LEFT_OUT, "where": [selector, {"column": "Name", "values": LEFT_OUT}]},
+        "groups": {"seeds": LEFT_OUT, "old": "is_old", "as set by a flag": {"values": LEFT_OUT}},
         "dynamics": {"level": [-3, -2], "inner": {"informed": LEFT_OUT}},
     }
+
+
+@pytest.mark.parametrize(
+    ("groups", "communities", "published"),
+    [
+        ([30, 30], [10, 20, 30], "everyone g0 g1 c0 c1 c2"),
+        ([1, 59], [1, 20, 39], "everyone c2"),
+        ([30, 30], [4, 6, 20, 30], "everyone g0 g1 c2 c3"),
+    ],
+)
+def test_no_published_curves_give_a_few_people_away(groups, communities, published):
+    rows = [("everyone", "everyone", 60)]
+    rows += [("group", f"g{place}", size) for place, size in enumerate(groups)]
+    rows += [("community", f"c{place}", size) for place, size in enumerate(communities)]
+    table = pd.DataFrame(rows, columns=["kind", "name", "people"]).assign(held_out=False)
+    assert publishable(table)["name"].tolist() == published.split()
 
 
 @pytest.mark.parametrize("label", ["ann", "O'Neil", 'the "boss"', "both ' and \"", "a\\"])
@@ -119,6 +142,7 @@ def test_a_warning_loses_any_id(label):
     message = f"The seed's tie {(label, 'bo')!r} in column 'friend' is the people's last."
     wanted = "The seed's tie (…, …) in column 'friend' is the people's last."
     assert without_quotations(message, {"friend"}) == wanted
+    assert without_quotations("Ignored 'policy.margin'.", {"policy", "margin"}).count("'") == 2
 
 
 def test_numbers_and_names_in_words():
@@ -162,6 +186,16 @@ def test_the_range_of_an_effect_covers_every_factor_that_the_data_allow(resample
         ends = table[["low", "high"]].iloc[0]
         assert ends["low"] < effects.min() < -0.1 < 0.1 < effects.max() < ends["high"]
         np.testing.assert_allclose(ends, [effects.min(), effects.max()], atol=0.01)
+
+
+@pytest.mark.slow
+def test_the_range_holds_an_effect_that_is_least_between_the_ends():
+    def squared_bias(scenario, run):
+        return jnp.log(scenario.tie_credibility()).var()
+
+    row = released.fitted().effect_of_bias(squared_bias, resamples=0).iloc[0]
+    assert row["low"] == pytest.approx(0, abs=1e-6)
+    assert row["high"] > 1
 
 
 @pytest.mark.slow

@@ -414,7 +414,7 @@ def test_the_controller_assumes_no_other_model_but_runs_under_it(town, rule):
     with pytest.raises(ej.InputError, match="only the threshold model"):
         ej.simulate(remembering, policy=controller(1), steps=4)
     assert 0 < ej.simulate(remembering, policy=controller(1, rule=RULE), steps=4).spend.sum() <= 1
-    with pytest.warns(ej.InputWarning, match="not the rule that the scenario remembers"):
+    with pytest.warns(ej.InputWarning, match="outlook assume thresholds .* Use compare to judge"):
         ej.next_round(remembering, controller(0, rule=RULE), step=0, steps=4)
 
 

@@ -34,8 +34,10 @@ def test_a_survey_that_can_be_counted_by_hand():
     )
     assert described.people.loc["e"].isna().sum() == 4
 
-    lagged = ej.describe(PATH, YEARS, lag=1).people["threshold"]
-    np.testing.assert_array_equal(lagged, [np.nan, 0.5, 0, 0.5, np.nan])
+    lagged = ej.describe(PATH, YEARS, lag=1)
+    np.testing.assert_array_equal(lagged.people["threshold"], [np.nan, 0.5, 0, 0.5, np.nan])
+    assert lagged.classes.iloc[:4, 2:].sum(axis=None) == pytest.approx(0.8)
+    assert len(figure_of(lagged).axes[3].get_legend().get_texts()) == 5
 
 
 def test_assumptions_play_no_part():

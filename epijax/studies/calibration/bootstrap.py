@@ -13,7 +13,7 @@ from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
 from epijax.errors import warn
 from epijax.model.bias import Bias
-from epijax.model.fitted import DRAWS_AT_AN_EXTREME, effect_range, tied_together
+from epijax.model.fitted import DRAWS_PER_BIAS, effect_range, tied_together
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
@@ -38,7 +38,7 @@ def fitted_effect(
     refits: np.ndarray,
     metrics: dict[str, Metric],
     *,
-    extremes: list[Bias] | None,
+    biases: list[Bias] | None,
     policy: Policy | None,
     steps: int,
     generator: np.random.Generator,
@@ -61,24 +61,24 @@ def fitted_effect(
         both = (Setup(twin, policy, rule) for twin in (scenario, scenario.fair()))
         return np.array([runner(setup, {}, keys) for setup in both], float)
 
-    at_an_extreme = [vector, *refits[: DRAWS_AT_AN_EXTREME - 1]]
+    few_draws = [vector, *refits[: DRAWS_PER_BIAS - 1]]
 
     def effects_under(bias: Bias | None) -> list[np.ndarray]:
         effects = []
-        for drawn in refits if bias is None else at_an_extreme:
+        for drawn in refits if bias is None else few_draws:
             effects.append(np.subtract(*twins(drawn, bias)).mean(axis=1))
             bar.update()
         return effects
 
     biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES)], axis=-1)
-    if extremes is None:
+    if biases is None:
         unstated = dict.fromkeys(["fair", "effect", "low", "high", "simulation_error"], np.nan)
         columns = {"biased": biased.mean(axis=1), **unstated, "resampled": ""}
         return pd.DataFrame(columns, pd.Index(metrics, name="metric"))
 
-    count = len(refits) + len(extremes) * len(at_an_extreme)
+    count = len(refits) + len(biases) * len(few_draws)
     with progress_bar(count, "effects", progress) as bar, np.errstate(invalid="ignore"):
-        low, high = effect_range(effects_under, extremes, len(functions))
+        low, high = effect_range(effects_under, biases, len(functions))
         effect = Estimate.of(biased - fair)
         columns = {
             "biased": biased.mean(axis=1),

@@ -20,6 +20,7 @@ from epijax.studies.calibration.take_up import EVERYONE
 
 ADOPTER_CLASSES = "early adopters", "early majority", "late majority", "laggards"
 THRESHOLD_CLASSES = "very low", "low", "high", "very high"
+UNKNOWN = "unknown"  # the class of those who adopt before their exposure is known
 
 _MOST_TIMES_SHOWN = 30
 
@@ -36,6 +37,7 @@ class Description(Result):
             time and mean threshold.
         classes: A row for each group and class of adopter, and a column for each class of
             threshold. A cell is a part of the whole group, those who never adopt included.
+            Adopters who have no class of threshold, if there are any, are under "unknown".
         people: A row per person: the number of `speakers` whom they hear as they adopt (or in the
             end), their `time` and `threshold`, and their two classes. Those four are missing for
             anyone who never adopts.
@@ -109,8 +111,9 @@ def describe(
         exposure(x, t) = the part of the people whom x hears at t who adopted by t - lag
         threshold(x)   = exposure(x, the time at which x adopted)
 
-    No model plays a part: every tie counts the same, whatever its weight or credibility. The
-    definitions are those of Valente (1995), and the defaults those of the R package netdiffuseR.
+    No model plays a part: every tie counts the same, whatever its credibility or its weight above
+    0. The definitions are those of Valente (1995), and the defaults those of the R package
+    netdiffuseR.
 
     Args:
         scenario: The people, their ties and their groups.
@@ -165,6 +168,7 @@ def describe(
         index=pd.Index(list(names_of(scenario)), name="person", tupleize_cols=False),
     )
 
+    has_unclassed = bool((rows["adopter_class"].notna() & rows["threshold_class"].isna()).any())
     groups = _groups(scenario, people, by)
     over_time = {
         name: _over_time(adopted_at[members], exposure[:, members], times)
@@ -176,7 +180,9 @@ def describe(
             [_in_all(rows[members]) for members in groups.values()],
             index=pd.Index(list(groups), name="group"),
         ),
-        classes=_stacked({name: _crossed(rows[members]) for name, members in groups.items()}),
+        classes=_stacked(
+            {name: _crossed(rows[members], has_unclassed) for name, members in groups.items()}
+        ),
         people=rows,
         exposure=pd.DataFrame(exposure.T, index=rows.index, columns=pd.Index(times, name="time")),
         lag=lag,
@@ -188,6 +194,8 @@ def _exposure(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(steps + 1, people) exposures, and (people,) how many each hears at their last step."""
     believed = scenario.fair().replace(reliability=1.0)
+    if scenario.relations:
+        believed = believed.replace(relation_weights=np.ones(len(scenario.relations)))
     tie_speakers, tie_listeners = np.asarray(scenario.speakers), np.asarray(scenario.listeners)
     exposure = np.full((steps + 1, scenario.people), np.nan)
     speakers = np.zeros(scenario.people, int)
@@ -252,9 +260,12 @@ def _in_all(members: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _crossed(members: pd.DataFrame) -> pd.DataFrame:
+def _crossed(members: pd.DataFrame, has_unclassed: bool) -> pd.DataFrame:
     counts = members.groupby(["adopter_class", "threshold_class"], observed=False).size()
     parts = counts.unstack().set_axis(list(THRESHOLD_CLASSES), axis=1) / len(members)
+    if has_unclassed:
+        unclassed = members["adopter_class"][members["threshold_class"].isna()]
+        parts[UNKNOWN] = unclassed.value_counts(sort=False) / len(members)
     return parts.reset_index()
 
 

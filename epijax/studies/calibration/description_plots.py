@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from epijax.base.plotting import BLUE, GREY, Panels, legend, looks
-from epijax.studies.calibration.description import ADOPTER_CLASSES, THRESHOLD_CLASSES, Description
+from epijax.studies.calibration.description import (
+    ADOPTER_CLASSES,
+    THRESHOLD_CLASSES,
+    UNKNOWN,
+    Description,
+)
 from epijax.studies.calibration.take_up import EVERYONE
 
 if TYPE_CHECKING:
@@ -54,6 +59,10 @@ def _classes(ax: "Axes", described: Description) -> tuple[str, str]:
         parts = everyone[name].to_numpy()
         bars = ax.bar(ADOPTER_CLASSES, parts, bottom=below, color=BLUE, alpha=depth)
         handles[f"{name} threshold"] = bars
+        below = below + parts
+    if UNKNOWN in everyone:
+        parts = everyone[UNKNOWN].to_numpy()
+        handles[f"{UNKNOWN} threshold"] = ax.bar(ADOPTER_CLASSES, parts, bottom=below, color=GREY)
         below = below + parts
     ax.set(ylabel="part of all the people", ylim=(0, 1.4 * below.max() or 1))  # room for the legend
     legend(ax, reversed(handles.items()))

@@ -31,10 +31,9 @@ from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.power import Power, series_in_words
 from epijax.studies.calibration.result import GIVEN_SAMPLE, Calibration
 from epijax.studies.calibration.survey import Survey, TakeUp, check_survey
-from epijax.studies.calibration.take_up import COLUMNS
+from epijax.studies.calibration.take_up import COLUMNS, publishable
 
 FORMAT_VERSION = 3  # the first to keep the rows about people in a file of their own
-_LEAST_PUBLISHED = 10  # people in a set whose adoption the public file gives
 # The tables that version 2 added, with their indexes.
 _TABLES = {
     "nested": "spontaneous chance",
@@ -72,11 +71,6 @@ def save_calibration(
 def private_path(path: Path) -> Path:
     """The file with the rows about people, which goes with this one."""
     return path.with_name(f"{path.stem}.private.json")
-
-
-def published_take_up(fit: Calibration) -> pd.DataFrame:
-    """Without the small groups and communities, whose curves would show when someone adopted."""
-    return fit.take_up[fit.take_up["people"] >= _LEAST_PUBLISHED]
 
 
 def summary_of(found: Calibration) -> dict[str, Any]:
@@ -117,7 +111,7 @@ def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> t
         levels = levels.assign(name=pd.Series(map(_label, levels["name"]), dtype=object))
     # Refits by moments take minutes, so they are saved only once made.
     draws = found.draws.to_dict("list") if has_draws(found) else None
-    published = take_up.loc[published_take_up(found).index].to_dict("list")
+    published = publishable(take_up).to_dict("list")
     public = summary_of(found) | extras | {"placebos": found.placebos, "take_up": published}
     private = {
         "format_version": FORMAT_VERSION,

@@ -10,14 +10,14 @@ from epijax.model.parameters import split_group
 from epijax.studies.calibration.inference import NOT_IDENTIFIED
 from epijax.studies.calibration.power import Power, series_in_words
 from epijax.studies.calibration.result import Calibration
-from epijax.studies.calibration.take_up import COMMUNITY, EVERYONE, GROUP, final_rows
+from epijax.studies.calibration.take_up import COMMUNITY, EVERYONE, GROUP, final_rows, publishable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 def _curves(ax: "Axes", found: Calibration, kind: str = GROUP) -> tuple[str, str]:
-    table = found.take_up[~found.take_up["held_out"]]
+    table = publishable(found.take_up).query("not held_out")
     kind = kind if (table["kind"] == kind).any() else EVERYONE
     table, handles = table[table["kind"] == kind], {}
     for (name, rows), (colour, marker) in zip(
@@ -100,9 +100,10 @@ def _placebos(ax: "Axes", found: Any) -> tuple[str, str]:
 
 def painters_of(found: Calibration) -> dict[str, Painter]:
     """Those that this fit has, by name."""
+    has_groups = GROUP in set(publishable(found.take_up)["kind"])
     possible: dict[str, Any] = {
         "group": _curves,
-        "time": bool(found.scenario.groups) and partial(_curves, kind=EVERYONE),
+        "time": has_groups and partial(_curves, kind=EVERYONE),
         "community": _communities,
         "exposure": found.exposure is not None and _exposure,
         "placebo": found.placebos is not None and _placebos,

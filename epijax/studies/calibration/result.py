@@ -34,7 +34,7 @@ from epijax.studies.calibration.take_up import COMMUNITY, final_rows
 
 _FEWEST_RESAMPLES = 40
 _DEFAULT_RESAMPLES = 200
-_MOST_VAGUE = 3  # numbers of the bias, at every combination of whose ends an effect is simulated
+_MOST_VAGUE = 3  # numbers of the bias, over whose grid an effect is simulated
 # The two sources of a fit's draws.
 REFITS = "refits"
 GIVEN_SAMPLE = "given sample"
@@ -212,8 +212,8 @@ class Calibration(Result):
             raise InputError("This fit has no draws. Fit again with resamples above 0.")
         yield from map(self._model_at, self._drawn_vectors(self.resamples))
 
-    def extreme_biases(self) -> list[Bias] | None:
-        """The biases at the ends of what the data allow, which the range of an effect must cover.
+    def allowed_biases(self) -> list[Bias] | None:
+        """A grid of the biases that the data allow, which the range of an effect must cover.
 
         The list is empty if the bias is identified, or if `with_draws` gave a sample. It is None if
         the data bound no effect: they show no influence, or leave over three biases unidentified.
@@ -228,16 +228,18 @@ class Calibration(Result):
         if self.models["p_value"][NO_INFLUENCE] >= 0.05 or len(places) > _MOST_VAGUE:
             return None
 
-        def ends(place: int) -> np.ndarray:
-            """An open one is taken at the limit of the search."""
+        def values_of(place: int) -> np.ndarray:
+            """An effect need not be monotone in the bias. An open end is the search's limit."""
             with np.errstate(divide="ignore"):
                 linked = [*map(unknowns.all[place].linked, rows[["low", "high"]].iloc[place])]
-            return np.clip(linked, *unknowns.limits[:, place])
+            low, high = np.clip(linked, *unknowns.limits[:, place])
+            nearest_to_fair = np.clip(0, low, high)
+            return np.union1d(np.linspace(low, high, 7 if len(places) == 1 else 2), nearest_to_fair)
 
-        biases = []
-        for corner in product(*map(ends, places.tolist())):
+        biases = [self.scenario.bias]
+        for values in product(*map(values_of, places.tolist())):
             vector = self._vector.copy()
-            vector[places] = corner
+            vector[places] = values
             biases.append(unknowns.setup(vector).scenario.bias)
         return biases
 
@@ -333,8 +335,8 @@ class Calibration(Result):
             warn(f"{resamples} {draws} are too few for a 95% interval, which is far too narrow.")
         if assumed := list(self._unknowns.assumed):
             warn(f"The effect includes the bias against {listing(assumed)}, which is only assumed.")
-        extremes = self.extreme_biases()
-        if extremes is None:
+        biases = self.allowed_biases()
+        if biases is None:
             warn(NO_EFFECT)
         elif vague := list(self.table.index[self.table["status"] == NOT_IDENTIFIED]):
             warn(f"The effect rests on numbers that are not identified: {listing(vague)}.")
@@ -345,7 +347,7 @@ class Calibration(Result):
             self._vector,
             self._drawn_vectors(resamples, progress),
             functions,
-            extremes=extremes,
+            biases=biases,
             policy=policy,
             steps=self.steps if steps is None else check_steps(steps, 0),
             generator=numpy_generator(random_seed),
@@ -433,13 +435,13 @@ def interval_source(effect: pd.DataFrame) -> str:
 
 def effect_notes(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) -> list[str]:
     """What the range in a table of `Calibration.effect_of_bias` means."""
-    extremes = fit.extreme_biases()
-    if extremes is None:
+    biases = fit.allowed_biases()
+    if biases is None:
         return [NO_EFFECT]
     notes = []
     if source := interval_source(effect):
         notes.append(f"The range is a 95% interval, from {source}.")
-    if extremes:
+    if biases:
         notes.append(
             "The bias is not identified, so the range covers every one that the data allow."
         )

@@ -14,6 +14,7 @@ from epijax.model.simulate import Run
 from epijax.studies.calibration.survey import Survey
 
 EVERYONE, GROUP, COMMUNITY = "everyone", "group", "community"
+_FEW = 10  # people, for less than whom no curve is published
 COLUMNS = "kind", "name", "held_out", "people", "step", "observed", "simulated", "low", "high"
 
 
@@ -63,6 +64,26 @@ def take_up_table(survey: Survey, times: np.ndarray) -> pd.DataFrame:
 def final_rows(table: pd.DataFrame) -> pd.DataFrame:
     """The last step of each set of people."""
     return table.drop_duplicates(["kind", "name", "held_out"], keep="last")
+
+
+def publishable(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the curves that would show when a few people adopted, even by subtraction.
+
+    If any group is small, none is kept. Small communities go, and as many of the next smallest as
+    it takes for their total to be large.
+    """
+    is_kept = (table["kind"] == EVERYONE) & (~table["held_out"] | (table["people"] >= _FEW))
+    for _, rows in table.groupby("held_out"):
+        groups = rows[rows["kind"] == GROUP]
+        is_kept[groups.index] = (groups["people"] >= _FEW).all()
+        communities = rows[rows["kind"] == COMMUNITY]
+        by_size = final_rows(communities).sort_values("people", kind="stable")
+        in_smaller_ones = by_size["people"].cumsum() - by_size["people"]
+        is_withheld = by_size["people"] < _FEW
+        if is_withheld.any():
+            is_withheld |= in_smaller_ones < _FEW
+        is_kept[communities.index] = ~communities["name"].isin(by_size["name"][is_withheld])
+    return table[is_kept]
 
 
 def _observed(survey: Survey, who: np.ndarray) -> np.ndarray:

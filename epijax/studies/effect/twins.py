@@ -19,7 +19,7 @@ from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric, Metrics, find_metric, find_metrics, measure
 from epijax.errors import warn
 from epijax.model.bias import Bias, moving_factors
-from epijax.model.fitted import DRAWS_AT_AN_EXTREME, NO_EFFECT, Fitted, effect_range, is_fitted
+from epijax.model.fitted import DRAWS_PER_BIAS, NO_EFFECT, Fitted, effect_range, is_fitted
 from epijax.model.network import components
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.policies import Policy
@@ -75,20 +75,20 @@ def effect_of_bias(
     (table,) = compare_twins([setup], metrics, steps, keys, shuffles, random_seed, progress)
     if not (is_fitted(scenario) and setup.rule is scenario.rule):
         return table
-    extremes = scenario.extreme_biases()
-    if extremes is None:
+    biases = scenario.allowed_biases()
+    if biases is None:
         warn(NO_EFFECT)
         return table[["biased"]].reindex(columns=[*table, "low", "high"])
-    if not (scenario.resamples or extremes):
+    if not (scenario.resamples or biases):
         return table
     functions = tuple(find_metrics(setup.scenario, metrics).values())
     draws = scenario.drawn_models if scenario.resamples else list
-    at_an_extreme = [(setup.scenario, scenario.rule), *islice(draws(), DRAWS_AT_AN_EXTREME - 1)]
-    count = scenario.resamples + len(extremes) * len(at_an_extreme)
+    few_draws = [(setup.scenario, scenario.rule), *islice(draws(), DRAWS_PER_BIAS - 1)]
+    count = scenario.resamples + len(biases) * len(few_draws)
 
     def effects_under(bias: Bias | None) -> list[np.ndarray]:
         effects = []
-        for people, drawn_rule in draws() if bias is None else at_an_extreme:
+        for people, drawn_rule in draws() if bias is None else few_draws:
             people = people if bias is None else people.replace(bias=bias)
             model = Setup(people, setup.policy, drawn_rule)
             biased, fair = _twins(model, functions, steps, keys, 1 + count)
@@ -97,7 +97,7 @@ def effect_of_bias(
         return effects
 
     with progress_bar(count, "draws", progress) as bar, np.errstate(invalid="ignore"):
-        low, high = effect_range(effects_under, extremes, len(functions))
+        low, high = effect_range(effects_under, biases, len(functions))
     return table.assign(low=low, high=high)
 
 
