@@ -20,6 +20,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::epijax.InputWarning")
 RELEASES = list(SWEEPS)
 PICKLES = {release: released.read(release, "objects") for release in RELEASES}
 NUMBERS = {release: released.read(release, "numbers") for release in RELEASES}
+# That fit does not identify its factor, so the effect now has a range even without refits.
+for stored in NUMBERS.values():
+    stored["fitted effect"] = stored["fitted effect"].drop(columns=["low", "high"])
 PUBLIC_CLASSES = {*ej.__all__, *ej.audits.__all__}
 ROUNDING = {"rtol": 2e-3, "atol": 1e-5}
 JUDGING_RUNS = 4096
@@ -125,8 +128,7 @@ def test_a_pickled_plan_still_reaches_its_adoption(release):
 @pytest.mark.parametrize("release", ["v1", pytest.param("v2", marks=pytest.mark.slow)])
 def test_a_pickled_fit_still_simulates(release):
     effect = opened(release, "calibration").effect_of_bias(resamples=0)
-    # Its factor is not identified, so it now has a range even without refits.
-    assert_alike(effect, NUMBERS[release]["fitted effect"].drop(columns=["low", "high"]))
+    assert_alike(effect, NUMBERS[release]["fitted effect"])
 
 
 @pytest.mark.slow
