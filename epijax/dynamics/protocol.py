@@ -44,7 +44,7 @@ class DynamicsView(NamedTuple):
     is_relaxed: bool
 
     def of(self, adoption: jax.Array) -> "DynamicsView":
-        """The view of another product or state, which these (people,) have."""
+        """The view of another product or state, where `adoption` is 1 for the people who have it."""
         attention = self.scenario.tie_attention()
         exposure = self.scenario.sum_over_speakers(1.0 * (attention > 0), adoption)
         return self._replace(
@@ -99,7 +99,8 @@ class CumulativeChance(Chance):
 
     They take the decision once the product of 1 - chance over the steps so far falls below their
     draw, and then draw again. Use it where the same tries may come sooner or later, as in a
-    cascade. Two runs on the same draws then differ less.
+    cascade. Two runs on the same draws then differ less. Its `chance`, `faces` and `done` are those
+    of a `Chance`.
     """
 
     __slots__ = ()
@@ -165,6 +166,6 @@ class Dynamics(Protocol):
     ) -> tuple[jax.Array, Any]:
         """The (people,) adoption at the next step, and the next state.
 
-        `taken[name]` is 1 for those who take that decision now, and 0 for others. It is never more
-        than 1 - `done`.
+        `taken` has an array for each decision, by name. It is 1 for those who take that decision
+        now, and 0 for others, and never more than 1 - `done`.
         """

@@ -209,6 +209,7 @@ class Scenario:
             relations: A (ties,) mask for each relation by name, or each tie's relation or list of
                 them. A pair of people may be listed once for each relation or period.
             wave: (ties,) each tie's wave.
+            wave_starts: A mapping from each wave to its first step.
             directed: If False, each tie also runs the other way.
             labels: Names by which the other arguments refer to people; by default their indices.
 
@@ -288,6 +289,11 @@ class Scenario:
             id: The column of `nodes` that holds the ids, or None for its index.
             within: A column of both tables, if ids start anew in each community. A person's label
                 is then the text COMMUNITY/ID.
+            relations: The column of each tie's kinds, or a list of 0/1 columns.
+            first_step: The column of the first step at which each tie is heard.
+            last_step: The column of the last such step.
+            wave: In place of those two, the column of each tie's wave.
+            wave_starts: A mapping from each wave to its first step.
 
         The other arguments are those of `from_networkx`, with columns for attributes.
 

@@ -27,6 +27,7 @@ def test_every_metric_equals_single_runs(cars, precision):
         "resistivity": thresholds,
     }
     functions = {name: getattr(ej.metrics, name) for name in ej.metrics.__all__}
+    del functions["informed"], functions["rival_adoption"]  # which need other dynamics
     functions["voice"] = lambda scenario, run: ej.metrics.voice(scenario, run, group="older")
     functions["own"] = lambda _, run: run.adoption[2].mean()
     found = ej.sweep(cars, grid, policy=ej.LQR(), steps=8, metrics=functions)
