@@ -44,7 +44,7 @@ class DynamicsView(NamedTuple):
     is_relaxed: bool
 
     def of(self, adoption: jax.Array) -> "DynamicsView":
-        """The view of another product or state, where `adoption` is 1 for the people who have it."""
+        """The view of another product or state. `adoption` is 1 for the people who have it."""
         attention = self.scenario.tie_attention()
         exposure = self.scenario.sum_over_speakers(1.0 * (attention > 0), adoption)
         return self._replace(
