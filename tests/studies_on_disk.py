@@ -39,5 +39,11 @@ def shape(value):
     """The nested keys, but for those that version 1 has gained since its first release."""
     if not isinstance(value, dict):
         return None
-    gained = {"trusted", "cautions", "value_error", *(["standard_error"] if "by" in value else [])}
+    gained = {
+        "trusted",
+        "cautions",
+        "value_error",
+        "by_response",
+        *(["standard_error"] if "by" in value else []),
+    }
     return {key: shape(item) for key, item in value.items() if key not in gained}
