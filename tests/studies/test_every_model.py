@@ -209,12 +209,15 @@ def sensitivity(model, policy, options, path="resistivity[rest]"):
     found = ej.sensitivity(model.given, outcome, path, runs=20_000, **options)
     slope, own_error = found.table.iloc[0][["derivative", "standard_error"]]
     width = 0.002 if model.is_smooth else 0.04
-    ends = [
-        ej.set_parameters(model.people, {path: 1 + side * width}, rule=model.rule)[0]
-        for side in (-1, 1)
-    ]
-    noisy = Model(None, drawn=model.with_noise) if model.with_noise else model
-    low, high = (loop(end, noisy, policy, 8000, random_seed=1) for end in ends)
+
+    def runs_at(multiplier):
+        people, _, rule = ej.set_parameters(model.people, {path: multiplier}, rule=model.rule)
+        noisy = Model(None, drawn=model.with_noise) if model.with_noise else model
+        if path.startswith("dynamics."):
+            noisy = mechanism(rule.dynamics, people)
+        return loop(people, noisy, policy, 8000, random_seed=1)
+
+    low, high = runs_at(1 - width), runs_at(1 + width)
     wanted = (high - low) / (2 * width)
     allowed = 4 * np.hypot(own_error, error(wanted)) + 0.01 * abs(slope)
     assert abs(slope - wanted.mean()) <= allowed < 0.25 * abs(slope)
