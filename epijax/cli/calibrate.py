@@ -22,7 +22,7 @@ from epijax.io.study import Study
 from epijax.model.scenario import has_prejudice_model
 from epijax.report.plot import figure_of, png
 from epijax.studies.calibration import calibrate as fitting
-from epijax.studies.calibration import files
+from epijax.studies.calibration import files, survey_tables
 from epijax.studies.calibration.parameters import LEVELS
 from epijax.studies.calibration.result import effect_section
 from epijax.studies.calibration.survey import TakeUp
@@ -47,9 +47,7 @@ def calibrate(
     start: Annotated[
         float | None, option("--start", "TIME", "The seeds' time. By default 0, or the first year.")
     ] = None,
-    never: Annotated[
-        str | None, option("--never", "CODE", "What else stands for never in that column.")
-    ] = None,
+    never: common.Never = None,
     adopted: Annotated[
         str | None, option("--adopted", "COLUMN", "Or only whether they did, as 0 or 1.")
     ] = None,
@@ -59,9 +57,7 @@ def calibrate(
     curve_columns: Annotated[
         str, option("--curve-columns", "A,B,C", "Its columns. By default community,step,rate.")
     ] = "community,step,rate",
-    steps: Annotated[
-        int | None, option("--steps", "N", "The steps observed. By default, up to the last seen.")
-    ] = None,
+    steps: common.ObservedSteps = None,
     paths: Annotated[
         list[str] | None, option("--fit", "PATH", "By default bias.factor. Repeatable.")
     ] = None,
@@ -119,7 +115,7 @@ def calibrate(
         metrics = metrics or ["adoption", *["cost"] * with_policy]
         find_metrics(scenario, metrics)  # before the long part
         labels = None if community is None else people.ids(community, "--community")
-        observed: Any = time and files.read_times(people, time, never)
+        observed: Any = time and survey_tables.read_times(people, time, never)
         if adopted:
             rates = curves and _curves(study, curves, curve_columns, labels)
             observed = TakeUp(population.select("--adopted", adopted).members, curves=rates)
@@ -135,7 +131,7 @@ def calibrate(
             "resamples": resamples,
         }
         shared = {"random_seed": study.settings["random_seed"], "progress": common.shows_progress()}
-        known = files.read_covariates(people, covariates or [], categories or [])
+        known = survey_tables.read_covariates(people, covariates or [], categories or [])
         try:
             found = fitting.calibrate(
                 scenario, observed, covariates=known, communities=labels, **options, **shared
@@ -189,7 +185,7 @@ def _check_flags(
 def _curves(study: Study, path: Path, columns: str, labels: Any) -> dict[str, dict[int, float]]:
     if len(names := [name.strip() for name in columns.split(",")]) != 3:
         raise InputError(f"--curve-columns {columns} is not three names, as community,step,rate.")
-    curves = files.read_curves(path, names)
+    curves = survey_tables.read_curves(path, names)
     studied = set(labels)
     if study.left_out and (others := [name for name in curves if name not in studied]):
         warn(f"Left out the curves of {listing(others)}, where nobody is studied.")

@@ -72,6 +72,15 @@ def option(name: str, metavar: str, description: str) -> Any:
     return typer.Option(name, metavar=metavar, help=description)
 
 
+Never = Annotated[
+    str | None, option("--never", "CODE", "What else stands for never in that column.")
+]
+
+ObservedSteps = Annotated[
+    int | None, option("--steps", "N", "The steps observed. By default, up to the last seen.")
+]
+
+
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Turn bad input into one line on standard error, with the warnings only on success."""

@@ -11,7 +11,7 @@ from epijax.io import output
 from epijax.io.columns import Population
 from epijax.io.privacy import anonymous
 from epijax.report.plot import figure_of, png
-from epijax.studies.calibration import description, files
+from epijax.studies.calibration import description, survey_tables
 from epijax.study_file import load_study
 
 FORMAT_VERSION = 1
@@ -24,12 +24,8 @@ def describe(
     start: Annotated[
         float | None, option("--start", "TIME", "That of step 0. By default the seeds' time.")
     ] = None,
-    never: Annotated[
-        str | None, option("--never", "CODE", "What else stands for never in that column.")
-    ] = None,
-    steps: Annotated[
-        int | None, option("--steps", "N", "The steps observed. By default, up to the last seen.")
-    ] = None,
+    never: common.Never = None,
+    steps: common.ObservedSteps = None,
     by: Annotated[
         str | None, option("--by", "COLUMN", "Compare its values, in place of the study's groups.")
     ] = None,
@@ -45,7 +41,7 @@ def describe(
         common.check_out(out, _FILES, overwrite)
         study = load_study(study_file, data=data, overrides=common.parse_overrides(assignments))
         people = cast(Population, study.people).nodes("--time")
-        times = files.read_times(people, time, never)
+        times = survey_tables.read_times(people, time, never)
         labels = None if by is None else people.ids(by, "--by")
         try:
             described = description.describe(

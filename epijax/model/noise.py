@@ -197,7 +197,9 @@ class Sampled(NoisyDecider):
         seen = dynamics_view(view, is_relaxed=False)
         drawn = self.draws_for(view.scenario)
         decisions = self._decisions(state.dynamics, seen)
-        taken, brackets, endurance = {}, {}, {}
+        taken = {}
+        brackets = {}
+        endurance = {}
         log_chance, sure_chances = state.log_chance, state.sure_chances
         for name, decision in decisions.items():
             is_open = jnp.asarray(decision.done < 1)

@@ -10,13 +10,13 @@ import numpy as np
 from epijax.engine.draws import Draws, RandomSeed
 from epijax.errors import InputError
 from epijax.model import laws
-from epijax.model.deciders import THRESHOLD
 from epijax.model.fitted import Fitted, is_fitted
 from epijax.model.noise import Sampled
 from epijax.model.random_rules import inner_noise, is_mean, with_temperature
 from epijax.model.rules import Exact, Rule
 from epijax.model.scenario import Scenario, has_prejudice_model
 from epijax.model.setup import Setup, kind_of, make_setup
+from epijax.planning.belief import nearest_assumable
 from epijax.planning.uncertainty import Robust, Uncertainty, changed, under_rule
 
 EXACT_MODEL = "the exact model"
@@ -97,10 +97,7 @@ class Model:
         """The nearest threshold model, which is the only kind that the compiled search knows."""
         if self.setup.is_threshold_model:
             return self
-        rule: Rule = Exact()
-        if self.setup.is_random:
-            own_noise = inner_noise(self.setup.rule) or Sampled(self.uncertainty.noise)
-            rule = Sampled.like(own_noise, dynamics=THRESHOLD, law=own_noise.law)
+        rule: Rule = nearest_assumable(self.setup.rule) if self.setup.is_random else Exact()
         refits = self.uncertainty.refits
         return replace(
             self,

@@ -152,13 +152,15 @@ def _layout(scenario: Scenario) -> np.ndarray:
     ranked = np.argsort(-sizes, kind="stable")
     ranked = ranked[: max(np.searchsorted(np.cumsum(sizes[ranked]), _MOST_DRAWN, "right"), 1)]
     width = 1.25 * math.sqrt(min(sizes[ranked].sum(), _MOST_DRAWN))
-    places, left, top, height = np.full((scenario.people, 2), np.nan), 0.0, 0.0, 0.0
+    places = np.full((scenario.people, 2), np.nan)
+    left = top = height = 0.0
     for index in ranked:
         first = np.where(component == index, 1 + np.asarray(scenario.seeds), 0).argmax()
         who = csgraph.breadth_first_order(ties, first, directed=False)[0][:_MOST_DRAWN]
         side = math.sqrt(len(who))
-        if left and left + side > width:
-            left, top, height = 0.0, top - height, 0.0
+        if left and left + side > width:  # start a new row
+            top -= height
+            left = height = 0.0
         spread = nx.spring_layout(nx.Graph(ties[who][:, who]), seed=0, scale=0.45 * side)
         places[who] = np.array(list(spread.values())) + np.array([left + side / 2, top - side / 2])
         left, height = left + side, max(height, side)
