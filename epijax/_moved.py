@@ -15,6 +15,7 @@ MODULES = {
     "model.domains": "base.checks",
     "model.paths": "model.parameters",
     "model.sampled": "model.noise",
+    "studies.calibration.likelihood": "studies.calibration.replay",
     "studies.calibration.unknowns": "studies.calibration.parameters",
     "studies.planning.compare": "planning.compare",
     "studies.planning.offers": "planning.offers",
@@ -33,6 +34,8 @@ MODULES = {
 CLASSES = {
     "engine.mpc.Belief": "planning.belief.StoredBelief",
     "model.paths.Path": "model.parameters.ParameterPath",
+    # A fit's cache, which nothing reads now. Any record of five fields can stand in for it.
+    "studies.calibration.likelihood.Histories": "studies.calibration.process.Levels",
 }
 
 

@@ -12,12 +12,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 import epijax as ej
-from experiments.surveys import STEPS, adoption_times, chances, survey, village_curves
+from epijax.dynamics import Hazard, Threshold
+from experiments.surveys import (
+    STEPS,
+    adoption_times,
+    brazil,
+    chances,
+    survey,
+    times_under,
+    village_curves,
+)
 
 TRIALS = 100
 CONFOUNDERS = "trend", "communities", "trend and communities"
+BRAZILIAN_STEPS = 18
 
 
 def korean_fits(
@@ -54,7 +65,9 @@ def korean_fits(
         )
 
 
-def counts(fits: Iterator[ej.Calibration], factor: float = 1) -> dict[str, float]:
+def counts(
+    fits: Iterator[ej.Calibration], factor: float = 1, mechanism: str = "threshold by share"
+) -> dict[str, float]:
     """Of the trials, in how many each thing happened; and the median factor."""
     rows = pd.DataFrame(
         {
@@ -63,6 +76,7 @@ def counts(fits: Iterator[ej.Calibration], factor: float = 1) -> dict[str, float
             "unfair": fit.p_value < 0.05,
             "covered": fit.interval["bias.factor"][0] <= factor <= fit.interval["bias.factor"][1],
             "failed a check": not fit.checks["passed"].all(),
+            "chose the truth": fit.mechanism == mechanism,
             "factor": fit.estimate["bias.factor"],
         }
         for fit in fits
@@ -83,6 +97,46 @@ def no_influence() -> pd.DataFrame:
     )
 
 
+def brazilian_times(planted: str, trial: int) -> np.ndarray:
+    """Without bias, beside a chance that rises over the years and differs by village."""
+    scenario, village, observed = brazil()
+    generator = np.random.default_rng(trial)
+    if planted == "placebo":  # the real times, shuffled within each village
+        who = np.flatnonzero(observed != 0)
+        times = observed.copy()
+        shuffled = who[np.lexsort((generator.random(len(who)), village[who]))]
+        times[who[np.argsort(village[who], kind="stable")]] = observed[shuffled]
+        return times
+    odds = np.linspace(-5, -1.5, BRAZILIAN_STEPS)[:, None]
+    odds = odds + generator.normal(0, 0.6, village.max() + 1)[village]
+    if planted.startswith("hazard"):
+        dynamics = Hazard(odds, np.log(2), exposure=planted.split()[-1])
+        rule = ej.Sampled(dynamics=dynamics, random_seed=trial)
+    else:
+        shift = 1.2 if planted == "thresholds" else 100
+        rule = ej.Sampled(0.3, spontaneous=expit(odds), shift=shift, random_seed=trial)
+    return times_under(scenario.fair().replace(resistivity=0.5), rule, BRAZILIAN_STEPS)
+
+
+def influence() -> pd.DataFrame:
+    """On the Brazilian network: an odds ratio of 2, thresholds that few reach, and nothing."""
+    scenario, village, _ = brazil()
+    options = {"steps": BRAZILIAN_STEPS, "communities": village, "progress": False}
+
+    def fits(planted: str) -> Iterator[ej.Calibration]:
+        for trial in range(TRIALS):
+            times = brazilian_times(planted, trial)
+            yield ej.calibrate(scenario, times, random_seed=trial, **options)
+
+    truths = {
+        "hazard by share": "hazard by share",
+        "thresholds": "threshold by share",
+        "trend": "",
+        "placebo": "",
+    }
+    return table({name: counts(fits(name), mechanism=truth) for name, truth in truths.items()})
+
+
 # Where influence is strong, placebos are left out. They could only widen the intervals.
 
 
@@ -101,6 +155,50 @@ def recovery() -> pd.DataFrame:
         "homophily": korean_fits("trend, homophily", factor=0.5, placebos=0),
     }
     return table({name: counts(fits, 0.5) for name, fits in cases.items()})
+
+
+def mechanisms() -> pd.DataFrame:
+    """A factor of 0.5 under each of the other mechanisms, beside a trend and unlike communities."""
+    scenario, people = survey("korea")
+    scenario, community = scenario.replace(resistivity=0.5), people["community"].factorize()[0]
+    options = {"steps": STEPS, "communities": community, "placebos": 0, "progress": False}
+
+    def fits(mechanism: str) -> Iterator[ej.Calibration]:
+        for trial in range(TRIALS):
+            spontaneous = chances(scenario, community, trial, "trend and communities")
+            by_count = Threshold(exposure="count")
+            numbers: dict[str, Any] = {
+                "threshold by count": {
+                    "spontaneous": spontaneous,
+                    "shift": 2,
+                    "dynamics": by_count,
+                },
+                "hazard by share": {"dynamics": Hazard(logit(spontaneous), 3.0)},
+                "hazard by count": {"dynamics": Hazard(logit(spontaneous), 0.6, "count")},
+            }
+            rule = ej.Sampled(0.6, random_seed=trial, **numbers[mechanism])
+            times = times_under(scenario, rule, STEPS)
+            yield ej.calibrate(scenario, times, random_seed=trial, **options)
+
+    planted = "threshold by count", "hazard by share", "hazard by count"
+    return table({name: counts(fits(name), 0.5, name) for name in planted})
+
+
+def seeding() -> pd.DataFrame:
+    """Whether seeding the group in half of the villages, and the rest in the others, tells more."""
+    scenario, people = survey("korea")
+    arms = {"at random": ["everyone"], "in two arms": ["unschooled", "rest"]}
+    return ej.power(
+        scenario,
+        0.5,
+        sizes=25,
+        steps=4,
+        communities=people["community"],
+        seeding=arms,
+        rule=ej.Sampled(dynamics=Hazard(-4.0, 0.8, "count")),
+        trials=TRIALS,
+        progress=False,
+    ).table
 
 
 def power() -> pd.DataFrame:
@@ -159,16 +257,15 @@ def moments(trials: int = 20) -> pd.DataFrame:
         curves = pd.DataFrame(history.T).groupby(people["community"].to_numpy()).mean().T
         observed = ej.TakeUp(history[last, np.arange(len(last))] == 1, curves=curves.where(seen))
         options = {"communities": people["community"], "random_seed": trial, "progress": False}
-        fits.append(ej.calibrate(scenario, observed, levels=(), **options))
+        fits.append(ej.calibrate(scenario, observed, dynamics=Threshold(), levels=(), **options))
     print("Converged:", sum(fit.converged for fit in fits), "of", trials)
     planted = {"bias.factor": 0.5, "threshold": 0.5, "noise": 0.1, "spontaneous": 0.02}
     return summarise(fits, planted)
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (no_influence, no_bias, recovery, power, headline, moments)
-    }
+    of_times = influence, no_influence, no_bias, recovery, mechanisms, power, seeding, headline
+    parts = {part.__name__: part for part in (*of_times, moments)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     asked = parser.parse_args().parts

@@ -1,6 +1,7 @@
-"""The three real surveys, and synthetic adoption on their networks."""
+"""The real surveys, and synthetic adoption on their networks."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,16 @@ def survey(name: str, **overrides: Any) -> tuple[ej.Scenario, pd.DataFrame]:
     scenario = ej.load_study(study, data=folder, overrides=overrides).scenario
     people = pd.read_csv(folder / "nodes.csv", dtype={"id": str}).set_index("id")
     return scenario, people.loc[list(scenario.labels)]
+
+
+@cache
+def brazil() -> tuple[ej.Scenario, np.ndarray, np.ndarray]:
+    """The farmers, each one's village, and their steps of adoption, which are NaN for never."""
+    folder = Path(os.environ["EPIJAX_DATA"], "brazilian_farmers")
+    scenario = ej.load_study(Path(__file__).with_name("brazil.toml"), data=folder).scenario
+    farmers = pd.read_csv(folder / "survey.csv")
+    times = (farmers["toa"] - 1).where(farmers["toa"] < 20)
+    return scenario, farmers["village"].factorize()[0], times.to_numpy()
 
 
 def village_curves(people: pd.DataFrame) -> pd.DataFrame:
@@ -62,5 +73,9 @@ def adoption_times(
     rule = ej.Sampled(
         0.15, spontaneous=spontaneous, shift=100 * (not has_influence), random_seed=trial
     )
-    run = ej.simulate(scenario, rule=rule, steps=STEPS)
+    return times_under(scenario, rule, STEPS)
+
+
+def times_under(scenario: ej.Scenario, rule: ej.Sampled, steps: int) -> np.ndarray:
+    run = ej.simulate(scenario, rule=rule, steps=steps)
     return np.where(run.final_adoption, run.waiting, np.nan)

@@ -19,12 +19,13 @@ from epijax.io import output
 from epijax.io.columns import Population
 from epijax.io.privacy import anonymous
 from epijax.io.study import Study
+from epijax.io.tables import Table
 from epijax.model.scenario import has_prejudice_model
 from epijax.report.plot import figure_of, png
 from epijax.studies.calibration import calibrate as fitting
 from epijax.studies.calibration import files, survey_tables
 from epijax.studies.calibration.parameters import LEVELS
-from epijax.studies.calibration.result import effect_section
+from epijax.studies.calibration.sections import effect_section
 from epijax.studies.calibration.survey import TakeUp
 from epijax.studies.calibration.take_up import publishable
 from epijax.study_file import load_study
@@ -61,6 +62,22 @@ def calibrate(
     paths: Annotated[
         list[str] | None, option("--fit", "PATH", "By default bias.factor. Repeatable.")
     ] = None,
+    dynamics: Annotated[
+        list[str] | None,
+        option(
+            "--dynamics",
+            "NAME",
+            "As hazard or threshold-by-share. By default the study's, or else the best of four. "
+            "Repeatable.",
+        ),
+    ] = None,
+    offers: Annotated[
+        str | None, option("--offers", "COLUMN", "What each was offered, to fit the response.")
+    ] = None,
+    arms: Annotated[
+        list[str] | None,
+        option("--arm", "LABEL=AMOUNT", "If that column names arms, the offer in one. Repeatable."),
+    ] = None,
     covariates: Annotated[
         list[str] | None,
         option("--covariate", "COLUMN", "Or A,B,C with a column per step. Repeatable."),
@@ -78,7 +95,7 @@ def calibrate(
         list[str] | None, option("--fix", "NAME=VALUE", "As in spontaneous=0. Repeatable.")
     ] = None,
     levels: Annotated[
-        str, option("--levels", "A,B", "Of steps, communities and covariates; or none.")
+        str, option("--levels", "A,B", "Of steps, communities, covariates and degree; or none.")
     ] = ",".join(LEVELS),
     placebos: Annotated[
         int, option("--placebos", "N", "The most, to test for influence: 0, or 20 or more.")
@@ -121,6 +138,7 @@ def calibrate(
             observed = TakeUp(population.select("--adopted", adopted).members, curves=rates)
         options: dict[str, Any] = {
             "paths": paths or ["bias.factor"] * has_prejudice_model(scenario),
+            "dynamics": dynamics or None,
             "steps": steps,
             "start": start,
             "held_out": held_out or [],
@@ -134,7 +152,13 @@ def calibrate(
         known = survey_tables.read_covariates(people, covariates or [], categories or [])
         try:
             found = fitting.calibrate(
-                scenario, observed, covariates=known, communities=labels, **options, **shared
+                scenario,
+                observed,
+                covariates=known,
+                communities=labels,
+                offers=_inputs_offered(study, people, offers, arms),
+                **options,
+                **shared,
             )
         except InputError as error:
             message = in_flags(str(error), f"{people.name}, column {time!r}")
@@ -147,7 +171,7 @@ def calibrate(
 
         options |= {"time": time, "adopted": adopted, "curves": curves and curves.name}
         options |= {"covariates": covariates, "categories": categories, "community": community}
-        options |= {"with_policy": with_policy, "never": never}
+        options |= {"with_policy": with_policy, "never": never, "offers": offers, "arms": arms}
         extras = {"effect": effect, "options": options}
         if out is not None:
             texts = (
@@ -182,6 +206,19 @@ def _check_flags(
         raise InputError(f"--resamples is {resamples}. Give 0 or more.")
 
 
+def _inputs_offered(
+    study: Study, people: Table, column: str | None, arms: list[str] | None
+) -> np.ndarray | None:
+    """The table holds money, which the study's price turns into input."""
+    if column is None:
+        if arms:
+            raise InputError("--arm gives an arm's amount. Name the column of arms in --offers.")
+        return None
+    amounts = common.named_numbers("--arm", arms, "voucher=5")
+    money = survey_tables.read_offers(people, column, amounts)
+    return money / np.asarray(study.money.get("price", 1.0))
+
+
 def _curves(study: Study, path: Path, columns: str, labels: Any) -> dict[str, dict[int, float]]:
     if len(names := [name.strip() for name in columns.split(",")]) != 3:
         raise InputError(f"--curve-columns {columns} is not three names, as community,step,rate.")
@@ -203,6 +240,7 @@ def in_flags(message: str, times: str) -> str:
     """A message about the arguments of `calibrate` or `describe`, in the command's words."""
     message = message.replace("adoption_step", times).replace("give NaN", "leave it blank")
     message = re.sub(r"\b(start|steps)=", r"--\1 ", message).replace("held_out", "--hold-out")
+    message = re.sub(r"^dynamics\b|(?<=in )dynamics\b", "--dynamics", message)
     message = re.sub(r"covariates\[(.*?)\]", r"--covariate \1", message).replace(
         "as communities", "as --community"
     )

@@ -20,8 +20,10 @@ from epijax.base.text import printable
 from epijax.errors import InputError, InputWarning, warn
 from epijax.io import output
 from epijax.io.study import Study
+from epijax.model.deciders import dynamics_in, name_of
 from epijax.model.noise import Sampled
 from epijax.model.setup import make_setup
+from epijax.planning.belief import nearest_assumable
 from epijax.planning.mpc import MPC
 from epijax.report.plot import figure_of, png
 from epijax.studies.calibration.files import command_of, load_calibration
@@ -229,15 +231,13 @@ def load_fitted(
     if fitted is None:
         return load_study(study_file, data=data, overrides=overrides), None
     study = load_study(study_file, data=data, overrides=_set_for(fitted) | dict(overrides))
-    if not (model := make_setup(study.scenario)).is_threshold_model:
-        raise InputError(
-            f"{fitted} is a fit of Threshold by share, and the study's model is {model.name}. "
-            "Leave out --fitted."
-        )
     for key in overrides:
-        if key.startswith(("bias.", "resistivity", "people.resistivity")):
+        if key.startswith(("bias.", "resistivity", "people.resistivity", "dynamics.", "rule.")):
             raise InputError(f"--fitted sets {key} too. Leave out --set {key}.")
     found = load_calibration(fitted, study.scenario)
+    stated = dynamics_in(study.scenario.rule)
+    if stated is not None and name_of(stated) != name_of(found.rule.dynamics):
+        warn(f"Ignored the study's {name_of(stated)}, as {fitted} is a fit of {found.mechanism}.")
     if not found.trusted:
         warn(f"{fitted} has {len(found.cautions)} caution(s). The first: {found.cautions[0]}")
     steps = study.steps if "steps" in overrides else found.steps
@@ -250,7 +250,7 @@ def load_fitted(
     if isinstance(study.policy, MPC):
         if "noise" in study.settings["policy"]:
             warn("Ignored policy.noise, as the controller assumes the fit, which has its own.")
-        study = replace(study, policy=replace(study.policy, model=found.rule))
+        study = replace(study, policy=replace(study.policy, model=nearest_assumable(found.rule)))
     return replace(study, scenario=found.scenario, steps=steps, settings=settings), found
 
 

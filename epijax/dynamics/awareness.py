@@ -59,6 +59,7 @@ class Awareness:
     informed: Any = None
 
     ranges: ClassVar = {"by_adopters": CHANCE, "by_others": CHANCE, "join": CHANCE}
+    by_group = ("join",)
     is_local = True
     is_permanent = True
     takes_payments = False

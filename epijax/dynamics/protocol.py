@@ -130,6 +130,8 @@ class Dynamics(Protocol):
     It may also say what it can be given, and from whom it can start.
 
     - `ranges`: a (low, high) for any of its numbers by name, outside which they are refused.
+    - `by_group`: the names of numbers that may have a value for each person, and that `calibrate`
+      is to fit for each group apart.
     - `takes_payments = False`: it does not read the resistivity, so a policy is refused.
     - `resistivity_is_count = True`: resistivity may exceed 1.
     - `sources(scenario)`: the (people,) booleans of those besides the seeds from whom it can start.

@@ -521,6 +521,13 @@ def with_spells_of(scenario: Scenario, extended: Scenario) -> Scenario:
     )
 
 
+def spell_rows(scenario: Scenario) -> SpellRows:
+    """When and in which relation each tie holds. Without spells, each has one that never ends."""
+    if scenario.spells is None:
+        return SpellRows.lasting(np.arange(scenario.ties), len(scenario.relations))
+    return scenario.spells.rows()
+
+
 def relation_index(scenario: Scenario, name: Any) -> int:
     """The position of a relation, which must be one of the scenario's."""
     if name not in scenario.relations:

@@ -209,7 +209,11 @@ def _assumable(given: Any) -> Sampled:
         return sampled
     has_other_dynamics = isinstance(rule, Decider) and not is_threshold_model(rule)
     name = name_of(rule.dynamics) if has_other_dynamics else type(rule).__name__
+    remedy = (
+        "give the nearest one, as in MPC(budget, rule=Sampled(0.05)), which runs under any rule"
+    )
+    if getattr(rule, "fit_id", None):
+        remedy = "use plan or compare, or fit again with dynamics='threshold by share'"
     raise InputError(
-        f"MPC can assume only the threshold model with noise, and not {name}: give the nearest "
-        "one, as in MPC(budget, rule=Sampled(0.05)), which runs under any rule."
+        f"MPC can assume only the threshold model with noise, and not {name}: {remedy}."
     )

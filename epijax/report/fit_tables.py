@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 
@@ -9,9 +10,9 @@ from epijax.base.result import Section
 from epijax.model.parameters import split_group
 from epijax.report.wording import name_in_words, p_in_words, percent, plain, points, span_in_words
 from epijax.studies.calibration.inference import FIXED
-from epijax.studies.calibration.result import Calibration, effect_notes, sections_by_name
+from epijax.studies.calibration.result import Calibration
+from epijax.studies.calibration.sections import effect_notes, sections_by_name
 
-_POSITIVE = "bias.factor", "noise", "spontaneous"
 _RATES = "adoption", "voice"
 _MODELS = {
     "fitted": "the fitted model",
@@ -27,32 +28,83 @@ _CHECKS = {
     "placebo": "the survey shows more influence than placebos",
 }
 _AIC = "AIC above the best"
+_MEANINGS = {
+    "bias.factor": (
+        "The bias factor multiplies how much a group's members are believed by others, so 1 is fair."
+    ),
+    "weight": "The weights of the relations have a mean of 1, and none is fitted below 0.01.",
+}
+_MEANINGS_BY_EXPOSURE = {
+    "share": {
+        "threshold": (
+            "A threshold is the share of attention on adopters that persuades someone, and one "
+            "above 1 is seldom reached."
+        ),
+        "slope": "A unit of exposure is the whole way from hearing no adopter to hearing only them.",
+    },
+    "count": {
+        "threshold": "A threshold is the number of fully believed adopters who persuade someone.",
+        "slope": "A unit of exposure is one more adopter who is fully believed.",
+    },
+}
 
 
-def allowed_values(name: str, row: pd.Series) -> str:
-    """The interval in a row of `Calibration.table`."""
-    least = 0 if split_group(name)[0] in _POSITIVE else -math.inf
-    return span_in_words(row["low"], row["high"], least)
+def allowed_values(fit: Calibration, name: str, row: pd.Series) -> str:
+    """The interval of one of a fit's numbers, from a row with its `low` and `high`."""
+    domain = next(one.kind.domain for one in fit._unknowns.all if one.name == name)
+    if (row["low"], row["high"]) == (domain.low, domain.high):
+        return "any value"
+    return span_in_words(row["low"], row["high"], domain.low)
 
 
 def in_words(fit: Calibration) -> dict[str, Section]:
     """The sections of `sections_by_name`, with the same rows."""
-    return {name: _WORDERS[name](section) for name, section in sections_by_name(fit).items()}
+    worders: dict[str, Callable[[Section], Section]] = {
+        "mechanisms": partial(_mechanisms, fit),
+        "parameters": partial(_parameters, fit),
+        "models": _models,
+        "nested": _nested,
+        "checks": _checks,
+        "take_up": _take_up,
+    }
+    return {name: worders[name](section) for name, section in sections_by_name(fit).items()}
 
 
-def _parameters(section: Section) -> Section:
+def _mechanisms(fit: Calibration, section: Section) -> Section:
+    rows, first = section.table, fit.table.index[0]
+    columns = {"mechanism": rows["mechanism"], _AIC: rows["aic"].map("{:.1f}".format)}
+    notes = [
+        "Exposure is the share of a person's attention that goes to adopters, or their count, each "
+        "weighted by how much they are believed. Under a threshold, people adopt once exposure "
+        "passes a level of their own. Under a hazard, it raises their chance at every step. A "
+        "lower AIC is better, and a gap under 4 is small."
+    ]
+    if "held_out" in rows:
+        columns["held-out deviance above the best"] = rows["held_out"].map("{:.1f}".format)
+        notes.append(
+            "The held-out deviance judges each community under a fit to other communities. Lower "
+            "is better there too."
+        )
+    columns["checks failed"] = rows["fails"].replace("", "none")
+    if "estimate" in rows:
+        intervals = [allowed_values(fit, first, row) for _, row in rows.iterrows()]
+        columns[f"{name_in_words(first)}, 95% interval"] = pd.Series(intervals)
+    return Section(section.heading, pd.DataFrame(columns), notes)
+
+
+def _parameters(fit: Calibration, section: Section) -> Section:
     rows = section.table.set_index("parameter")
     columns = {
         "number": rows.index.map(name_in_words),
         "estimate": rows["estimate"].map(plain),
-        "95% interval": [allowed_values(str(name), row) for name, row in rows.iterrows()],
+        "95% interval": [allowed_values(fit, str(name), row) for name, row in rows.iterrows()],
         "status": rows["status"].replace({FIXED: "fixed in advance"}),
     }
-    note = (
-        "The bias factor multiplies how much a group's members are believed by others, so 1 is "
-        "fair. A threshold is the share of attention on adopters that persuades someone, and one "
-        "above 1 is seldom reached. Where a number is not identified, its estimate means little."
-    )
+    fields = dict.fromkeys(split_group(name)[0] for name in rows.index)
+    exposure = getattr(fit.rule.dynamics, "exposure", "share")
+    meanings = _MEANINGS | _MEANINGS_BY_EXPOSURE[exposure]
+    note = " ".join(meanings[field] for field in fields if field in meanings)
+    note += " Where a number is not identified, its estimate means little."
     return Section(section.heading, pd.DataFrame(columns), [note, *section.notes[1:]])
 
 
@@ -76,8 +128,8 @@ def _nested(section: Section) -> Section:
     rows = section.table
     columns = {
         "chance of adopting unprompted": rows["spontaneous chance"]
-        .str.replace("by", "differs between")
-        .str.replace(",", " and"),
+        .str.replace("by", "varies with")
+        .str.replace("degree", "number of ties"),
         "numbers fitted": rows["parameters"],
         _AIC: rows["aic"].map("{:.1f}".format),
         "p-value against no influence": rows["p_influence"].map(p_in_words),
@@ -111,15 +163,6 @@ def _take_up(section: Section) -> Section:
         "95% of the runs": rows["low"].map(percent) + " to " + rows["high"].map(percent),
     }
     return Section("Adoption in the end", pd.DataFrame(columns))
-
-
-_WORDERS: dict[str, Callable[[Section], Section]] = {
-    "parameters": _parameters,
-    "models": _models,
-    "nested": _nested,
-    "checks": _checks,
-    "take_up": _take_up,
-}
 
 
 def effect_in_words(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) -> Section:

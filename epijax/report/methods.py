@@ -7,8 +7,25 @@ import pandas as pd
 
 from epijax._version import __version__
 from epijax.report.wording import name_in_words
-from epijax.studies.calibration.parameters import COMMUNITIES, STEPS
-from epijax.studies.calibration.result import Calibration, interval_source
+from epijax.studies.calibration.parameters import COMMUNITIES, DEGREE, STEPS
+from epijax.studies.calibration.result import Calibration
+from epijax.studies.calibration.sections import interval_source
+
+_MECHANISMS = {
+    "threshold": (
+        "In the threshold model of Villa et al. (2025), a person adopts once their exposure reaches "
+        "a threshold, which is drawn once from a logistic law."
+    ),
+    "hazard": (
+        "In the hazard model, an event-history logit (Allison, 1982), the log odds of adopting at "
+        "each step rise linearly with exposure at the step before."
+    ),
+    "Cascade": "In the cascade of Kempe et al. (2003), each new adopter has one try at each listener.",
+    "Awareness": (
+        "In the model of Banerjee et al. (2013), the informed pass the word on at every step, and "
+        "those who hear it decide once."
+    ),
+}
 
 
 def methods(fit: Calibration, effect: pd.DataFrame | None) -> str:
@@ -18,13 +35,31 @@ def methods(fit: Calibration, effect: pd.DataFrame | None) -> str:
 
 def _sentences(fit: Calibration, effect: pd.DataFrame | None) -> Iterator[str]:
     unknowns = fit._unknowns
+    names = [fit.mechanism] if fit.mechanisms is None else list(fit.mechanisms.index)
+    if len(names) > 1:
+        yield (
+            f"We fitted {len(names)} mechanisms ({', '.join(names)}), and went on with that of the "
+            "lowest AIC."
+        )
+    else:
+        yield f"We fitted one mechanism: {fit.mechanism}."
+    families = dict.fromkeys(name.split()[0] for name in names)
+    yield from (_MECHANISMS[family] for family in families if family in _MECHANISMS)
     yield (
-        "We fitted the credibility-weighted threshold model of Villa et al. (2025), in which each "
-        "person's threshold is drawn once from a logistic law, and people may also adopt "
-        "spontaneously."
+        "Each tie counted by its weight times the speaker's credibility, which the bias factor "
+        "multiplied where an outsider heard a member of the group."
     )
+    if fit.table.index.str.startswith("weight[").any():
+        yield "Each relation had a weight, and a tie in several had their sum."
+    if fit.scenario.ties_change:
+        yield "A tie counted only at the steps at which it held."
+    yield "People could also adopt unprompted."
     if fit.scenario.groups and unknowns.by_group:
-        yield "Each group had its own mean threshold and spontaneous chance."
+        yield "That chance differed by group, as did any threshold, slope or chance of joining."
+    if DEGREE in unknowns.levels:
+        yield "Its log odds were linear in the logarithm of one plus the number of people heard."
+    if fit.has_fitted_response:
+        yield "Offers stood from the start, and acted linearly on the threshold or the log odds."
     if covariates := unknowns.survey.covariates:
         yield f"The covariates were {', '.join(covariates)}."
     if unknowns.fixed:
@@ -50,19 +85,25 @@ def _sentences(fit: Calibration, effect: pd.DataFrame | None) -> Iterator[str]:
     if fit.method == "likelihood":
         yield f"We maximised the exact likelihood of the adoption times over {fit.steps} steps."
     else:
-        yield f"We matched simulated moments of the take-up over {fit.steps} steps."
+        yield (
+            f"We matched simulated moments of the take-up over {fit.steps} steps. The further a "
+            "model missed them, the more weight went to each group's final take-up."
+        )
     yield "Intervals hold the values at which the profiled deviance rises by under 3.84."
+    if len(names) > 1 and unknowns.paths:
+        yield "For the bias, that profile is of the AIC, and runs over the mechanisms too."
     if fit.method != "likelihood":
         yield "A deviance above its degrees of freedom was first divided by the ratio of the two."
     if fit.placebos is None:
-        yield "Influence was tested by the chi-squared approximation."
+        yield "Influence was tested by the chi-squared approximation, with Bonferroni's correction."
     else:
         counts = fit.placebos["survey"].value_counts()
         yield (
             f"Influence was tested against {counts['simulated']} surveys simulated without it and "
             f"{counts['placebo']} in which times were permuted within communities and groups, "
-            "drawn sequentially (Besag and Clifford, 1991); the larger p-value is given. Where "
-            "none reached the survey's gain, the chi-squared approximation was used if smaller."
+            "drawn sequentially (Besag and Clifford, 1991); the larger p-value is given. Each was "
+            "scored by the best of the mechanisms, so the choice among them is allowed for. A "
+            "p-value below the least possible rank is a chi-squared bound."
         )
     if pd.notna(fit.p_value):
         yield (

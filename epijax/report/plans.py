@@ -84,7 +84,7 @@ def _beside_the_baselines(plan: Plan) -> Section:
 
 def _by_response(gains: pd.DataFrame) -> Section:
     columns = {
-        "response, as a multiple of the one assumed": [*map(figure, gains.index)],
+        "response, as a multiple of the one above": [*map(figure, gains.index)],
         "gain in the worst group, in points": _with_intervals(gains["gain"], gains["gain_error"]),
     }
     note = "The same payments, beside none. The brackets hold the 95% interval of the simulation."

@@ -1,5 +1,6 @@
 """A fit as the results section of a paper: one page, with its tables and figures as files."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,28 +12,30 @@ import pandas as pd
 from epijax.base.plotting import Painter, caption
 from epijax.base.result import Section, as_html, as_latex
 from epijax.base.text import figure, headcount, stated_p
+from epijax.dynamics import Hazard
 from epijax.errors import listing
 from epijax.io.output import as_csv, with_index
 from epijax.model.fitted import NO_EFFECT
+from epijax.model.parameters import split_group
+from epijax.model.people import REST
 from epijax.model.scenario import occupied_groups
 from epijax.planning.result import Plan
 from epijax.report import fit_tables, plans
 from epijax.report.methods import methods
 from epijax.report.page import drawn, picture, template
 from epijax.report.wording import name_in_words, plain, points
+from epijax.studies.calibration.cautions import ASKED_AFTERWARDS
+from epijax.studies.calibration.choice import CLEAR_LEAD
 from epijax.studies.calibration.inference import IDENTIFIED, NOT_IDENTIFIED
-from epijax.studies.calibration.parameters import NO_INFLUENCE
+from epijax.studies.calibration.mechanisms.hazard import NO_INFLUENCE
 from epijax.studies.calibration.plots import painters_of
-from epijax.studies.calibration.result import (
-    Calibration,
-    fairness_in_words,
-    sections_by_name,
-)
+from epijax.studies.calibration.result import Calibration
+from epijax.studies.calibration.sections import fairness_in_words, sections_by_name
 from epijax.studies.calibration.take_up import EVERYONE, final_rows
 
 _TABLES = (
     *("data", "models", "nested", "checks", "take_up", "parameters", "effect", "policy_effect"),
-    *("payments", "plan", "response", "noise"),
+    *("mechanisms", "payments", "plan", "response", "noise"),
 )
 _CAPTIONS = {
     "time": "Adoption over time. A good fit keeps the marks inside the band.",
@@ -128,7 +131,7 @@ def _parts(
 
     yield _Part("Findings", points=list(_findings(fit, effects.get("effect"), plan)))
     yield _data(fit, left_out, has_warnings=has_warnings)
-    yield _Part("Models", tables=tables("models", "nested"))
+    yield _Part("Models", tables=tables("mechanisms", "models", "nested"))
     checks = figures("time", "group", "exposure", "community", "placebo")
     yield _Part("Checks", tables=tables("checks", "take_up"), figures=checks)
     yield _Part("The bias", tables=tables("parameters"), figures=figures(*["bias"] * bool(effects)))
@@ -141,11 +144,7 @@ def _parts(
         }
         yield _Part("Its effect", tables=shown)
     if plan is not None:
-        aim = (
-            "The plan seeks the most adoption in the worst group. The data hold no payments, so "
-            "the response to one is assumed. A payment lowers a person's threshold by its amount "
-            "times the study's responsiveness over its price, and by 1 at most."
-        )
+        aim = f"The plan seeks the most adoption in the worst group. {_response(fit, plan)}"
         shown = plans.plan_sections(plan)
         picture = {"plan": (partial(plans.plot_leads, plan), _CAPTIONS["plan"])}
         yield _Part("A plan within the budget", [aim], tables=shown, figures=picture)
@@ -162,11 +161,30 @@ def _cautions(fit: Calibration) -> Iterator[str]:
     """The fit's own, but with its numbers named in words."""
     for caution in fit.cautions:
         name = caution.partition(f" is {NOT_IDENTIFIED}:")[0]
-        yield _not_identified(name, fit.table.loc[name]) if name in fit.table.index else caution
+        yield _not_identified(fit, name) if name in fit.table.index else caution
 
 
-def _not_identified(name: str, row: pd.Series) -> str:
-    allowed = fit_tables.allowed_values(name, row)
+def _response(fit: Calibration, plan: Plan) -> str:
+    """What a payment does under the fit, and whether that is known."""
+    scenario, dynamics = fit.scenario, fit.rule.dynamics
+    cut = float(np.mean(-np.asarray(scenario.responsiveness) / plan.price))  # per unit of money
+    full = float(np.mean(scenario.resistivity)) / cut
+    if isinstance(dynamics, Hazard):
+        ratio = math.exp(float(np.mean(dynamics.response)) * cut * full)
+        effect = f"multiplies a person's odds of adopting by {plain(ratio)} at every later step"
+    else:
+        effect = f"lowers a person's threshold by {plain(cut * full)}"
+    source = "The survey holds no payments, so the response to one is an assumption"
+    if fit.has_fitted_response:
+        source = "The response to a payment was fitted to the survey's offers"
+    return (
+        f"{source}: on average, paying {figure(full)} {effect}. A smaller payment does "
+        "correspondingly less, and a larger one no more."
+    )
+
+
+def _not_identified(fit: Calibration, name: str) -> str:
+    allowed = fit_tables.allowed_values(fit, name, fit.table.loc[name])
     return f"The {name_in_words(name)} is not identified: the data allow {allowed}."
 
 
@@ -233,26 +251,57 @@ def _findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) 
     )
     if (p_value := fit.models["p_value"][NO_INFLUENCE]) >= 0:
         verdict = "evidence" if p_value < 0.05 else "no clear sign"
-        yield (
-            f"Under the threshold model, the survey gives {verdict} that people influence each "
-            f"other ({stated_p(p_value)})."
-        )
+        yield f"The survey gives {verdict} that people influence each other ({stated_p(p_value)})."
+    if not p_value >= 0.05:
+        yield from _mechanism_findings(fit)
     for name, row in fit.table[fit.table.index.str.startswith("bias.")].iterrows():
         if row["status"] == IDENTIFIED:
             yield (
                 f"The {name_in_words(name)} is {plain(row['estimate'])}, with a 95% interval of "
-                f"{fit_tables.allowed_values(name, row)}."
+                f"{fit_tables.allowed_values(fit, name, row)}."
             )
         else:
-            yield _not_identified(name, row)
+            yield _not_identified(fit, name)
     if verdict := fairness_in_words(fit.p_value):
         yield verdict
     if effect is not None:
         yield _effect_finding(fit, effect.loc["adoption"])
     if plan is not None:
-        yield _plan_finding(plan)
+        yield _plan_finding(fit, plan)
     if fit.cautions:
         yield "The fit is not trusted. Report the cautions below with it."
+
+
+def _mechanism_findings(fit: Calibration) -> Iterator[str]:
+    """Which mechanism fits best, how strong it is, and through which relations it runs."""
+    if fit.mechanisms is not None and len(fit.mechanisms) > 1:
+        lags = fit.mechanisms["aic"].drop(fit.mechanism) - fit.mechanisms["aic"][fit.mechanism]
+        alike = " and the ".join(lags.index[lags < CLEAR_LEAD])
+        rivals = f"but the data cannot tell it from the {alike}" if alike else "by a clear margin"
+        yield f"Of {len(fit.mechanisms)} mechanisms, the {fit.mechanism} fits best, {rivals}."
+    table = fit.table[fit.table["status"] == IDENTIFIED]
+    if len(slopes := table[table.index.str.startswith("slope")]):
+        is_share = fit.mechanism.endswith("share")
+        cause = "Hearing only adopters, in place of none," if is_share else "Each adopter heard"
+        ratios = [
+            f"by {plain(math.exp(row['estimate']))} ({plain(math.exp(row['low']))} to "
+            f"{plain(math.exp(row['high']))}){_in_group(str(name))}"
+            for name, row in slopes.iterrows()
+        ]
+        yield f"{cause} multiplies the odds of adopting at the next step {', and '.join(ratios)}."
+    weights = fit.table[fit.table.index.str.startswith("weight[") & fit.table["low"].notna()]
+    if len(weights):
+        acting = [split_group(name)[1] for name in weights.index[weights["low"] > 0]]
+        found = f"The relations {listing(acting)} are" if len(acting) > 1 else "No relation is"
+        found = f"The relation {listing(acting)} is" if len(acting) == 1 else found
+        yield f"{found} shown to have a weight above 0, of {len(weights)}. {ASKED_AFTERWARDS}"
+
+
+def _in_group(name: str) -> str:
+    group = split_group(name)[1]
+    return (
+        "" if group is None else " among the rest" if group == REST else f" in the group “{group}”"
+    )
 
 
 def _effect_finding(fit: Calibration, effect: pd.Series) -> str:
@@ -272,13 +321,14 @@ def _effect_finding(fit: Calibration, effect: pd.Series) -> str:
     )
 
 
-def _plan_finding(plan: Plan) -> str:
+def _plan_finding(fit: Calibration, plan: Plan) -> str:
     if plan.by_response is None:
         return "No payments were found that raise the worst group's adoption."
     gains = plan.by_response["gain"]
+    basis = "The survey does not say how people respond to payments. With the assumed response"
+    basis = "With the fitted response to offers" if fit.has_fitted_response else basis
     return (
-        f"The survey does not say how people respond to payments. With the response that is "
-        f"assumed, a plan that offers {figure(plan.spend)} changes the worst group's adoption by "
+        f"{basis}, a plan that offers {figure(plan.spend)} changes the worst group's adoption by "
         f"{points(gains[1.0])} percentage points, from {plan.comparison['welfare']['none']:.1%}. "
         f"With {gains.index[0]:g} to {gains.index[-1]:g} times that response, the change is "
         f"{points(gains.iloc[0])} to {points(gains.iloc[-1])}."

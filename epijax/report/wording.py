@@ -10,6 +10,13 @@ _NAMES = {
     "bias.factor": "bias factor",
     "bias.solidarity": "solidarity",
     "threshold": "mean threshold",
+    "slope": "rise in the log odds per unit of exposure",
+    "weight": "weight of the relation",
+    "response": "response to one unit of an offer",
+    "spontaneous.log_degree": "change in the log odds of adopting unprompted with log(1 + ties)",
+    "dynamics.by_adopters": "chance per step that an adopter passes the word on",
+    "dynamics.by_others": "chance per step that a non-adopter passes the word on",
+    "dynamics.join": "chance of adopting on hearing of it",
     "noise": "spread of the thresholds",
     "spontaneous": "chance per step of adopting unprompted",
     "spontaneous.log_step": "trend in the log odds of adopting unprompted",
@@ -30,7 +37,7 @@ def name_in_words(name: str) -> str:
         unit = f"where {column} is {category}" if is_category else f"per unit of {covariate}"
         return f"change in {_SLOPES[owner]} {unit}"
     field, group = split_group(name)
-    words = _NAMES.get(field, field)
+    words = _NAMES.get(field, field.removeprefix("dynamics.").replace("_", " "))
     return words if group is None else f"{words} ({group})"
 
 

@@ -1,7 +1,6 @@
 """Refits to resampled surveys, and from them an interval for the effect of the fitted bias."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -17,18 +16,27 @@ from epijax.model.fitted import DRAWS_PER_BIAS, effect_range, tied_together
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
-from epijax.studies.calibration.maximum import Likelihood
+from epijax.studies.calibration.maximum import ROUGH, Likelihood
+from epijax.studies.calibration.mechanisms.protocol import Mechanism, Offers
 from epijax.studies.calibration.parameters import Unknowns
-from epijax.studies.calibration.process import process_at, setup_of
+from epijax.studies.calibration.process import Process, process_at
 from epijax.studies.calibration.simulated_moments import Matching
 from epijax.studies.calibration.survey import Survey
 from epijax.studies.calibration.take_up import keys_from, simulated_times
 
 # Resampling fewer communities gives intervals that are far too narrow.
 _FEWEST_COMMUNITIES = 8
-# Of runs at the estimate. Each refit has one batch, whose error widens the interval a little.
-_BATCHES = 16
-_setup_of = jax.jit(setup_of)
+# Each refit has one batch. Its error shrinks with the people as the fit's own does, so that at any
+# size it widens the interval by a few per cent at most. Among few people, more runs cost nothing.
+_RUNS, _RUNS_AMONG_FEW, _FEW_PEOPLE = 32, 1024, 100
+_BATCHES_AT_ESTIMATE = 16
+
+
+@jax.jit
+def _setup_of(
+    mechanism: Mechanism, scenario: Scenario, process: Process, offers: Offers | None
+) -> Setup:
+    return mechanism.setup(scenario, process, offers)
 
 
 def fitted_effect(
@@ -46,16 +54,17 @@ def fitted_effect(
 ) -> pd.DataFrame:
     """The table of `Calibration.effect_of_bias`. `people` is the fit's scenario."""
     survey, functions = unknowns.survey, tuple(metrics.values())
-    runs = int(np.clip(2**18 // survey.scenario.people, 32, 1024))
+    runs = _RUNS_AMONG_FEW if people.people <= _FEW_PEOPLE else _RUNS
     policy = make_setup(people, policy).policy
 
-    total = 2 * runs * (_BATCHES + len(refits))
+    total = 2 * runs * (_BATCHES_AT_ESTIMATE + len(refits))
     runner = Runner.of(make_setup(people, policy), Summary(functions), steps, total)
 
     def twins(at: np.ndarray, bias: Bias | None = None) -> np.ndarray:
         """(2, metrics, runs) biased and fair, on the same fresh draws."""
         keys = keys_from(generator, runs)
-        scenario, _, rule = _setup_of(people, process_at(unknowns.fitted.design, at))
+        process = process_at(unknowns.fitted.design, at)
+        scenario, _, rule = _setup_of(unknowns.mechanism, people, process, unknowns.offers)
         scenario, rule = tied_together(scenario, rule, people.rule.fit_id)
         scenario = scenario if bias is None else scenario.replace(bias=bias)
         both = (Setup(twin, policy, rule) for twin in (scenario, scenario.fair()))
@@ -70,7 +79,7 @@ def fitted_effect(
             bar.update()
         return effects
 
-    biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES)], axis=-1)
+    biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES_AT_ESTIMATE)], axis=-1)
     if biases is None:
         unstated = dict.fromkeys(["fair", "effect", "low", "high", "simulation_error"], np.nan)
         columns = {"biased": biased.mean(axis=1), **unstated, "resampled": ""}
@@ -107,24 +116,27 @@ def refit_resamples(
     spreads: Mapping[str, float],
     count: int,
     generator: np.random.Generator,
+    *,
+    is_vague: np.ndarray,
     progress: bool,
 ) -> np.ndarray:
-    """(count, places) the vectors that resampled surveys give."""
+    """(count, places) the vectors that resampled surveys give.
+
+    A named number that `is_vague` may lie on a plateau, from which no refit would move. So it
+    starts from its plain guess.
+    """
     if count == 0:
         return np.zeros((0, len(vector)))
     has_times, fits = unknowns.survey.times is not None, []
     fitter = (
-        Likelihood(unknowns, spreads) if has_times else Matching(unknowns, generator, lambda: None)
+        Likelihood(unknowns, spreads).within(ROUGH) if has_times else Matching(unknowns, generator)
     )
     fitter.settle(vector)
-    # From an estimate on a plateau, no refit would move.
-    named = len(unknowns.all)
-    starts = [vector, np.r_[unknowns.guess()[:named], vector[named:]]][: 1 + has_times]
+    is_reset = unknowns.padded(is_vague & has_times) & ~unknowns.averaging_one
+    start = np.where(is_reset, unknowns.guess(), vector)
     with progress_bar(count, "refits", progress) as bar:
         for survey, counts in _resamples(unknowns, vector, count, generator):
-            again = fitter.on(survey, counts)
-            tried = (again.refit(unknowns.fitted, start, is_near=False) for start in starts)
-            fits.append(min(tried, key=lambda one: one.deviance))
+            fits.append(fitter.on(survey, counts).refit(unknowns.fitted, start, is_near=False))
             bar.update()
     if (failures := sum(not fit.converged for fit in fits)) > 0.05 * count:
         warn(f"{failures} of {count} refits did not converge, so intervals from them are rough.")
@@ -142,14 +154,5 @@ def _resamples(
             yield survey, np.bincount(np.flatnonzero(kept), counts, len(kept))
         return
     keys = keys_from(generator, count)
-    for times in simulated_times(unknowns.setup(vector), survey.steps, keys).T:
-        yield _as_surveyed(survey, times), np.ones(len(kept))
-
-
-def _as_surveyed(survey: Survey, times: np.ndarray) -> Survey:
-    adopted = times <= survey.horizons[survey.community]
-    if survey.curves is None:
-        return replace(survey, adopted=adopted, times=np.where(adopted, times, np.inf))
-    adopters = [np.bincount(survey.community, times <= step) for step in range(survey.steps + 1)]
-    curves = np.where(np.isfinite(survey.curves), (adopters / survey.sizes).T, np.nan)
-    return replace(survey, adopted=adopted, curves=curves)
+    for times in simulated_times(unknowns.as_surveyed(vector), survey.steps, keys).T:
+        yield survey.with_times(times), np.ones(len(kept))

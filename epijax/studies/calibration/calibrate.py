@@ -1,27 +1,25 @@
 """Fit the model to adoption data."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from epijax.base.checks import whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.errors import InputError, warn
 from epijax.model.scenario import Scenario
-from epijax.model.setup import make_setup, scenario_of
-from epijax.studies.calibration import cautions, inference
+from epijax.model.setup import scenario_of
+from epijax.studies.calibration import cautions, tables
+from epijax.studies.calibration.candidates import bare, unknowns_of_each
 from epijax.studies.calibration.checks import PLACEBO, check_fit, check_table
 from epijax.studies.calibration.covariates import refuse_codes
-from epijax.studies.calibration.influence import Influence, weigh_influence
-from epijax.studies.calibration.maximum import Likelihood
-from epijax.studies.calibration.parameters import FAIR, FITTED, LEVELS, NO_INFLUENCE, Unknowns
-from epijax.studies.calibration.result import Calibration, level_table
-from epijax.studies.calibration.simulated_moments import Matching
+from epijax.studies.calibration.inference import Evidence
+from epijax.studies.calibration.parameters import FAIR, LEVELS
+from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.survey import check_survey
-from epijax.studies.calibration.take_up import keys_from, simulated_times, take_up_table
+from epijax.studies.calibration.take_up import keys_from, take_up_table
 
 _RUNS, _FEWEST_PLACEBOS = 256, 20
 
@@ -31,11 +29,14 @@ def calibrate(
     adoption_step: Any,
     paths: str | Sequence[str] = "bias.factor",
     *,
+    dynamics: Any = None,
     steps: int | None = None,
     start: float | None = None,
     never: Any = None,
     covariates: Any = None,
     communities: Any = None,
+    offers: Any = None,
+    arms: Mapping[Any, float] | None = None,
     held_out: Any = (),
     fixed: Any = None,
     by_group: bool = True,
@@ -46,19 +47,26 @@ def calibrate(
     random_seed: Any = 0,
     progress: bool = True,
 ) -> Calibration:
-    """Estimate the bias under the `Sampled` rule, without a policy, and test it against none.
+    """Fit several mechanisms to a survey, go on with the best, and test its bias against none.
 
-    Beside the bias it fits each group's mean `threshold` and chance of `spontaneous` adoption, and
-    the thresholds' `noise`. That chance has levels, so that neither a trend nor unlike communities
-    pass for influence. The scenario's resistivities are not used. It warns of each caution.
+    Beside the bias, a threshold model has each group's mean `threshold` and their `noise`, and a
+    hazard has each group's `slope`. Any relations get a `weight` each. Under all, people may adopt
+    unprompted. That `spontaneous` chance has levels, so that neither a trend nor unlike communities
+    pass for influence. It warns of each caution.
 
         logit e(x, t) = level(groups of x) + level(t) + level(community of x) + slopes . covariates
 
     Args:
+        scenario: The people, whose seeds are the first adopters. Their resistivities are not used,
+            unless a dynamics of your own reads them.
         adoption_step: For each person, by label or in node order: 0 for a seed, and NaN for never.
             These are fitted by their likelihood. Or a `TakeUp`, fitted by simulated moments.
         paths: Paths to `bias.factor` and `bias.solidarity`, shared or by group. Those left
             out keep the scenario's values. The shared factor spares a group that alone is set to 1.
+        dynamics: The mechanism to fit, or a list of them: any dynamics, your own included, or a
+            name such as "hazard" or "threshold by share". By default it is the one that the
+            scenario remembers, or else thresholds and hazards, each by share and by count. One with
+            a stage that a survey cannot see, such as `Awareness`, is fitted by simulated moments.
         steps: How many steps were observed. By default, up to the last adoption or curve point.
         start: The time of step 0. By default 0, or the earliest if all are calendar years.
         never: The code in `adoption_step` that stands for never, besides NaN.
@@ -67,16 +75,22 @@ def calibrate(
             changes over time adds only the latter: give (steps, people) or (steps, 1), or a
             DataFrame with a column per step.
         communities: A label per person. By default the connected components, numbered from 0.
+        offers: In an experiment, what each person was offered for adopting, from the start and in
+            units of input. The `response` to one unit is then fitted, and not assumed.
+        arms: If `offers` holds the labels of arms, a mapping from each to its amount.
         held_out: Communities that are left out of the fit, and only simulated.
-        fixed: Values for numbers that are not to be fitted, such as `{"spontaneous": 0}`.
-        by_group: False gives all groups one threshold and one spontaneous chance. A group's
-            reluctance can then pass for prejudice.
-        levels: What the spontaneous chance varies with, among "steps", "communities" and
-            "covariates". With `()` it is constant. A fit by moments gets only a trend in the steps.
+        fixed: Values for numbers that are not to be fitted, such as `{"spontaneous": 0}`. By
+            default, fixing a threshold, a noise or a slope leaves only that mechanism, by share.
+        by_group: False gives all groups one threshold or slope, and one spontaneous chance. A
+            group's reluctance can then pass for prejudice.
+        levels: What the spontaneous chance varies with, among "steps", "communities",
+            "covariates" and "degree". With `()` it is constant. A fit by moments gets only a trend in the steps.
         placebos: The most surveys without influence, simulated and permuted each, with which the
             real one is compared. With 0, that test takes the chi-squared approximation.
         resamples: The refits in `draws`, which are made when first needed.
-        starts: The number of starting points.
+        starts: The number of starting points for each mechanism.
+        random_seed: Seeds the starts, the placebos, the checks and the refits.
+        progress: Whether long work shows a bar.
 
     >>> import epijax as ej
     >>> people, survey = ej.datasets.village_survey()  # synthetic, with a factor of 0.5
@@ -84,24 +98,19 @@ def calibrate(
     >>> low, high = fitted.interval["bias.factor"]
     >>> low < 0.5 < high < 1
     True
+    >>> fitted.mechanism
+    'threshold by share'
     """
-    if not (setup := make_setup(scenario)).is_threshold_model:
-        raise InputError(
-            f"calibrate fits Threshold by share on ties that stay, and not {setup.name}. To fit "
-            "that all the same, give scenario.replace(rule=None).at_step(0)."
-        )
-    scenario = scenario_of(scenario).replace(rule=None)  # an earlier fit's rule has no part in this
-    starts, generator = whole_number("starts", starts, 1), numpy_generator(random_seed)
-    resamples, placebos = (
-        whole_number("resamples", resamples, 0),
-        whole_number("placebos", placebos, 0),
-    )
+    scenario, generator = scenario_of(scenario), numpy_generator(random_seed)
+    starts = whole_number("starts", starts, 1)
+    resamples = whole_number("resamples", resamples, 0)
+    placebos = whole_number("placebos", placebos, 0)
     if 0 < placebos < _FEWEST_PLACEBOS:
         raise InputError(
             f"placebos is {placebos}, too few for a test at 5%. Give 0, or 20 or more."
         )
     survey = check_survey(
-        scenario,
+        bare(scenario),
         adoption_step,
         steps=steps,
         start=start,
@@ -109,78 +118,72 @@ def calibrate(
         communities=communities,
         held_out=held_out,
         never=never,
+        offers=offers,
+        arms=arms,
     )
     refuse_codes(survey.covariates, survey.community, survey.communities)
-    unknowns, has_times = Unknowns(survey, paths, fixed, by_group, levels), survey.times is not None
-    for_tests, for_refits = generator.spawn(2)
-    with progress_bar(None, "batches of runs", progress and not has_times) as bar:
-        fitter = Likelihood(unknowns) if has_times else Matching(unknowns, generator, bar.update)
-        fits = fitter.search(unknowns.starts(starts, generator))
-        best = min(fits, key=lambda fit: fit.deviance)
-        others = unknowns.starts(starts if has_times else 1, generator)[: starts * has_times]
-        best, rivals = inference.fit_rivals(fitter, unknowns, best, others, unknowns.rivals())
-        dispersion, misfit = inference.dispersion_of(fitter, unknowns, best)
-        models = inference.model_table(fitter, unknowns, {FITTED: best} | rivals, dispersion)
-        p_influence, null, influence = models["p_value"][NO_INFLUENCE], rivals[NO_INFLUENCE], None
-        can_simulate = placebos and p_influence >= 0 and not unknowns.barred.any()
-        if isinstance(fitter, Likelihood) and can_simulate:
-            influence = weigh_influence(
-                fitter, unknowns, null.vector, p_influence, placebos, for_tests
-            )
-            p_influence = influence.p_value
-        # The intervals may meet a better fit. If that one shows influence, they are made again.
-        for shows_influence in [False, True] if p_influence >= 0.05 else [True]:
-            options = {"shows_influence": shows_influence, "progress": progress and has_times}
-            first = best
-            best, ends = inference.intervals(fitter, unknowns, best, dispersion, **options)
-            if best.deviance < first.deviance:
-                rivals = inference.refit_rivals(fitter, unknowns, best, rivals)
-            models = inference.model_table(fitter, unknowns, {FITTED: best} | rivals, dispersion)
-            if influence is not None:
-                models.loc[NO_INFLUENCE, "p_value"] = p_influence
-            if models["p_value"][NO_INFLUENCE] >= 0.05:
-                break
-        nested = inference.nested_table(fitter, unknowns, best, null, dispersion)
+    each = unknowns_of_each(
+        survey, scenario, dynamics, paths=paths, fixed=fixed, by_group=by_group, levels=levels
+    )
+    for_checks, for_refits = generator.spawn(2)
+    with progress_bar(None, "fits", progress) as bar:
+        evidence = Evidence.gather(
+            each, starts=starts, placebos=placebos, generator=generator, advance=bar.update
+        )
+        fitted = _concluded(
+            evidence,
+            keys_from(for_checks, _RUNS),
+            resamples=resamples,
+            seed=int(for_refits.integers(2**32)),
+        )
+    for caution in fitted.cautions:
+        warn(caution)
+    return fitted
 
-    table, setup = inference.parameter_table(unknowns, best, ends), unknowns.setup(best.vector)
+
+def _concluded(evidence: Evidence, keys: np.ndarray, *, resamples: int, seed: int) -> Calibration:
+    """The intervals and the rivals may meet better fits, so they come before all that uses one."""
+    contest, influence = evidence.contest, evidence.influence
+    for candidate in contest.candidates:
+        evidence.intervals(candidate, [0] if candidate.unknowns.paths else [])
+    fit_before = None
+    while contest.best.fit is not fit_before:
+        table = tables.parameter_table(evidence)
+        fit_before = contest.best.fit
+        models = evidence.model_table()
+
+    best = contest.best
+    checked = {one.name: check_fit(one, keys) for one in contest.candidates}
+    own = checked[best.name]
+    mechanisms = tables.mechanism_table(evidence, {k: one.p_values for k, one in checked.items()})
+    take_up = take_up_table(best.unknowns.survey, own.times)
     # A network in which nobody listens is a fair one too.
-    p_value = float(models["p_value"][[FAIR, NO_INFLUENCE]].max()) if FAIR in rivals else math.nan
-    runs = simulated_times(setup, survey.steps, keys_from(generator, _RUNS))
-    take_up, (checks, exposure) = take_up_table(survey, runs), check_fit(survey, setup, runs)
-    agreeing = sum(fit.deviance < best.deviance + fitter.tolerance for fit in fits)
+    p_value = float(np.fmax(models["p_value"].get(FAIR, np.nan), evidence.p_influence))
+    p_value = p_value if FAIR in models.index else np.nan
     doubts = (
-        *cautions.of_search(
-            best.converged, agreeing, starts if has_times and shows_influence else 1
-        ),
-        *cautions.of_assumptions(unknowns),
-        *cautions.of_numbers(table, shows_influence),
+        *cautions.of_search(evidence),
+        *cautions.of_assumptions(best.unknowns),
+        *cautions.of_numbers(table, evidence.shows_influence),
         *cautions.of_placebos(influence),
-        *cautions.of_finding(models, p_value, unknowns.by_group),
-        *cautions.of_model(unknowns, checks, take_up, dispersion, misfit),
+        *cautions.of_finding(models, p_value, best.unknowns),
+        *cautions.of_choice(evidence, mechanisms),
+        *cautions.of_model(best.unknowns, own.p_values, take_up, contest),
     )
-    for doubt in doubts:
-        warn(doubt)
     return Calibration(
-        "likelihood" if has_times else "moments",
-        *(table, models, p_value, take_up, best.converged, doubts),
-        nested=nested,
-        levels=level_table(unknowns, best.vector, getattr(fitter, "spreads", {})),
-        checks=check_table(checks | {PLACEBO: influence.p_placebo if influence else math.nan}),
-        exposure=exposure,
-        placebos=_placebo_table(influence),
+        method="moments" if best.unknowns.survey.times is None else "likelihood",
+        table=table,
+        models=models,
+        p_value=p_value,
+        take_up=take_up,
+        converged=best.fit.converged,
+        cautions=doubts,
+        nested=tables.nested_table(evidence),
+        levels=tables.level_table(best),
+        checks=check_table(own.p_values | {PLACEBO: influence.p_placebo if influence else np.nan}),
+        exposure=own.exposure,
+        placebos=tables.placebo_table(influence),
+        mechanisms=mechanisms,
         resamples=resamples,
-        _unknowns=unknowns,
-        _seed=int(for_refits.integers(2**32)),
+        _unknowns=best.unknowns,
+        _seed=seed,
     )
-
-
-def _placebo_table(influence: Influence | None) -> pd.DataFrame | None:
-    if influence is None:
-        return None
-    gains: dict[str, Any] = {
-        "observed": [influence.gain],
-        "placebo": influence.placebos,
-        "simulated": influence.simulated,
-    }
-    rows = [(kind, float(gain)) for kind, some in gains.items() for gain in some]
-    return pd.DataFrame(rows, columns=["survey", "gain"])

@@ -8,21 +8,27 @@ from scipy.special import bdtrc
 
 from epijax.base.text import stated_p
 from epijax.studies.calibration.checks import LEVEL
-from epijax.studies.calibration.inference import NOT_IDENTIFIED
+from epijax.studies.calibration.choice import CLEAR_LEAD, Contest
+from epijax.studies.calibration.inference import NOT_IDENTIFIED, Evidence
 from epijax.studies.calibration.influence import Influence
+from epijax.studies.calibration.mechanisms.general import FittedDynamics
 from epijax.studies.calibration.parameters import COMMUNITIES, FITTED, IN_GROUP, STEPS, Unknowns
 from epijax.studies.calibration.take_up import COMMUNITY, final_rows
 
-# A model whose AIC is within this of another's still has real support.
-_CLEAR_LEAD = 4
+ASKED_AFTERWARDS = (
+    "If the ties were asked about after people adopted, they may be its effect, as adopters talk "
+    "about what they did. A relation's weight is then no proof that influence runs through it."
+)
 _MOST_UNKNOWN = 0.05  # of the people, before it is worth a caution
 
 
-def of_search(converged: bool, agreeing: int, starts: int) -> Iterator[str]:
-    """`agreeing` of the starts ended at the best fit."""
-    if not converged:
+def of_search(evidence: Evidence) -> Iterator[str]:
+    """Signs that there may be a better fit."""
+    best, starts = evidence.contest.best, evidence.starts
+    has_times = best.unknowns.survey.times is not None
+    if not best.fit.converged:
         yield "The fit did not converge. Raise starts, or fix or leave out some numbers."
-    elif agreeing == 1 < starts:
+    elif best.agreeing == 1 < starts and has_times and evidence.shows_influence:
         yield f"Only one of {starts} starts reached this fit, so there may be better. Raise starts."
 
 
@@ -40,6 +46,8 @@ def of_assumptions(unknowns: Unknowns) -> Iterator[str]:
             f"Some factors are assumed and not fitted ({listed}), so there is no test against a "
             "fair network. Fit them too, or set them to 1 in the scenario."
         )
+    if unknowns.fitted.design.weight.matrix[:, unknowns.fitted.free[: len(unknowns.all)]].any():
+        yield ASKED_AFTERWARDS
 
 
 def of_numbers(table: pd.DataFrame, shows_influence: bool) -> Iterator[str]:
@@ -47,7 +55,7 @@ def of_numbers(table: pd.DataFrame, shows_influence: bool) -> Iterator[str]:
     if not shows_influence:
         yield (
             "Spontaneous adoption alone explains the data about as well. Without a sign that "
-            "people follow each other, the bias, the thresholds and their noise are not identified."
+            "people follow each other, neither the bias nor the mechanism is identified."
         )
         return
     for name, row in table[table["status"] == NOT_IDENTIFIED].iterrows():
@@ -57,19 +65,45 @@ def of_numbers(table: pd.DataFrame, shows_influence: bool) -> Iterator[str]:
         )
 
 
-def of_finding(models: pd.DataFrame, p_value: float, by_group: bool) -> Iterator[str]:
+def of_finding(models: pd.DataFrame, p_value: float, unknowns: Unknowns) -> Iterator[str]:
     """Other explanations of a bias that seems real."""
     if not p_value < 0.05:
         return
     lead = models["aic"][IN_GROUP] - models["aic"][FITTED]
-    if lead < _CLEAR_LEAD:
+    if lead < CLEAR_LEAD:
         yield (
             f"The network is not fair, but plain in-group preference explains the data "
             f"{'better' if lead < -2 else 'about as well'} (AIC {lead:+.1f}). This is no evidence "
             "that one group is believed less than the others."
         )
-    if not by_group:
-        yield "All groups share a threshold, so one group's reluctance can pass for prejudice."
+    mechanism = unknowns.mechanism
+    if not unknowns.by_group or (isinstance(mechanism, FittedDynamics) and not mechanism.by_group):
+        yield (
+            "All groups are taken to follow others alike, so one group's reluctance can pass for "
+            "prejudice."
+        )
+
+
+def of_choice(evidence: Evidence, mechanisms: pd.DataFrame) -> Iterator[str]:
+    """Mechanisms that fit about as well as the best, and say something else of the bias."""
+    if "estimate" not in mechanisms or not evidence.shows_influence:
+        return
+    best = evidence.contest.best
+    chosen, name = mechanisms.loc[best.name], best.unknowns.all[0].name
+    for rival in evidence.contest.alike:
+        other = mechanisms.loc[rival.name]
+        excludes = [
+            not row["low"] <= value <= row["high"]
+            for row, value in ((chosen, other["estimate"]), (other, chosen["estimate"]))
+        ]
+        allows_one = {bool(row["low"] <= 1 <= row["high"]) for row in (chosen, other)}
+        if all(excludes) or (len(allows_one) > 1 and name.startswith("bias.factor")):
+            yield (
+                f"Two mechanisms fit about as well, and disagree about the bias: the {best.name} "
+                f"gives {chosen['low']:.2g} to {chosen['high']:.2g}, and the {rival.name} "
+                f"{other['low']:.2g} to {other['high']:.2g}. The interval allows for both, but the "
+                "effect of bias is that under the first."
+            )
 
 
 def of_placebos(influence: Influence | None) -> Iterator[str]:
@@ -86,14 +120,13 @@ def of_model(
     unknowns: Unknowns,
     checks: Mapping[str, float],
     take_up: pd.DataFrame,
-    dispersion: float,
-    misfit: float,
+    contest: Contest,
 ) -> Iterator[str]:
-    """Signs that the model does not describe these people. `misfit` is a p-value."""
-    if misfit < LEVEL:
+    """Signs that the model does not describe these people."""
+    if contest.misfit < LEVEL:
         yield (
             f"The model misses the observed moments by more than chance. The intervals are "
-            f"{dispersion**0.5:.1f} times as wide for that, and may still be too narrow."
+            f"{contest.dispersion**0.5:.1f} times as wide for that, and may still be too narrow."
         )
     can_add = unknowns.survey.times is not None and not unknowns.barred.all()
     lacks = {
@@ -103,8 +136,8 @@ def of_model(
     misses = {
         "time": f"over time. A trend that it lacks can pass for influence.{lacks[STEPS]}",
         "exposure": (
-            "by exposure, so people do not follow each other as it assumes. Its thresholds and "
-            "bias are then only a summary."
+            "by exposure, so people do not follow each other as it assumes. Its numbers and "
+            "its bias are then only a summary."
         ),
         "group": "by group. A group that differs in ways that it lacks can pass for prejudice.",
         "community": f"by community. A shock to one can pass for influence.{lacks[COMMUNITIES]}",

@@ -1,16 +1,18 @@
 """Does the fitted model describe the survey: over time, by exposure, by group and by community?"""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import NamedTuple, cast
 
-import jax
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr, bdtrc, log_expit
+from scipy.special import bdtr, bdtrc
 
 from epijax.model.scenario import occupied_groups
 from epijax.model.setup import Setup
+from epijax.studies.calibration.choice import Candidate
+from epijax.studies.calibration.maximum import Likelihood
 from epijax.studies.calibration.survey import Survey
+from epijax.studies.calibration.take_up import simulated_times
 
 LEVEL = 0.01  # at which a check of the fit fails
 PLACEBO = "placebo"
@@ -31,12 +33,21 @@ def check_table(p_values: Mapping[str, float]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=["p_value", "passed"]).rename_axis("check")
 
 
-def check_fit(
-    survey: Survey, setup: Setup, times: np.ndarray
-) -> tuple[dict[str, float], pd.DataFrame]:
-    """Each check's p-value, and the table by exposure. `times` is (people, runs) under the fit."""
+class Checked(NamedTuple):
+    """How one mechanism's fit fares."""
+
+    p_values: dict[str, float]
+    exposure: pd.DataFrame
+    times: np.ndarray  # (people, runs) steps of adoption under the fit
+
+
+def check_fit(candidate: Candidate, keys: np.ndarray) -> Checked:
+    """Compare the survey with the fit's own runs, for which these are the (2, runs) keys."""
+    survey, setup = candidate.unknowns.survey, candidate.unknowns.as_surveyed(candidate.fit.vector)
+    simulated = simulated_times(setup, survey.steps, keys)
     fitted = ~survey.held_out[survey.community]
-    times = np.where(times > survey.horizons[survey.community, None], survey.steps + 1, times)
+    is_seen = simulated <= survey.horizons[survey.community, None]
+    times = np.where(is_seen, simulated, survey.steps + 1)
     groups = [who & fitted for who in occupied_groups(survey.scenario).values()]
     runs = _curves(times, survey.community, survey.steps)[~survey.held_out]
     if survey.times is None:
@@ -56,14 +67,15 @@ def check_fit(
         by_group = np.array(
             [_curves(every, who.astype(int), survey.steps)[-1] for who in groups if who.any()]
         )
-        by_exposure, exposure = _by_share(survey, setup)
+        by_exposure, exposure = _by_share(candidate)
         pooled = both.sum(axis=0, keepdims=True)
-    return {
+    p_values = {
         "time": _surprise(pooled),
         "exposure": by_exposure,
         "group": _surprise(by_group) if len(by_group) > 1 else np.nan,
         "community": _surprise(both) if len(both) > 1 else np.nan,
-    }, exposure
+    }
+    return Checked(p_values=p_values, exposure=exposure, times=simulated)
 
 
 def _curves(times: np.ndarray, label: np.ndarray, steps: int) -> np.ndarray:
@@ -88,24 +100,18 @@ def _band(share: np.ndarray) -> np.ndarray:
     return np.where(share > 0, np.clip(np.ceil(5 * share - 1e-4), 1, 5), 0).astype(int)
 
 
-def _by_share(survey: Survey, setup: Setup) -> tuple[float, pd.DataFrame]:
+def _by_share(candidate: Candidate) -> tuple[float, pd.DataFrame]:
     """Each step at risk, with the chance that the model gives it after the observed past."""
-    scenario, rule, steps = setup.scenario, cast(Any, setup.rule), np.arange(survey.steps)[:, None]
-    times = cast(np.ndarray, survey.times)[None]
-    share = np.asarray(jax.vmap(scenario.share)((times <= steps).astype(float)), float)
-    lead = share - np.asarray(scenario.resistivity + rule.shift, float)
-    holds = np.where(share > 0, log_expit(-lead / float(rule.temperature)), 0)
-    chance = 1 - (1 - np.asarray(rule.spontaneous, float)) * np.exp(
-        np.diff(holds, axis=0, prepend=0)
-    )
-    at_risk = (times > steps) & survey.counted
+    fitter = cast(Likelihood, candidate.fitter)
+    panel, point = fitter.panel, fitter.at(candidate.unknowns.fitted.design, candidate.fit.vector)
+    share = panel.exposure(point.case.process, "share")
     columns = {
-        "band": _band(share),
-        "rose": np.diff(share, axis=0, prepend=0) > 0,
-        "observed": times == steps + 1,
-        "expected": chance.clip(0, 1),
+        "band": _band(share)[panel.situation],
+        "rose": (panel.rise(share) > 1e-12)[panel.situation] & (panel.is_news > 0),
+        "observed": panel.adopts,
+        "expected": point.chance,
     }
-    cells = pd.DataFrame({name: column[at_risk] for name, column in columns.items()})
+    cells = pd.DataFrame(columns)
     table = cells.groupby(["rose", "band"]).mean()
     count, rate = cells.groupby(["rose", "band"]).size().to_numpy(), table["expected"].to_numpy()
     adopters = np.rint(count * table["observed"].to_numpy())
@@ -119,7 +125,7 @@ def _by_share(survey: Survey, setup: Setup) -> tuple[float, pd.DataFrame]:
 
 def _by_seeds_heard(survey: Survey, setup: Setup, final: np.ndarray) -> tuple[float, pd.DataFrame]:
     """Without times, final adoption by the share that the seeds have."""
-    band = _band(np.asarray(setup.scenario.share(setup.scenario.seeds)))[survey.counted]
+    band = _band(np.asarray(setup.scenario.at_step(0).share(setup.scenario.seeds)))[survey.counted]
     counts = pd.DataFrame(final[survey.counted]).groupby(band).sum()
     sizes = np.bincount(band)[counts.index]
     rates = counts.to_numpy() / sizes[:, None]

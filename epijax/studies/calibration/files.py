@@ -21,20 +21,25 @@ from epijax.io.output import digest_of
 from epijax.io.privacy import anonymous
 from epijax.io.study import Study
 from epijax.model.bias import Bias
-from epijax.model.credibility import tie_weights
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import scenario_of
+from epijax.studies.calibration.candidates import bare
 from epijax.studies.calibration.checks import check_table
 from epijax.studies.calibration.inference import FIXED
+from epijax.studies.calibration.mechanisms.choosing import read_mechanisms
+from epijax.studies.calibration.mechanisms.general import FittedDynamics
+from epijax.studies.calibration.mechanisms.protocol import Mechanism
 from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.power import Power, series_in_words
-from epijax.studies.calibration.result import GIVEN_SAMPLE, Calibration
+from epijax.studies.calibration.result import Calibration
+from epijax.studies.calibration.sample import GIVEN_SAMPLE
 from epijax.studies.calibration.survey import Survey, TakeUp, check_survey
 from epijax.studies.calibration.take_up import COLUMNS, publishable
 
 FORMAT_VERSION = 3  # the first to keep the rows about people in a file of their own
-# The tables that version 2 added, with their indexes.
+# The tables that version 1 lacks, with their indexes.
 _TABLES = {
+    "mechanisms": "mechanism",
     "nested": "spontaneous chance",
     "checks": "check",
     "exposure": None,
@@ -73,7 +78,7 @@ def private_path(path: Path) -> Path:
 
 def summary_of(found: Calibration) -> dict[str, Any]:
     """The figures, without the people."""
-    keys = "method steps start table models p_value converged nested checks exposure"
+    keys = "method mechanism steps start table mechanisms models p_value converged nested checks exposure"
     return {"format_version": FORMAT_VERSION} | fields_of(found, keys)
 
 
@@ -90,6 +95,7 @@ def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> t
         "parts": _part_digests(survey.scenario),
         "command": found._command,
         "bias": bias,
+        "dynamics": _dynamics_digest(unknowns.mechanism, survey.scenario),
         "paths": [str(path) for path in unknowns.paths],
         "by_group": unknowns.by_group,
         "levels": unknowns.levels,
@@ -102,6 +108,7 @@ def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> t
         "times": survey.times,
         "curves": survey.curves,
         "covariates": survey.covariates,
+        "offers": survey.offers,
     }
     columns = {name: column.tolist() for name, column in take_up.items()}
     levels = found.levels
@@ -123,7 +130,9 @@ def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> t
     return output.as_json(public, study and anonymous(study)), output.as_json(private)
 
 
-def load_calibration(path: str | os.PathLike[str], scenario: Scenario) -> Calibration:
+def load_calibration(
+    path: str | os.PathLike[str], scenario: Scenario, *, dynamics: Any = None
+) -> Calibration:
     """Read a fit, for the scenario that it was made on. Nothing is fitted again.
 
     The people, ties, reliabilities, seeds and groups must be the same. The bias and the
@@ -132,10 +141,36 @@ def load_calibration(path: str | os.PathLike[str], scenario: Scenario) -> Calibr
     Args:
         path: The JSON file. Its private file must be beside it.
         scenario: The people.
+        dynamics: The one that was fitted, unless it is a threshold or a hazard, or the scenario
+            remembers it. A file holds its fitted numbers, and never its code.
     """
-    scenario = scenario_of(scenario).replace(rule=None)
+    scenario = scenario_of(scenario)
     with _saved(Path(path)) as saved:
-        return _restored(saved, scenario)
+        return _restored(saved, bare(scenario), _mechanism(saved, scenario, dynamics))
+
+
+def _mechanism(saved: Mapping[str, Any], scenario: Scenario, dynamics: Any) -> Mechanism:
+    name = saved.get("mechanism", "threshold by share")  # the only one before version 3
+    remedy = f"It is a fit of {name}. Give that as dynamics, as it was given to calibrate."
+    kind = name.partition(" #")[0]
+    try:
+        (mechanism,) = read_mechanisms(kind if dynamics is None else [dynamics], scenario)
+    except InputError:
+        if dynamics is not None:
+            raise
+        raise InputError(remedy) from None
+    is_same = _dynamics_digest(mechanism, scenario) == saved["inputs"].get("dynamics")
+    if mechanism.name != kind or not is_same:
+        raise InputError(remedy)
+    return replace(mechanism, name=name) if isinstance(mechanism, FittedDynamics) else mechanism
+
+
+def _dynamics_digest(mechanism: Mechanism, scenario: Scenario) -> str | None:
+    """Of what a dynamics reads and the fit left as it was: its arrays, and the resistivities."""
+    if not isinstance(mechanism, FittedDynamics):
+        return None
+    arrays = [scenario.resistivity, *mechanism.unfitted()]
+    return digest_of(np.float32(np.asarray(array)) for array in arrays).hexdigest()
 
 
 def command_of(path: Path) -> str:
@@ -170,7 +205,7 @@ def _saved(path: Path) -> Iterator[dict[str, Any]]:
         ) from None
 
 
-def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
+def _restored(saved: Mapping[str, Any], scenario: Scenario, mechanism: Mechanism) -> Calibration:
     inputs = saved["inputs"]
     if inputs["people"] != _digest(scenario):
         raise _other_inputs(inputs, scenario)
@@ -182,7 +217,12 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
     start = saved.get("start", saved.get("options", {}).get("start"))
     survey = replace(_survey(scenario, inputs, saved["steps"]), start=float(start or 0))
     unknowns = Unknowns(
-        survey, inputs["paths"], fixed, inputs["by_group"], inputs.get("levels", ())
+        survey,
+        mechanism,
+        paths=inputs["paths"],
+        fixed=fixed,
+        by_group=inputs["by_group"],
+        levels=inputs.get("levels", ()),
     )
     # JSON has no infinity.
     ends = {"low": -math.inf, "high": math.inf}
@@ -191,6 +231,9 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
     if (stray := table.index[(estimates < table["low"]) | (estimates > table["high"])]).size:
         raise InputError(f"{stray[0]} lies outside its own interval. Fit again.")
     tables = {name: _optional(saved.get(name), index) for name, index in _TABLES.items()}
+    if (mechanisms := tables["mechanisms"]) is not None:
+        numbers = mechanisms.columns.drop(["parameters", "fails"])
+        tables["mechanisms"] = mechanisms.astype(dict.fromkeys(numbers, float)).fillna(ends)
     if tables["checks"] is not None:  # version 2 passed a survey that did not beat its placebos
         tables["checks"] = check_table(tables["checks"]["p_value"])
     take_up = pd.DataFrame(
@@ -210,6 +253,8 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario) -> Calibration:
         _seed=inputs.get("seed", 0),
         _command=str(inputs.get("command", "")),
     )
+    if list(table.index) != [unknown.name for unknown in unknowns.all]:
+        raise ValueError("its numbers are not those of its mechanism")
     if len(found._vector) != len(unknowns.fitted.free):
         raise ValueError("its levels are not those of its steps and communities")
     if saved.get("estimates", estimates.tolist()) != estimates.tolist():
@@ -259,6 +304,7 @@ def _survey(scenario: Scenario, inputs: Mapping[str, Any], steps: int) -> Survey
         steps=steps,
         start=None if inputs["times"] is None else 0,
         covariates=inputs["covariates"],
+        offers=inputs.get("offers"),
         communities=[labels[place] for place in inputs["community"]],
         held_out=[
             name for name, is_held in zip(labels, inputs["held_out"], strict=True) if is_held
@@ -293,13 +339,18 @@ def _digest(scenario: Scenario) -> str:
     """Of all that the fit read from the scenario, alike in either precision."""
     names = "speakers", "listeners", "seeds", "membership"
     exact = [getattr(scenario, name) for name in (*names, "repaired")]
-    rounded = [scenario.reliability, tie_weights(scenario), scenario.credibility]
+    rounded = [scenario.reliability, *_weights(scenario), scenario.credibility]
     arrays = [*exact, *(np.float32(np.asarray(one)) for one in rounded if one is not None)]
     digest = digest_of(one for one in arrays if one is not None)
     digest.update(
         json.dumps([[str(name) for name in names_of(scenario)], scenario.groups]).encode()
     )
     return digest.hexdigest()
+
+
+def _weights(scenario: Scenario) -> list[Any]:
+    """Those of the ties, with their relations and steps. The relations' own weights are fitted."""
+    return [scenario.weight, *(() if scenario.spells is None else scenario.spells.rows())]
 
 
 def _part_digests(scenario: Scenario) -> dict[str, str]:
@@ -311,7 +362,7 @@ def _part_digests(scenario: Scenario) -> dict[str, str]:
             scenario.speakers,
             scenario.listeners,
             scenario.repaired,
-            tie_weights(scenario),
+            *_weights(scenario),
             scenario.credibility,
         ],
         "reliabilities": [scenario.reliability],

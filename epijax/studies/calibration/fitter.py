@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from epijax.studies.calibration.parameters import NOISE, THRESHOLD, Unknowns
+from epijax.studies.calibration.kinds import NOISE, THRESHOLD
+from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.process import Hypothesis
 from epijax.studies.calibration.survey import Survey
 
@@ -24,7 +25,9 @@ class Fit(NamedTuple):
 class Fitter(Protocol):
     """Minimises a deviance on one survey."""
 
+    unknowns: Unknowns
     tolerance: float  # deviances that differ by less are the same
+    baseline: float  # with this added, a deviance can be compared with another mechanism's
 
     def search(self, starts: np.ndarray) -> list[Fit]:
         """The fitted hypothesis from several starts. It ends by settling at the best."""
@@ -35,8 +38,17 @@ class Fitter(Protocol):
     def refit(self, hypothesis: Hypothesis, start: np.ndarray, *, is_near: bool = True) -> Fit:
         """From one start, whose values stay wherever the hypothesis is not free."""
 
-    def errors(self) -> np.ndarray:
-        """(unknowns,) a guess at the standard errors."""
+    def covariance(self, vector: np.ndarray) -> np.ndarray:
+        """(places, named numbers) a guess at that of the estimates, at the fit."""
+
+    def effective_levels(self, vector: np.ndarray) -> dict[str, float]:
+        """For each set of levels, about how many free numbers it amounts to."""
+
+    def penalty(self, vector: np.ndarray) -> float:
+        """The part of the deviance that holds the levels back."""
+
+    def of(self, unknowns: Unknowns) -> "Fitter":
+        """The same deviance for another mechanism."""
 
     def on(self, survey: Survey, counts: np.ndarray) -> "Fitter":
         """The same for other outcomes, with each community counted so many times."""
@@ -52,17 +64,19 @@ class _Point(NamedTuple):
 class Profiler:
     """Finds the ends of intervals, and keeps the `lowest` fit that it meets on the way."""
 
-    def __init__(self, fitter: Fitter, unknowns: Unknowns, best: Fit, dispersion: float) -> None:
-        self._fitter, self._unknowns, self._best, self.lowest = fitter, unknowns, best, best
-        self._allowance = CUTOFF * dispersion
-        self._errors = fitter.errors() * math.sqrt(dispersion)
+    def __init__(self, fitter: Fitter, best: Fit, allowance: float) -> None:
+        """An interval holds the values at which the deviance rises by less than the `allowance`."""
+        self._fitter, self._unknowns, self._best, self.lowest = fitter, fitter.unknowns, best, best
+        self._allowance = allowance
+        self._covariance = fitter.covariance(best.vector)
 
     @property
     def found_better(self) -> bool:
-        return (
-            self._best.deviance - self.lowest.deviance
-            > self._fitter.tolerance * self._allowance / CUTOFF
-        )
+        least_gain = self._fitter.tolerance * max(self._allowance / CUTOFF, 1)
+        return self._best.deviance - self.lowest.deviance > least_gain
+
+    def interval(self, place: int) -> tuple[float, float]:
+        return self.end(place, -1), self.end(place, 1)
 
     def end(self, place: int, side: int) -> float:
         """Below (-1) or above (1) the estimate; infinite if the limit of the search is inside."""
@@ -71,7 +85,8 @@ class Profiler:
         if furthest <= 1e-6:
             return side * math.inf
         inside, outside = _Point(0, 0, self._best.vector), None
-        distance, nearest = min(2 * self._errors[place], furthest), inside
+        distance = min(math.sqrt(self._allowance * self._covariance[place, place]), furthest)
+        nearest = inside
         for _ in range(_MOST_REFITS):
             nearest = self._at(place, side, distance, nearest)
             if nearest.height < 1 and distance == furthest:
@@ -103,7 +118,10 @@ class Profiler:
         free = self._unknowns.fitted.free
         pinned, best = free & (np.arange(len(free)) != place), self._best
         # The other numbers tend to move along a ridge, which the last point shows.
-        along = (known.vector - best.vector) * distance / (known.distance or 1)
+        if known.distance:
+            along = (known.vector - best.vector) * distance / known.distance
+        else:
+            along = side * distance * self._covariance[:, place] / self._covariance[place, place]
 
         def refit(guess: np.ndarray, *, is_near: bool) -> Fit:
             start = np.where(free, np.clip(guess, *self._unknowns.limits), best.vector)
@@ -114,7 +132,7 @@ class Profiler:
         fit = refit(best.vector + along, is_near=True)
         # Stopping short would make the interval too narrow, so try again where that shows.
         is_doubtful = not fit.converged or fit.deviance - best.deviance >= 2 * self._allowance
-        if is_doubtful and known.distance:
+        if is_doubtful:
             fit = min(fit, refit(known.vector, is_near=False), key=lambda one: one.deviance)
         self.lowest = min(self.lowest, fit, key=lambda one: one.deviance)
         rise = max(fit.deviance - best.deviance, 0)

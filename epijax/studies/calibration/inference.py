@@ -1,205 +1,190 @@
-"""From a deviance to the fit, its rivals and its intervals."""
+"""From the fits of the mechanisms to what the survey shows: influence, bias, and intervals."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from epijax.base.progress import progress_bar
-from epijax.studies.calibration.fitter import Fit, Fitter, Profiler
-from epijax.studies.calibration.maximum import Likelihood
-from epijax.studies.calibration.parameters import (
-    COVARIATES,
-    FACTOR,
-    FAIR,
-    FITTED,
-    IN_GROUP,
-    NO_INFLUENCE,
-    ODDS,
-    SPONTANEOUS,
-    STEPS,
-    THRESHOLD,
-    Unknowns,
-)
-from epijax.studies.calibration.simulated_moments import Matching
+from epijax.studies.calibration import choice
+from epijax.studies.calibration.choice import Candidate, Contest
+from epijax.studies.calibration.fitter import CUTOFF, Fit, Fitter, Profiler
+from epijax.studies.calibration.influence import Influence, weigh_influence
+from epijax.studies.calibration.kinds import FACTOR
+from epijax.studies.calibration.maximum import CLOSE, Likelihood
+from epijax.studies.calibration.mechanisms.hazard import NO_INFLUENCE
+from epijax.studies.calibration.mechanisms.protocol import RESPONSE
+from epijax.studies.calibration.parameters import FAIR, FITTED, IN_GROUP, Unknowns
+from epijax.studies.calibration.process import Hypothesis
 
 IDENTIFIED, NOT_IDENTIFIED, FIXED = "identified", "not identified", "fixed"
+OPEN = -math.inf, math.inf
 _MOST_RESTARTS = 3
 
 
-def fit_rivals(
-    fitter: Fitter,
-    unknowns: Unknowns,
-    best: Fit,
-    starts: Iterable[np.ndarray],
-    names: Iterable[str],
-) -> tuple[Fit, dict[str, Fit]]:
-    """A rival that is fitted badly would make the bias look real, so each gets the same care.
+@dataclass(eq=False)
+class Evidence:
+    """The fits to one survey, and the test for influence. All else is worked out on demand."""
 
-    Also returns the fit, which is another if the fair network beat it.
-    """
-    guesses, found, rivals = [best.vector, *starts], {}, unknowns.rivals()
-    for name in names:
-        tried = guesses[:2] if name == NO_INFLUENCE else guesses  # which has one minimum
-        fits = [fitter.refit(rivals[name], guess, is_near=False) for guess in tried]
-        found[name] = min(fits, key=lambda fit: fit.deviance)
-        guesses.append(np.where(unknowns.among(FACTOR), 0, found[name].vector))
-    if FAIR in found and found[FAIR].deviance < best.deviance:
-        best = fitter.refit(
-            unknowns.fitted, np.where(unknowns.among(FACTOR), 0, found[FAIR].vector)
+    contest: Contest
+    null: Candidate  # without influence, on the best mechanism's scale
+    influence: Influence | None  # None where the test is by chi-squared
+    starts: int
+    generator: np.random.Generator
+    advance: Callable[[], Any]
+
+    @classmethod
+    def gather(
+        cls,
+        each: Sequence[Unknowns],
+        *,
+        starts: int,
+        placebos: int,
+        generator: np.random.Generator,
+        advance: Callable[[], Any] = lambda: None,
+    ) -> "Evidence":
+        """Fit each mechanism, and test the best against no influence."""
+        (for_placebos,) = generator.spawn(1)
+        influence = None
+        if each[0].survey.times is None:
+            contest = choice.fit_by_moments(each, starts, generator, advance)
+        else:
+            null = choice.fit_without_influence(each[0])
+            contest = choice.fit_by_likelihood(each, null, starts, generator, advance)
+            if placebos and not null.unknowns.barred.any() and _extra(contest.best, null) > 0:
+                influence = weigh_influence(null, each, placebos, for_placebos, advance)
+        null = _without_influence(contest.best)
+        return cls(
+            contest=contest,
+            null=null,
+            influence=influence,
+            starts=starts,
+            generator=generator,
+            advance=advance,
         )
-    return best, found
 
+    @property
+    def p_influence(self) -> float:
+        """Against no influence. Without placebos it is by chi-squared, after Bonferroni."""
+        if self.influence is not None:
+            return self.influence.p_value
+        contest, best = self.contest, self.contest.best
+        if (extra := _extra(best, self.null)) < 1 or self.null.unknowns.barred.any():
+            return math.nan
+        gain = max(self.null.fit.deviance - best.fit.deviance, 0) / contest.dispersion
+        return min(len(contest.candidates) * float(chdtrc(extra, gain)), 1.0)
 
-def refit_rivals(
-    fitter: Fitter, unknowns: Unknowns, best: Fit, rivals: dict[str, Fit]
-) -> dict[str, Fit]:
-    """The rivals with influence, searched for again beside a better fit."""
-    again = {
-        name: fitter.refit(hypothesis, best.vector, is_near=False)
-        for name, hypothesis in unknowns.rivals().items()
-        if name != NO_INFLUENCE
-    }
-    return {
-        name: min(fit, again.get(name, fit), key=lambda one: one.deviance)
-        for name, fit in rivals.items()
-    }
+    @property
+    def shows_influence(self) -> bool:
+        """Or whether fixed numbers take it for granted, so that there is no test."""
+        return not self.p_influence >= 0.05
 
+    def intervals(self, candidate: Candidate, places: Sequence[int]) -> list[tuple[float, float]]:
+        """Those of one mechanism. If a profile meets a better fit, the candidate takes it.
 
-def dispersion_of(fitter: Fitter, unknowns: Unknowns, best: Fit) -> tuple[float, float]:
-    """How many times further the moments lie than the model expects, and the p-value of that."""
-    if not isinstance(fitter, Matching):
-        return 1.0, math.nan
-    spare = fitter.informative_moments - unknowns.fitted.free.sum()
-    if spare < 1:
-        return 1.0, math.nan
-    return max(best.deviance / spare, 1), float(chdtrc(spare, best.deviance))
-
-
-def intervals(
-    fitter: Fitter,
-    unknowns: Unknowns,
-    best: Fit,
-    dispersion: float,
-    *,
-    shows_influence: bool,
-    progress: bool,
-) -> tuple[Fit, np.ndarray]:
-    """The fit, which is another if a profile meets a better one, and (named numbers, 2) ends.
-
-    Without influence the search fits a few coincidences, and its intervals would look narrow. They
-    are opened to include a world in which nobody listens, where only high thresholds are known.
-    """
-    named = len(unknowns.all)
-    known = shows_influence | unknowns.among(SPONTANEOUS, ODDS, THRESHOLD)
-    places = np.flatnonzero((unknowns.fitted.free & known)[:named]).tolist()
-    for restarts in range(_MOST_RESTARTS + 1):
-        profiler = Profiler(fitter, unknowns, best, dispersion)
-        ends = np.where(unknowns.fitted.free[:named, None], [-math.inf, math.inf], np.nan)
-        with progress_bar(len(places), "intervals", progress) as bar:
-            for place in places:
-                if shows_influence or unknowns.all[place].kind != THRESHOLD:
-                    ends[place] = [profiler.end(place, side) for side in (-1, 1)]
-                else:
-                    ends[place, 0] = min(profiler.end(place, -1), 1)
-                bar.update()
+        Without influence the search fits a few coincidences, and its intervals would look narrow.
+        They are opened to include a world in which nobody listens.
+        """
+        unknowns = candidate.unknowns
+        for restarts in range(_MOST_RESTARTS + 1):
+            profiler = Profiler(candidate.fitter, candidate.fit, CUTOFF * self.contest.dispersion)
+            for place in (place for place in places if place not in candidate.ends):
+                is_of_influence = place < unknowns.of_influence.stop
+                is_known = self.shows_influence or not is_of_influence
+                is_known |= unknowns.all[place].name == RESPONSE
+                candidate.ends[place] = profiler.interval(place) if is_known else OPEN
+                self.advance()
                 if profiler.found_better and restarts < _MOST_RESTARTS:
                     break
-        if not profiler.found_better:
-            return best, ends
-        if restarts < _MOST_RESTARTS:
-            best = fitter.refit(unknowns.fitted, profiler.lowest.vector, is_near=False)
-    return best._replace(converged=False), ends
+            if not profiler.found_better:
+                break
+            if restarts < _MOST_RESTARTS:
+                candidate.improve(profiler.lowest.vector)
+            else:
+                candidate.fit = candidate.fit._replace(converged=False)
+        return [candidate.ends[place] for place in places]
+
+    def bias_interval(self, place: int) -> tuple[float, float]:
+        """The values at which some mechanism comes within the cutoff of the best AIC."""
+        contest = self.contest
+        ends = self.intervals(contest.best, [place])
+        for other in contest.alike if self.shows_influence else ():
+            if (room := CUTOFF - contest.lag(other)) > 0:
+                profiler = Profiler(other.fitter, other.fit, room * contest.dispersion)
+                ends.append(profiler.interval(place))
+        return min(low for low, _ in ends), max(high for _, high in ends)
+
+    def fair_row(self) -> dict[str, float] | None:
+        """The figures of the fair network under whichever mechanism suits it best, if any.
+
+        A rival that is fitted badly would make the bias look real, so it gets the same care.
+        """
+        contest = self.contest
+        if FAIR not in contest.best.unknowns.rivals():
+            return None
+        rows: list[dict[str, float]] = []
+        for candidate in sorted(contest.candidates, key=contest.aic):
+            fair = candidate.unknowns.rivals()[FAIR]
+            at_best = contest.row(candidate, candidate.fit, fair.free)["aic"]
+            if any(row["aic"] < at_best for row in rows):
+                continue
+            fit = self._fit_rival(candidate, fair)
+            if fit.deviance < candidate.fit.deviance:
+                candidate.improve(np.where(candidate.unknowns.among(FACTOR), 0, fit.vector))
+            rows.append(contest.row(candidate, fit, fair.free))
+        return min(rows, key=lambda row: row["aic"])
+
+    def p_fair(self, fair_row: dict[str, float] | None) -> float:
+        """That of the fair network alone, which agrees with `bias_interval`."""
+        if fair_row is None:
+            return math.nan
+        best = self.contest.best
+        count = len(best.unknowns.paths)
+        return float(chdtrc(count, max(fair_row["aic"] + 2 * count - self.contest.aic(best), 0)))
+
+    def model_table(self) -> pd.DataFrame:
+        """That of `Calibration.models`."""
+        contest, fair_row = self.contest, self.fair_row()
+        best = contest.best
+        rows = {FITTED: contest.row(best, best.fit, best.unknowns.fitted.free)}
+        if fair_row is not None:
+            in_group = best.unknowns.rivals()[IN_GROUP]
+            rows[FAIR] = fair_row | {"p_value": self.p_fair(fair_row)}
+            rows[IN_GROUP] = contest.row(best, self._fit_rival(best, in_group), in_group.free)
+        null_row = contest.row(self.null, self.null.fit, self.null.unknowns.fitted.free)
+        rows[NO_INFLUENCE] = null_row | {"p_value": self.p_influence}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+
+    def _fit_rival(self, candidate: Candidate, rival: Hypothesis) -> Fit:
+        unknowns, vector = candidate.unknowns, candidate.fit.vector
+        starts = [vector]
+        if isinstance(candidate.fitter, Likelihood):
+            others = unknowns.starts(self.starts, self.generator)
+            others[:, len(unknowns.all) :] = vector[len(unknowns.all) :]
+            starts += [np.where(rival.free, other, vector) for other in others]
+        self.advance()
+        return best_of(candidate.fitter, rival, starts)
 
 
-def parameter_table(unknowns: Unknowns, best: Fit, ends: np.ndarray) -> pd.DataFrame:
-    """That of `Calibration.table`."""
-    rows = {}
-    for unknown, linked, (low, high) in zip(unknowns.all, best.vector, ends, strict=False):
-        values = [unknown.value(one) for one in (linked, low, high)]
-        # A chance that may be 0 is still known, if it is known to be small.
-        width = values[2] - values[1] if unknown.kind == SPONTANEOUS else high - low
-        status = IDENTIFIED if width < unknown.kind.widest else NOT_IDENTIFIED
-        if unknown.name in unknowns.fixed:
-            values[0], status = unknowns.fixed[unknown.name], FIXED
-        rows[unknown.name] = [*values, status]
-    columns = ["estimate", "low", "high", "status"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("parameter")
+def best_of(fitter: Fitter, hypothesis: Hypothesis, starts: Sequence[np.ndarray]) -> Fit:
+    """The best fit from some starts, none of which need be near it."""
+    fits = (fitter.refit(hypothesis, start, is_near=False) for start in starts)
+    return min(fits, key=lambda fit: fit.deviance)
 
 
-def model_table(
-    fitter: Fitter, unknowns: Unknowns, fits: dict[str, Fit], dispersion: float
-) -> pd.DataFrame:
-    """That of `Calibration.models`, with p-values by the chi-squared approximation."""
-    hypotheses = {FITTED: unknowns.fitted} | unknowns.rivals()
-    levels = round(sum(_effective(fitter, fits[FITTED]).values()))
-    table = pd.DataFrame(
-        {
-            "parameters": [
-                int(hypotheses[name].free[: len(unknowns.all)].sum()) + levels for name in fits
-            ],
-            "deviance": [fit.deviance / dispersion for fit in fits.values()],
-        },
-        pd.Index(fits, name="model"),
+def _without_influence(best: Candidate) -> Candidate:
+    fitter = best.fitter.of(best.unknowns.without_influence())
+    if isinstance(fitter, Likelihood):
+        fitter = fitter.within(CLOSE)
+    return Candidate(fitter, best_of(fitter, fitter.unknowns.fitted, [fitter.unknowns.guess()]))
+
+
+def _extra(candidate: Candidate, null: Candidate) -> int:
+    """How many more numbers a mechanism has than the model without influence."""
+    with_influence, without = (
+        one.unknowns.count(one.unknowns.fitted.free) for one in (candidate, null)
     )
-    extra = table - table.loc[FITTED]
-    is_nested = (extra["parameters"] < 0) & (table.index != IN_GROUP)
-    p_values = np.where(is_nested, chdtrc(-extra["parameters"], extra["deviance"].clip(0)), np.nan)
-    return table.assign(aic=table["deviance"] + 2 * table["parameters"], p_value=p_values)
-
-
-def _effective(fitter: Fitter, fit: Fit) -> dict[str, float]:
-    return fitter.effective_levels(fit.vector) if isinstance(fitter, Likelihood) else {}
-
-
-def nested_table(
-    fitter: Fitter, unknowns: Unknowns, best: Fit, null: Fit, dispersion: float
-) -> pd.DataFrame:
-    """That of `Calibration.nested`: from the constant chance, one set of levels at a time."""
-    named, rows, deaf = len(unknowns.all), {}, unknowns.rivals()[NO_INFLUENCE]
-    for count in range(len(unknowns.levels) + 1):
-        kept, off = unknowns.levels[:count], _places(unknowns, unknowns.levels[count:])
-        fit, without = best, null
-        if off.any():
-            guesses = [best.vector, unknowns.guess()][: 1 + isinstance(fitter, Likelihood)]
-            fit, without = (
-                min(
-                    (
-                        fitter.refit(
-                            one._replace(free=one.free & ~off),
-                            np.where(off, 0, guess),
-                            is_near=False,
-                        )
-                        for guess in guesses
-                    ),
-                    key=lambda fit: fit.deviance,
-                )
-                for one in (unknowns.fitted, deaf)
-            )
-        levels = sum(one for name, one in _effective(fitter, fit).items() if name in kept)
-        penalty = fitter.penalty(fit.vector) if isinstance(fitter, Likelihood) else 0
-        gain = max(without.deviance - fit.deviance, 0) / dispersion
-        rows[f"by {', '.join(kept)}" if kept else "constant"] = {
-            "parameters": int((unknowns.fitted.free & ~off)[:named].sum() + round(levels)),
-            "deviance": (fit.deviance - penalty) / dispersion,
-            "p_influence": chdtrc((unknowns.fitted.free & ~deaf.free).sum(), gain),
-        } | {
-            one.name: one.value(at)
-            for one, at in zip(unknowns.all[: len(unknowns.paths)], fit.vector, strict=False)
-        }
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("spontaneous chance")
-    table.insert(2, "aic", table["deviance"] + 2 * table["parameters"])
-    return table
-
-
-def _places(unknowns: Unknowns, levels: tuple[str, ...]) -> np.ndarray:
-    """Which places of the vector these sets of levels add."""
-    is_fixed_in_time = unknowns.padded(unknowns.fitted.design.log_odds.matrix.any(axis=0))
-    places = unknowns.among(ODDS) & is_fixed_in_time & (COVARIATES in levels)
-    if STEPS in levels and STEPS not in unknowns.blocks:  # the trend of a fit by moments
-        places[len(unknowns.all) - 1] = True
-    for name, block in unknowns.blocks.items():
-        places[block] = name in levels
-    return places & unknowns.fitted.free
+    return with_influence - without

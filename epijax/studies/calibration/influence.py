@@ -1,25 +1,34 @@
-"""Do people follow each other? If not, some numbers vanish, and no chi-squared law holds."""
+"""Do people follow each other? If not, some numbers vanish, and no chi-squared law holds.
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple, cast
+Each mechanism names a few forms that its influence may take. The *gain* of a survey is the most
+that adding any one of them takes off the deviance of the fit without influence, as the score test
+estimates that. It needs no search, so that hundreds of placebos can be treated like the survey.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import chdtrc
 
+from epijax.studies.calibration.choice import Candidate
 from epijax.studies.calibration.maximum import Likelihood
-from epijax.studies.calibration.parameters import NO_INFLUENCE, Unknowns
-from epijax.studies.calibration.process import odds_by_step, process_at
+from epijax.studies.calibration.parameters import Unknowns
+from epijax.studies.calibration.process import influence_at
 from epijax.studies.calibration.survey import Survey
 
-# Drawing stops after so many gains as large as the survey's (Besag and Clifford, 1991), or after
-# so many draws without one if the chi-squared approximation agrees.
-_ENOUGH_AS_LARGE, _ENOUGH_WITHOUT = 10, 40
-_GUESSES = (0.6, 0.2), (1.3, 0.3)  # thresholds and noises
+# Drawing stops after so many gains as large as the survey's (Besag and Clifford, 1991). If none has
+# been, it stops half way, or after so many draws if they are all far behind.
+_ENOUGH_AS_LARGE, _LEAST_WITHOUT = 10, 40
+_NEAR_ENOUGH = 1.0  # to the least deviance without influence, as the score corrects for the rest
+# Of the levels. Exposure would stand in for whatever part of a trend the shrinking left out.
+_LOOSE_SPREAD = 3.0
+_SURE = 10.0  # a hazard that leaves no doubt
 
 
 class Influence(NamedTuple):
-    """How far influence lowers the deviance: in the survey, and in others that have none."""
+    """The gain of the survey, and those of others that have no influence."""
 
     gain: float
     simulated: np.ndarray
@@ -33,56 +42,91 @@ class Influence(NamedTuple):
 
 
 def weigh_influence(
-    fitter: Likelihood,
-    unknowns: Unknowns,
-    null: np.ndarray,
-    approximate: float,
+    null: Candidate,
+    each: Sequence[Unknowns],
     most: int,
     generator: np.random.Generator,
+    advance: Callable[[], Any],
 ) -> Influence:
-    """`null` is the fit without influence, and `approximate` the chi-squared p-value."""
-    survey, fitter, deaf = unknowns.survey, fitter.roughly(), unknowns.rivals()[NO_INFLUENCE]
-    guesses, once = [unknowns.guess(*one) for one in _GUESSES], np.ones(len(survey.communities))
+    """Rank the survey's gain among those of up to `most` placebos, and as many simulated surveys.
+
+    Args:
+        null: The fit without influence.
+        each: The mechanisms that are looked for.
+        most: Of each kind of survey.
+        generator: The source of those.
+        advance: Called after each.
+    """
+    survey, fitter = null.unknowns.survey, cast(Likelihood, null.fitter)
+    fitter = fitter.shrunk_by(dict.fromkeys(fitter.spreads, _LOOSE_SPREAD))
+    start = fitter.refit(null.unknowns.fitted, null.fit.vector).vector
+    fitter = fitter.within(_NEAR_ENOUGH)
+    probes = [
+        (unknowns, probe)
+        for unknowns in each
+        for probe in unknowns.mechanism.probes(
+            influence_at(unknowns.fitted.design, unknowns.guess())
+        )
+    ]
 
     def gain(times: np.ndarray) -> float:
-        # The survey gets the same short search as the others, or it would be favoured.
-        other = fitter.on(replace(survey, times=times, adopted=np.isfinite(times)), once)
-        without = other.refit(deaf, null)
-        starts = (np.where(deaf.free, without.vector, guess) for guess in guesses)
-        return max(
-            without.deviance - min(other.refit(unknowns.fitted, one).deviance for one in starts), 0
-        )
+        other = fitter.on(survey.with_times(times), np.ones(len(survey.communities)))
+        point, _ = other.descend(null.unknowns.fitted, start)
+        log_odds = _log_odds(point.chances.hazard)
+        directions = []
+        for unknowns, probe in probes:
+            case = point.case._replace(process=probe, log_odds=log_odds, offers=None)
+            rise = _log_odds(unknowns.mechanism.chances(case).hazard) - log_odds
+            directions.append(point.chance * rise)
+        advance()
+        return float(other.score_tests(point, np.array(directions)).max())
+
+    own = gain(cast(np.ndarray, survey.times))
 
     def rank(surveys: Iterator[np.ndarray]) -> tuple[np.ndarray, float]:
         gains, larger = list[float](), 0
-        while len(gains) < most and larger < _ENOUGH_AS_LARGE:
-            gains.append(gain(next(surveys)))
+        for count, times in enumerate(islice(surveys, most), 1):
+            gains.append(gain(times))
             larger += gains[-1] >= own - 1e-6
-            if not larger and len(gains) >= _ENOUGH_WITHOUT and approximate < 1 / most:
+            if larger == _ENOUGH_AS_LARGE:
+                return np.array(gains), larger / count
+            if larger or count < _LEAST_WITHOUT:
+                continue
+            # A bound for a gain far beyond all ranks, which takes the largest as the usual one.
+            bound = len(probes) * float(chdtrc(1, own / max(*gains, 1)))
+            if bound < 1 / most:
+                return np.array(gains), bound
+            if count >= most / 2:
                 break
-        count = len(gains)
-        if larger == _ENOUGH_AS_LARGE:
-            return np.array(gains), larger / count
-        return np.array(gains), (larger + 1) / (count + 1) if larger else min(
-            1 / (count + 1), approximate
-        )
+        return np.array(gains), (larger + 1) / (len(gains) + 1)
 
-    own = gain(cast(np.ndarray, survey.times))
-    chances = expit(odds_by_step(process_at(deaf.design, null)))
-    simulated, p_simulated = rank(_unprompted(survey, chances, generator))
+    simulated, p_simulated = rank(_unprompted(null, generator))
     placebos, p_placebo = rank(_permuted(survey, generator))
-    return Influence(own, simulated, placebos, p_simulated, p_placebo)
+    return Influence(
+        gain=own,
+        simulated=simulated,
+        placebos=placebos,
+        p_simulated=p_simulated,
+        p_placebo=p_placebo,
+    )
 
 
-def _unprompted(
-    survey: Survey, chances: np.ndarray, generator: np.random.Generator
-) -> Iterator[np.ndarray]:
+def _log_odds(hazard: np.ndarray) -> np.ndarray:
+    return np.log(np.expm1(np.clip(hazard, 1e-100, _SURE)))
+
+
+def _unprompted(null: Candidate, generator: np.random.Generator) -> Iterator[np.ndarray]:
     """Adoption times under the fitted chances alone."""
-    waits = np.cumprod(1 - np.broadcast_to(chances, (survey.steps, len(survey.adopted))), axis=0)
+    survey = null.unknowns.survey
+    nobody_adopts = survey.with_times(np.where(survey.counted, np.inf, cast(Any, survey.times)))
+    everyone_waits = cast(Likelihood, null.fitter).on(nobody_adopts, np.ones(len(survey.sizes)))
+    hazard = everyone_waits.at(null.unknowns.fitted.design, null.fit.vector).chances.hazard
+    so_far = hazard.reshape(-1, survey.steps).cumsum(axis=1)
     while True:
-        steps = 1.0 + (waits > generator.random(len(survey.adopted))).sum(axis=0)
-        drawn = np.where(steps > survey.steps, np.inf, steps)
-        yield np.where(survey.counted, drawn, cast(np.ndarray, survey.times))
+        times = np.array(survey.times)
+        endurance = generator.exponential(size=(len(so_far), 1))
+        times[survey.counted] = 1 + (so_far < endurance).sum(axis=1)
+        yield times
 
 
 def _permuted(survey: Survey, generator: np.random.Generator) -> Iterator[np.ndarray]:

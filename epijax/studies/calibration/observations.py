@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import UNIT, Domain, check_steps, one_number
+from epijax.base.checks import NON_NEGATIVE, UNIT, Domain, check_steps, one_number
 from epijax.errors import InputError, warn
 from epijax.io.per_person import cells_of, refuse
 from epijax.model.people import People
@@ -123,6 +123,26 @@ def _after_a_gap(seen: np.ndarray) -> float | None:
     gaps = np.diff(seen)
     is_long = gaps.size and 2 * gaps.max() > gaps.sum() + 3
     return float(seen[gaps.argmax() + 1]) if is_long else None
+
+
+def check_offers(people: People, given: Any, arms: Any) -> np.ndarray | None:
+    """(people,) amounts, from those or from the labels of the arms, which `arms` maps to them."""
+    if given is None:
+        if arms is not None:
+            raise InputError("arms gives the amount of each arm. Give each person's arm as offers.")
+        return None
+    cells = cells_of(people, "offers", given)
+    refuse(people, pd.isna(cells), cells, "offers", "is missing. Give 0 for no offer")
+    if arms is None:
+        is_text = np.array([isinstance(cell, str) for cell in cells])
+        refuse(people, is_text, cells, "offers", "is no amount. Give each label's amount in arms")
+        return np.array(people.exact_values("offers", cells.astype(float), NON_NEGATIVE))
+    if not isinstance(arms, Mapping):
+        raise InputError("arms must map labels to amounts, as in {'control': 0, 'voucher': 5}.")
+    amounts = {arm: one_number(f"arms[{arm!r}]", arms[arm], NON_NEGATIVE) for arm in arms}
+    is_unknown = np.array([cell not in amounts for cell in cells])
+    refuse(people, is_unknown, cells, "offers", "has no amount. Give it one in arms")
+    return np.array([amounts[cell] for cell in cells])
 
 
 def check_curves(

@@ -1,15 +1,15 @@
 """The numbers that are fitted, as one vector: the named ones, and then the levels."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
-from epijax.base.checks import DOMAINS, POSITIVE, Domain, one_number
+from epijax.base.checks import one_number
+from epijax.dynamics import Threshold
 from epijax.errors import InputError, suggest
 from epijax.model.bias import Bias, in_group_order, moving_factors
 from epijax.model.noise import Sampled
@@ -17,153 +17,190 @@ from epijax.model.parameters import ParameterPath, parse_all
 from epijax.model.people import REST
 from epijax.model.scenario import Scenario, has_prejudice_model
 from epijax.model.setup import Setup, make_setup
-from epijax.studies.calibration.covariates import terms
+from epijax.studies.calibration import kinds
+from epijax.studies.calibration.covariates import Term, terms
+from epijax.studies.calibration.kinds import (
+    FACTOR,
+    ODDS,
+    SOLIDARITY,
+    SPONTANEOUS,
+    Kind,
+    Unknown,
+    _log_odds,  # noqa: F401  (released pickles name these two here)
+    _same,  # noqa: F401
+)
+from epijax.studies.calibration.mechanisms.hazard import NoInfluence
+from epijax.studies.calibration.mechanisms.protocol import Mechanism, Offers, Traits
+from epijax.studies.calibration.mechanisms.threshold import FittedThreshold
 from epijax.studies.calibration.process import (
     Affine,
+    Column,
     Hypothesis,
     Levels,
     Process,
     process_at,
-    setup_of,
 )
 from epijax.studies.calibration.survey import Survey
 
-# The log odds of a chance of 0. Infinite ones would give NaN when weighted by 0.
-_IMPOSSIBLE = -700.0
 # Members then favour members by as much as the others favour non-members.
 _IN_GROUP_SOLIDARITY = 2.0
-_DEAF = 1000.0  # a threshold that no share and no noise reaches
-FITTED, FAIR, IN_GROUP, NO_INFLUENCE = "fitted", "fair", "in-group preference", "no influence"
-LEVELS = STEPS, COMMUNITIES, COVARIATES = "steps", "communities", "covariates"
+FITTED, FAIR, IN_GROUP = "fitted", "fair", "in-group preference"
+LEVELS = STEPS, COMMUNITIES, COVARIATES, DEGREE = "steps", "communities", "covariates", "degree"
 _FURTHEST_LEVEL = 12
+_SHARED_PARTS = "log_factor", "solidarity", "weight", "log_odds", "trend"
 _ALWAYS_FITTED = {
     "resistivity": "threshold",
     "rule.temperature": "noise",
     "rule.spontaneous": "spontaneous",
+    "relation_weights": "weight",
 }
 
 
-class Kind(NamedTuple):
-    """How a number is fitted. All but `domain` are on the scale that `link` gives."""
-
-    domain: Domain
-    link: Callable[..., Any]
-    inverse: Callable[..., Any]
-    limits: tuple[float, float]  # of the search
-    spread: float  # of the starts, and the size of a large step
-    widest: float  # an interval that is wider does not identify it; for a chance, as a chance
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-def _log_odds(chance: float) -> float:
-    return max(logit(chance), _IMPOSSIBLE)
-
-
-FACTOR = Kind(POSITIVE, np.log, np.exp, (math.log(0.01), math.log(100)), 0.7, math.log(25))
-SOLIDARITY = Kind(Domain(), _same, _same, (-10, 10), 0.7, 4)
-THRESHOLD = Kind(Domain(), _same, _same, (-10, 10), 0.25, 1)
-SLOPE = Kind(Domain(), _same, _same, (-5, 5), 0.05, 1)
-NOISE = Kind(POSITIVE, np.log, np.exp, (math.log(0.002), math.log(10)), 0.5, math.log(25))
-SPONTANEOUS = Kind(DOMAINS["rule.spontaneous"], _log_odds, expit, (-12, 5), 0.7, 0.5)
-ODDS = Kind(Domain(), _same, _same, (-8, 8), 0.3, 3)
-
-
-class Unknown(NamedTuple):
-    """One place in the vector. A covariate's slope is held there per standard deviation."""
-
-    name: str
-    kind: Kind
-    scale: float = 1.0
-
-    def value(self, linked: float) -> float:
-        return 0.0 if linked == _IMPOSSIBLE else float(self.kind.inverse(linked)) / self.scale
-
-    def linked(self, value: float) -> float:
-        return float(self.kind.link(value * self.scale))
-
-    def traced(self, value: Any) -> jax.Array:
-        """`linked` in JAX."""
-        if self.kind == SPONTANEOUS:
-            return jnp.where(
-                value > 0, jax.scipy.special.logit(jnp.where(value > 0, value, 0.5)), _IMPOSSIBLE
-            )
-        return jnp.log(value) if self.kind.link is np.log else jnp.asarray(value) * self.scale
-
-
 class Unknowns:
-    """The bias parameters that were asked for, and the numbers that every fit has."""
+    """The numbers of one mechanism on one survey.
 
-    levels: tuple[str, ...] = ()  # as in fits that the first release pickled
+    The vector holds the bias, the weights of the relations, the mechanism's own numbers, those of
+    the spontaneous chance, the levels of the steps, and those of the communities, in that order.
+    Any names in `fixed` that this mechanism lacks are passed over.
+    """
 
     def __init__(
-        self, survey: Survey, paths: Any, fixed: Any, by_group: bool, levels: Any = ()
+        self,
+        survey: Survey,
+        mechanism: Mechanism,
+        *,
+        paths: Any,
+        fixed: Mapping[str, Any],
+        by_group: bool,
+        levels: Sequence[str],
     ) -> None:
-        scenario = survey.scenario
-        self.survey, self.by_group = survey, bool(by_group)
-        self.paths, self.levels = _bias_paths(scenario, paths), _possible(survey, levels, fixed)
-        columns = list(self._columns())
-        self.all = [unknown for unknown, _, _ in columns]
-        groups = len(scenario.groups)
-        shapes = (groups,), (groups,), (scenario.people,), (), (scenario.people,)
-        matrices = Process(*(np.zeros((*shape, len(columns))) for shape in shapes))
-        varying = {at: column for at, (_, part, column) in enumerate(columns) if part == "trend"}
-        for place, (_, part, column) in enumerate(columns):
-            if place not in varying:
-                getattr(matrices, part)[..., place] = column
-        factor, solidarity = (
-            np.array(in_group_order(given, scenario.groups), float)
-            for given in (scenario.bias.factor, scenario.bias.solidarity)
+        self.survey, self.mechanism, self.by_group = survey, mechanism, bool(by_group)
+        self.paths = _bias_paths(survey.scenario, paths)
+        self.levels = tuple(levels)
+        self.traits = Traits(
+            groups=_groups(survey.scenario, self.by_group),
+            covariates=[term for term in self._terms() if term.values.ndim == 1],
         )
-        offsets = (
-            np.where(matrices.log_factor.any(axis=1), 0, np.log(factor)),
-            np.where(matrices.solidarity.any(axis=1), 0, solidarity),
-            *np.zeros(3),
-        )
+        influence = [*self._network_columns(), *mechanism.columns(self.traits, self.offers)]
+        columns = [*influence, *self._spontaneous_columns()]
+        self.all = [column.unknown for column in columns]
+        self.of_influence = slice(0, len(influence))
         self.fixed = self._fixed(fixed)
+        design = self._design(columns)
         self.barred = np.array(
             [one.kind == SPONTANEOUS and self.fixed.get(one.name) == 0 for one in self.all]
         )
-        if (matrices.log_odds @ self.barred < 0).any():
+        if (design.log_odds.matrix @ self.barred < 0).any():
             raise InputError(
                 "Some people are in several groups, whose chances are relative to the one that is "
                 "fixed at 0. Fix spontaneous for all groups, or for none."
             )
-        trend = self._trend(varying)
-        moving = [] if trend is None else np.r_[trend.steps, trend.communities] > 0
-        free = np.r_[[unknown.name not in self.fixed for unknown in self.all], moving] > 0
-        self.fitted = Hypothesis(
-            Process(*map(Affine, offsets, matrices))._replace(trend=trend), free
-        )
-        ends = [(-_FURTHEST_LEVEL, _FURTHEST_LEVEL)] * len(moving)
+        trend = design.trend
+        has_level = [] if trend is None else np.r_[trend.steps, trend.communities] > 0
+        free = np.r_[[unknown.name not in self.fixed for unknown in self.all], has_level] > 0
+        self.fitted = Hypothesis(design, free)
+        ends = [(-_FURTHEST_LEVEL, _FURTHEST_LEVEL)] * len(has_level)
         self.limits = np.array([unknown.kind.limits for unknown in self.all] + ends, float).T
         self.spreads = self.padded([unknown.kind.spread for unknown in self.all])
+        is_weight = self.padded(design.weight.matrix.any(axis=0))
+        # Only ratios of weights act, so those that are fitted have a mean of 1.
+        has_scale = any(self.fixed.get(self.all[at].name) for at in np.flatnonzero(is_weight))
+        self.averaging_one = is_weight & free & (not has_scale)
+        if has_scale:
+            self.limits[1, is_weight] = np.exp(FACTOR.limits[1])
 
-    def _columns(self) -> Iterator[tuple[Unknown, str, Any]]:
-        """Each named number, the part of the process that it moves, and by how much."""
-        survey = self.survey
-        for path in self.paths:
-            kind, part = _BIAS[path.field]
-            yield Unknown(str(path), kind), part, _groups_of(path, self.paths, survey.scenario)
-        groups, known = (
-            _groups(survey.scenario, self.by_group),
-            list(terms(survey.covariates, survey.counted)),
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "mechanism" in state:
+            vars(self).update(state)
+            return
+        Unknowns.__init__(  # the first two releases knew one mechanism
+            self,
+            state["survey"],
+            FittedThreshold(Threshold()),
+            paths=[*map(str, state["paths"])],
+            fixed=state["fixed"],
+            by_group=state["by_group"],
+            levels=state.get("levels", ()),
         )
-        for key, weights in groups.items():
-            yield Unknown(f"threshold{key}", THRESHOLD), "threshold", weights
-        for name, values, scale in (term for term in known if term.values.ndim == 1):
-            yield Unknown(f"threshold.{name}", SLOPE, scale), "threshold", values
-        yield Unknown("noise", NOISE), "log_noise", 1.0
-        for key, weights in groups.items():
-            yield Unknown(f"spontaneous{key}", SPONTANEOUS), "log_odds", weights
+
+    def without_influence(self) -> "Unknowns":
+        """The same spontaneous chance, with nothing besides."""
+        fixed = {name: value for name, value in self.fixed.items() if name.startswith("spont")}
+        return Unknowns(
+            self.survey,
+            NoInfluence(),
+            paths=(),
+            fixed=fixed,
+            by_group=self.by_group,
+            levels=self.levels,
+        )
+
+    @property
+    def offers(self) -> Offers | None:
+        if self.survey.offers is None:
+            return None
+        full = max(float(self.survey.offers.max()), 1.0)
+        return Offers(parts=self.survey.offers / full, full=full)
+
+    def _terms(self) -> list[Term]:
+        return list(terms(self.survey.covariates, self.survey.counted))
+
+    def _network_columns(self) -> Iterator[Column]:
+        scenario = self.survey.scenario
+        for path in self.paths:
+            groups = _groups_of(path, self.paths, scenario)
+            if path.field == "bias.factor":
+                yield Column(Unknown(str(path), FACTOR), "log_factor", groups)
+            else:
+                yield Column(Unknown(str(path), SOLIDARITY, guess=1.0), "solidarity", groups)
+        relations = scenario.relations
+        if len(relations) > 1 and not isinstance(self.mechanism, NoInfluence):
+            kind = kinds.relation_weight(len(relations))
+            for name, alone in zip(relations, np.eye(len(relations)), strict=True):
+                yield Column(Unknown(f"weight[{name}]", kind, guess=1.0), "weight", alone)
+
+    def _spontaneous_columns(self) -> Iterator[Column]:
+        survey = self.survey
+        ever = np.clip(survey.adopted[survey.counted].mean(), 1e-4, 0.99)
+        guess = float(logit((1 - (1 - ever) ** (1 / survey.steps)) / 2))
+        for group, weights in self.traits.groups.items():
+            chance = Unknown(f"spontaneous{group}", SPONTANEOUS, guess=guess)
+            yield Column(chance, "log_odds", weights)
+        others = {}
+        if DEGREE in self.levels:
+            others["log_degree"] = np.log1p(survey.degrees)
         if STEPS in self.levels and survey.times is None:  # curves cannot carry a level a step
-            known += terms({"log_step": np.log1p(np.arange(survey.steps))[:, None]}, survey.counted)
-        for name, values, scale in known:
-            if values.ndim == 2 or COVARIATES in self.levels:
-                part = "trend" if values.ndim == 2 else "log_odds"
-                yield Unknown(f"spontaneous.{name}", ODDS, scale), part, values
+            others["log_step"] = np.log1p(np.arange(survey.steps))[:, None]
+        for name in others.keys() & survey.covariates.keys():
+            raise InputError(f"covariates has {name!r}, which the fit has itself. Rename it.")
+        own = [one for one in self._terms() if one.values.ndim == 2 or COVARIATES in self.levels]
+        for term in *own, *terms(others, survey.counted):
+            slope = Unknown(f"spontaneous.{term.name}", ODDS, term.scale)
+            yield Column(slope, "trend" if term.values.ndim == 2 else "log_odds", term.values)
+
+    def _design(self, columns: list[Column]) -> Process:
+        scenario = self.survey.scenario
+
+        def affine(part: str, otherwise: np.ndarray) -> Affine:
+            """Whatever no column moves keeps its value in `otherwise`."""
+            matrix = np.zeros((*otherwise.shape, len(columns)), order="F")
+            for place, column in enumerate(columns):
+                if column.part == part:
+                    matrix[..., place] = column.values
+            return Affine(np.where(matrix.any(axis=-1), 0, otherwise), matrix)
+
+        factor = np.array(in_group_order(scenario.bias.factor, scenario.groups), float)
+        solidarity = np.array(in_group_order(scenario.bias.solidarity, scenario.groups), float)
+        own = {one.part: np.shape(one.values) for one in columns if one.part not in _SHARED_PARTS}
+        varying = {at: one.values for at, one in enumerate(columns) if one.part == "trend"}
+        return Process(
+            log_factor=affine("log_factor", np.log(factor)),
+            solidarity=affine("solidarity", solidarity),
+            weight=affine("weight", np.ones(len(scenario.relations))),
+            own={part: affine(part, np.zeros(shape)) for part, shape in own.items()},
+            log_odds=affine("log_odds", np.zeros(scenario.people)),
+            trend=self._trend(varying),
+        )
 
     def _trend(self, varying: dict[int, np.ndarray]) -> Levels | None:
         survey = self.survey
@@ -173,19 +210,30 @@ class Unknowns:
         if not (len(steps) or len(communities) or varying):
             return None
         columns = np.broadcast_arrays(np.zeros((survey.steps, 1)), *varying.values())
-        by_step, by_community = (one / max(one.sum(), 1) for one in (steps, communities))
-        places = np.array([*varying], int)
         return Levels(
-            by_step, by_community, survey.community, np.stack(columns, axis=-1)[..., 1:], places
+            steps=steps / max(steps.sum(), 1),
+            communities=communities / max(communities.sum(), 1),
+            community=survey.community,
+            varying=np.stack(columns, axis=-1)[..., 1:],
+            slopes=np.array([*varying], int),
         )
 
     def padded(self, named: Any) -> np.ndarray:
         """Values for the named numbers, followed by zeros for the levels."""
         return np.pad(named, (0, len(self.fitted.free) - len(self.all)))
 
-    def among(self, *kinds: Kind) -> np.ndarray:
+    def among(self, *wanted: Kind) -> np.ndarray:
         """Which places of the vector hold numbers of these kinds."""
-        return self.padded([unknown.kind in kinds for unknown in self.all])
+        return self.padded([unknown.kind in wanted for unknown in self.all])
+
+    def room(self, vector: np.ndarray) -> np.ndarray:
+        """(2, places) how far each may move down and up."""
+        low, high = self.limits - vector
+        return np.array([np.minimum(low, 0), np.maximum(high, 0)])
+
+    def count(self, free: np.ndarray) -> int:
+        """How many named numbers can move apart from each other, if these places are free."""
+        return int(free[: len(self.all)].sum()) - bool(self.averaging_one.any())
 
     @property
     def blocks(self) -> dict[str, slice]:
@@ -206,97 +254,95 @@ class Unknowns:
         return {group: math.exp(offset) for group, offset in pairs if offset}
 
     def rivals(self) -> dict[str, Hypothesis]:
-        """No influence; and if the fit includes a fair network, that and in-group preference."""
+        """A fair network and in-group preference, if the fit includes the former."""
         design, free = self.fitted
-        factor, solidarity, threshold = design[:3]
-        deaf = design._replace(threshold=Affine(threshold.offset + _DEAF, 0 * threshold.matrix))
-        of_influence = self.among(FACTOR, SOLIDARITY, THRESHOLD, SLOPE, NOISE)
-        found = {NO_INFLUENCE: Hypothesis(deaf, free & ~of_influence)}
+        factor, solidarity = design.log_factor, design.solidarity
         if self.assumed or not factor.matrix.any():
-            return found
+            return {}
         free = free & ~self.among(SOLIDARITY)
         fair = design._replace(log_factor=factor._replace(matrix=0 * factor.matrix))
         favoured = Affine(0 * solidarity.offset + _IN_GROUP_SOLIDARITY, 0 * solidarity.matrix)
         return {
             FAIR: Hypothesis(fair, free & ~self.among(FACTOR)),
             IN_GROUP: Hypothesis(design._replace(solidarity=favoured), free),
-        } | found
-
-    def guess(self, threshold: float = 0.6, noise: float = 0.2) -> np.ndarray:
-        """A plain vector, without bias or levels."""
-        survey = self.survey
-        ever = np.clip(survey.adopted[survey.counted].mean(), 1e-4, 0.99)
-        hazard = 1 - (1 - ever) ** (1 / survey.steps)
-        guess = {
-            FACTOR: 1,
-            SOLIDARITY: 1,
-            THRESHOLD: threshold,
-            NOISE: noise,
-            SPONTANEOUS: hazard / 2,
         }
-        return self.vector({one.name: guess.get(one.kind, 0) for one in self.all} | self.fixed)
+
+    def guess(self) -> np.ndarray:
+        """A plain vector, without bias or levels."""
+        return self.padded(
+            [
+                one.linked(self.fixed[one.name]) if one.name in self.fixed else one.guess
+                for one in self.all
+            ]
+        )
 
     def starts(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """(count, places) the plain guess, and others around it."""
         plain = self.guess()
         moves = np.array([*map(self.padded, generator.normal(size=(count, len(self.all))))])
         moves[0] = 0
-        return np.where(
-            self.fitted.free, np.clip(plain + moves * self.spreads, *self.limits), plain
-        )
+        moved = np.clip(plain + moves * self.spreads, *self.limits)
+        return np.where(self.fitted.free & ~self.averaging_one, moved, plain)
 
     def vector(self, values: Mapping[str, float]) -> np.ndarray:
         """From each named number's value, with levels of 0."""
         return self.padded([unknown.linked(values[unknown.name]) for unknown in self.all])
 
-    def setup(self, vector: np.ndarray) -> Setup:
+    def setup(self, vector: Any) -> Setup:
         """What users get: the bias keeps its form, so that a shared factor stays one number."""
         scenario, process = self.survey.scenario, process_at(self.fitted.design, vector)
-        found = setup_of(scenario, process)
+        found = self.mechanism.setup(scenario, process, self.offers)
         if not has_prejudice_model(scenario):
             return found
         fields = vars(found.scenario.bias).copy()
-        for name, values in zip(fields, process, strict=False):
+        for name, values in ("factor", process.log_factor), ("solidarity", process.solidarity):
             if np.ptp(values) == 0 and not isinstance(getattr(scenario.bias, name), dict):
                 fields[name] = fields[name][scenario.groups[0]]
         return found._replace(scenario=found.scenario.replace(bias=Bias(**fields)))
 
-    def _fixed(self, given: Any) -> dict[str, float]:
-        if not isinstance(given, Mapping | None):
-            raise InputError("fixed must map names to numbers, as in {'spontaneous': 0}.")
-        own, found = self.all[len(self.paths) :], dict[str, float]()
+    def as_surveyed(self, vector: Any, design: Process | None = None) -> Setup:
+        """The model with the survey's offers standing. The vector may be traced."""
+        process = process_at(design or self.fitted.design, vector)
+        return _as_surveyed(self.mechanism, self.survey.scenario, process, self.offers)
+
+    def meant_by(self, name: Any) -> list[Unknown]:
+        """The numbers that a name in `fixed` stands for."""
+        own = self.all[len(self.paths) :]
+        return [one for one in own if one.name == name or one.name.startswith(f"{name}[")]
+
+    def _fixed(self, given: Mapping[str, Any]) -> dict[str, float]:
         # A group's own value comes after that of all groups.
-        for name, value in sorted((given or {}).items(), key=lambda pair: "[" in str(pair[0])):
-            meant = [one for one in own if one.name == name or one.name.startswith(f"{name}[")]
-            if not meant:
-                remedy = suggest(name, [one.name for one in own])
-                if str(name).startswith("bias."):
-                    remedy = "Set it in the scenario, and leave it out of the paths."
-                raise InputError(f"fixed names {name!r}, which it cannot hold. {remedy}")
-            found |= {
-                one.name: one_number(f"fixed[{name!r}]", value, one.kind.domain) for one in meant
-            }
-        return found
+        return {
+            one.name: one_number(f"fixed[{name!r}]", given[name], one.kind.domain)
+            for name in sorted(given, key=lambda name: "[" in str(name))
+            for one in self.meant_by(name)
+        }
 
 
-_BIAS = {"bias.factor": (FACTOR, "log_factor"), "bias.solidarity": (SOLIDARITY, "solidarity")}
+@jax.jit
+def _as_surveyed(
+    mechanism: Mechanism, scenario: Scenario, process: Process, offers: Offers | None
+) -> Setup:
+    setup = mechanism.setup(scenario, process, offers)
+    return setup if offers is None else mechanism.as_offered(setup, offers)
 
 
-def _possible(survey: Survey, given: Any, fixed: Any) -> tuple[str, ...]:
+def possible_levels(survey: Survey, given: Any, fixed: Mapping[str, Any]) -> tuple[str, ...]:
     """Of the levels that are asked for, those that this survey can have."""
     asked = [given] if isinstance(given, str) else list(given) if np.iterable(given) else [given]
     for name in asked:
         if name not in LEVELS:
             raise InputError(f"levels names {name!r}. {suggest(name, LEVELS)}")
-    if isinstance(fixed, Mapping) and np.all(fixed.get("spontaneous") == 0):
+    if np.all(fixed.get("spontaneous") == 0):
         return ()
     if survey.curves is not None:
-        points = np.isfinite(survey.curves[~survey.held_out, 1:]).any(axis=0).sum()
+        points = np.isfinite(survey.curves[~survey.held_out, 1:]).sum(axis=1).max()
         return (STEPS,) if STEPS in asked and points > 2 else ()
     possible = {
         STEPS: survey.steps > 1,
         COMMUNITIES: len(set(survey.community[survey.counted])) > 1,
         COVARIATES: any(values.ndim == 1 for values in survey.covariates.values()),
+        DEGREE: np.ptp(survey.degrees[survey.counted]) > 0,
     }
     return tuple(name for name in LEVELS if name in asked and possible[name])
 
@@ -305,7 +351,7 @@ def _bias_paths(scenario: Scenario, given: str | Sequence[str]) -> tuple[Paramet
     setup = make_setup(scenario, rule=Sampled())
     paths = parse_all(setup, given)
     for path in paths:
-        if path.field not in _BIAS:
+        if path.field not in ("bias.factor", "bias.solidarity"):
             known = _ALWAYS_FITTED.get(path.field)
             reason = f"It is always fitted, as {known!r}" if known else "Only the bias is fitted"
             raise InputError(f"Cannot fit {path}. {reason}: leave it out.")

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, product
+from itertools import product
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -16,28 +15,26 @@ from epijax.base.checks import POSITIVE, Domain, check_steps, one_number, whole_
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
-from epijax.base.threads import in_threads
 from epijax.engine.draws import Draws, holds_seed
 from epijax.errors import InputError, warn
 from epijax.model.bias import moving_factors
-from epijax.model.credibility import tie_weights
+from epijax.model.deciders import name_of
 from epijax.model.noise import Sampled
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.people import People
 from epijax.model.scenario import Scenario, has_prejudice_model, names_of
 from epijax.model.setup import Setup, make_setup, scenario_of
-from epijax.studies.calibration import inference
 from epijax.studies.calibration.arms import read_arms
-from epijax.studies.calibration.fitter import Profiler
-from epijax.studies.calibration.influence import weigh_influence
-from epijax.studies.calibration.maximum import Likelihood
-from epijax.studies.calibration.parameters import FAIR, FITTED, LEVELS, NO_INFLUENCE, Unknowns
+from epijax.studies.calibration.candidates import bare, unknowns_of_each
+from epijax.studies.calibration.copies import replicated
+from epijax.studies.calibration.inference import NOT_IDENTIFIED, Evidence
+from epijax.studies.calibration.mechanisms.choosing import USUAL
+from epijax.studies.calibration.parameters import LEVELS
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.survey import Survey, check_communities
 from epijax.studies.calibration.take_up import keys_from, simulated_times
 
-_STARTS, _PLACEBOS = 4, 200
-_PLAIN_INFLUENCE = 1e-4  # a chi-squared p-value below which no placebo is drawn
+_STARTS, _PLACEBOS = 3, 200
 NOISE, SPONTANEOUS, _STEPS = 0.1, 0.02, 10
 
 
@@ -117,9 +114,9 @@ def power(
 ) -> Power:
     """How many communities and steps, and which seeds, `calibrate` needs to detect a bias.
 
-    It plants the factor, simulates the adoption times of each design, and fits them with levels
-    for steps and communities. A design takes the model's communities in a random order, and
-    copies them when they run out.
+    It plants the factor, simulates the adoption times of each design, and fits them as
+    `calibrate` does by default, with its choice among mechanisms. A design takes the model's
+    communities in a random order, and copies them when they run out.
 
     Args:
         factor: The bias factor that is to be detected.
@@ -131,7 +128,8 @@ def power(
             list of arms, among which the communities are shared out at random. An arm is some
             people, given like seeds. Or it is the name of a group, "rest" or "everyone": each
             community then has as many seeds as now, drawn at random from those.
-        rule: For a scenario, the assumed `Sampled`. By default `Sampled(0.1, spontaneous=0.02)`.
+        rule: For a scenario, the assumed `Sampled`, with any dynamics. By default it is the one
+            that the scenario remembers, or else `Sampled(0.1, spontaneous=0.02)`.
         trials: The simulated surveys of each design.
         target: The power that is sought.
         random_seed: Seeds the order of the communities, their arms and the surveys.
@@ -178,11 +176,9 @@ def power(
                 design = design._replace(scenario=seeded)
             keys = draws.take(trials) if holds_seed(setup.rule) else keys_from(generator, trials)
             times = simulated_times(design, length, keys).T
-            trial = partial(_trial, design.scenario, labels, length)
-            first, *others = zip(times, generator.spawn(trials), strict=True)
             outcomes = []
-            for outcome in chain([trial(first)], in_threads(trial, others)):  # the first compiles
-                outcomes.append(outcome)
+            for own_times, own_generator in zip(times, generator.spawn(trials), strict=True):
+                outcomes.append(_trial(design, labels, length, own_times, own_generator))
                 bar.update()
             rows.append(
                 ({} if name is None else {"seeding": name})
@@ -215,30 +211,29 @@ def _template(
             "It takes the fitted model as true.",
         )
         labels = model._unknowns.survey.community
-        vague = model.table.index[model.table["status"] == inference.NOT_IDENTIFIED]
-        if vague.str.startswith(("threshold", "noise")).any():
+        vague = model.table.index[model.table["status"] == NOT_IDENTIFIED]
+        if vague.str.startswith(("threshold", "noise", "slope", "dynamics")).any():
             cautions.append(
-                "The fit does not identify the thresholds or their noise, on which power depends. "
-                "Try a scenario with assumed ones too."
+                "The fit does not identify how strongly people follow each other, on which power "
+                "depends. Try a scenario with an assumed rule too."
             )
     else:
         if rule is None and scenario_of(model).rule is None:
             rule = Sampled(NOISE, spontaneous=SPONTANEOUS)
         setup = make_setup(model, rule=rule).drawing()
-        if not (isinstance(law := setup.rule, Sampled) and setup.is_threshold_model):
-            raise InputError(
-                "power fits the threshold model, so it must simulate that: give rule=Sampled(...) "
-                "with its default dynamics."
-            )
+        if not isinstance(law := setup.rule, Sampled):
+            raise InputError("power simulates surveys, so it needs noise: give rule=Sampled(...).")
         if law.law != "logistic":
             raise InputError(
                 f"calibrate fits logistic thresholds, not {law.law} ones. Leave out law."
             )
-        law.check(model)
-        assumed = (
-            f"It assumes the scenario's thresholds, a noise of {np.mean(law.temperature):.3g} "
-            f"and a spontaneous chance of {np.mean(law.spontaneous):.3g}."
-        )
+        law.check(setup.scenario)
+        assumed = f"It assumes the model {name_of(law.dynamics)}, with the numbers that were given."
+        if setup.has_monotone_thresholds:
+            assumed = (
+                f"It assumes the scenario's thresholds, a noise of {np.mean(law.temperature):.3g} "
+                f"and a spontaneous chance of {np.mean(law.spontaneous):.3g}."
+            )
     scenario = setup.scenario
     if not has_prejudice_model(scenario):
         raise InputError("A factor acts on groups, and there is none. Name one in the scenario.")
@@ -256,42 +251,6 @@ def _template(
     return setup, labels, steps, assumed, tuple(cautions)
 
 
-def replicated(
-    setup: Setup, community: np.ndarray, chosen: np.ndarray
-) -> tuple[Setup, np.ndarray, np.ndarray]:
-    """The people of these communities, their labels, and their positions in the original.
-
-    Each round through all the communities is a copy.
-    """
-    scenario, rule, total = setup.scenario, cast(Sampled, setup.rule), community.max() + 1
-    ends = np.array([scenario.speakers, scenario.listeners])
-    who, ties, pairs, labels = (list[np.ndarray]() for _ in range(4))
-    for first in range(0, len(chosen), total):
-        kept = np.isin(community, chosen[first : first + total])
-        ties.append(np.flatnonzero(kept[ends].all(axis=0)))
-        pairs.append((np.cumsum(kept) - 1)[ends[:, ties[-1]]] + sum(map(len, who)))
-        who.append(np.flatnonzero(kept))
-        labels.append(first + np.unique(community[kept], return_inverse=True)[1])
-    people = np.concatenate(who)
-
-    def own(value: Any) -> np.ndarray:
-        value = np.asarray(value)
-        return value[..., people] if value.shape[-1:] == (scenario.people,) else value
-
-    copy = Scenario.from_edges(
-        *np.hstack(pairs),
-        people=len(people),
-        weight=np.asarray(tie_weights(scenario))[np.concatenate(ties)],
-        seeds=own(scenario.seeds) == 1,
-        groups=dict(zip(scenario.groups, own(scenario.membership), strict=True)),
-        bias=scenario.bias,
-        resistivity=own(scenario.resistivity),
-        reliability=own(scenario.reliability),
-    )
-    law = Sampled(own(rule.temperature), spontaneous=own(rule.spontaneous), shift=own(rule.shift))
-    return Setup(copy, None, law), np.concatenate(labels), people
-
-
 class _Outcome(NamedTuple):
     rejects: bool = False
     low: float = 0.0
@@ -299,35 +258,44 @@ class _Outcome(NamedTuple):
 
 
 def _trial(
-    scenario: Scenario,
+    design: Setup,
     community: np.ndarray,
     steps: int,
-    case: tuple[np.ndarray, np.random.Generator],
+    times: np.ndarray,
+    generator: np.random.Generator,
 ) -> _Outcome:
-    """What `calibrate` would say of the factor, without the work that cannot change that.
-
-    The case is the (people,) steps of adoption, and a generator of the trial's own.
-    """
-    times, generator = case
+    """What `calibrate` would say of the factor, without the work that cannot change that."""
     adopted, names = times <= steps, list(range(community.max() + 1))
-    times, nobody = np.where(adopted, times, np.inf), np.zeros(len(names), bool)
-    survey = Survey(scenario, steps, adopted, times, None, community, [*names], nobody, {})
+    survey = Survey(
+        scenario=bare(design.scenario),
+        steps=steps,
+        adopted=adopted,
+        times=np.where(adopted, times, np.inf),
+        curves=None,
+        community=community,
+        communities=[*names],
+        held_out=np.zeros(len(names), bool),
+        covariates={},
+    )
     if not adopted[survey.counted].any():
         return _Outcome()
-    unknowns = Unknowns(survey, str(FACTOR), None, True, LEVELS)
-    fitter, starts = Likelihood(unknowns), unknowns.starts(_STARTS, generator)
-    best = min(fitter.search(starts), key=lambda fit: fit.deviance)
-    best, rivals = inference.fit_rivals(fitter, unknowns, best, starts[:2], (FAIR, NO_INFLUENCE))
-    p_values = inference.model_table(fitter, unknowns, {FITTED: best} | rivals, 1)["p_value"]
-    if (p_influence := p_values[NO_INFLUENCE]) > _PLAIN_INFLUENCE:
-        null = rivals[NO_INFLUENCE].vector
-        p_influence = weigh_influence(
-            fitter, unknowns, null, p_influence, _PLACEBOS, generator
-        ).p_value
-    if p_influence >= 0.05:
+    planted = cast(Sampled, design.rule).dynamics
+    is_usual = type(planted) in map(type, USUAL.values())
+    each = unknowns_of_each(
+        survey,
+        survey.scenario,
+        None if is_usual else planted,
+        paths=str(FACTOR),
+        fixed=None,
+        by_group=True,
+        levels=LEVELS,
+    )
+    evidence = Evidence.gather(each, starts=_STARTS, placebos=_PLACEBOS, generator=generator)
+    if not evidence.shows_influence:
         return _Outcome()
-    profiler = Profiler(fitter, unknowns, best, 1)
-    return _Outcome(p_values[FAIR] < 0.05, *(math.exp(profiler.end(0, side)) for side in (-1, 1)))
+    p_fair = evidence.p_fair(evidence.fair_row())
+    low, high = np.exp(evidence.bias_interval(0))
+    return _Outcome(rejects=p_fair < 0.05, low=low, high=high)
 
 
 def _figures(outcomes: list[_Outcome]) -> dict[str, float]:

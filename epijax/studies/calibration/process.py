@@ -2,17 +2,17 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from epijax.model.bias import Bias
-from epijax.model.noise import Sampled
-from epijax.model.scenario import Scenario, has_prejudice_model
-from epijax.model.setup import Setup
+from epijax.studies.calibration.kinds import Unknown
 
-# At resistivity 0 people adopt for certain, which no fitted threshold says.
-_LEAST_RESISTIVITY = 0.01
+
+class Column(NamedTuple):
+    """A fitted number, the part of the process that it moves, and by how much."""
+
+    unknown: Unknown
+    part: str
+    values: Any = 1.0  # in the shape of that part
 
 
 class Affine(NamedTuple):
@@ -20,6 +20,9 @@ class Affine(NamedTuple):
 
     offset: Any
     matrix: Any
+
+    def at(self, vector: Any) -> Any:
+        return self.offset + self.matrix @ vector[: self.matrix.shape[-1]]
 
 
 class Levels(NamedTuple):
@@ -44,8 +47,8 @@ class Process(NamedTuple):
 
     log_factor: Any  # (groups,)
     solidarity: Any  # (groups,)
-    threshold: Any  # (people,) the mean
-    log_noise: Any  # ()
+    weight: Any  # (relations,)
+    own: Any  # the mechanism's numbers by name, each () or (people,)
     log_odds: Any  # (people,) of spontaneous adoption
     trend: Any = None  # (steps, people or 1) added to those
 
@@ -57,39 +60,32 @@ class Hypothesis(NamedTuple):
     free: np.ndarray
 
 
+def influence_at(design: Process, vector: Any) -> Process:
+    """All but the spontaneous log odds, in NumPy or JAX."""
+    return Process(
+        log_factor=design.log_factor.at(vector),
+        solidarity=design.solidarity.at(vector),
+        weight=design.weight.at(vector),
+        own={name: part.at(vector) for name, part in design.own.items()},
+        log_odds=None,
+    )
+
+
 def process_at(design: Process, vector: Any) -> Process:
     """Apply a design, in NumPy or JAX."""
-    parts = (one.offset + one.matrix @ vector[: one.matrix.shape[-1]] for one in design[:5])
-    process, levels = Process(*parts), design.trend
-    if levels is None:
-        return process
-    steps, communities = levels.of(vector)
-    if len(communities):
-        process = process._replace(log_odds=process.log_odds + communities[levels.community])
-    trends = [steps[:, None]] if len(steps) else []
-    trends += [levels.varying @ vector[levels.slopes]] if len(levels.slopes) else []
-    return process._replace(trend=sum(trends) if trends else None)
+    log_odds, levels, trends = design.log_odds.at(vector), design.trend, []
+    if levels is not None:
+        steps, communities = levels.of(vector)
+        if len(communities):
+            log_odds = log_odds + communities[levels.community]
+        if len(steps):
+            trends.append(steps[:, None])
+        if len(levels.slopes):
+            trends.append(levels.varying @ vector[levels.slopes])
+    trend = sum(trends) if trends else None
+    return influence_at(design, vector)._replace(log_odds=log_odds, trend=trend)
 
 
 def odds_by_step(process: Process) -> Any:
     """(steps, people) the spontaneous log odds; (people,) if they never change."""
     return process.log_odds if process.trend is None else process.log_odds[None] + process.trend
-
-
-def setup_of(scenario: Scenario, process: Process) -> Setup:
-    """The scenario and rule that simulate a process, which may be traced."""
-    resistivity = jnp.clip(process.threshold, _LEAST_RESISTIVITY, 1)
-    changes: dict[str, Any] = {"resistivity": resistivity}
-    if has_prejudice_model(scenario):
-        factor, solidarity = (
-            dict(zip(scenario.groups, values, strict=True))
-            for values in (jnp.exp(process.log_factor), process.solidarity)
-        )
-        changes["bias"] = Bias(factor, solidarity=solidarity)
-    rule = Sampled(
-        jnp.exp(process.log_noise),
-        # Levels that add up can take the odds past what float32 tells from certainty.
-        spontaneous=jax.nn.sigmoid(jnp.minimum(odds_by_step(process), 15)),
-        shift=process.threshold - resistivity,
-    )
-    return Setup(scenario.replace(**changes), None, rule)

@@ -15,7 +15,6 @@ import pandas as pd
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
-from epijax.base.text import stated_p
 from epijax.engine.named_metrics import Metrics, find_metrics
 from epijax.errors import InputError, listing, suggest, warn
 from epijax.model.bias import Bias
@@ -24,26 +23,16 @@ from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.studies.calibration.bootstrap import fitted_effect, refit_resamples
-from epijax.studies.calibration.checks import PLACEBO, check_table
 from epijax.studies.calibration.inference import FIXED, NOT_IDENTIFIED
-from epijax.studies.calibration.likelihood import Histories, histories, log_likelihoods
-from epijax.studies.calibration.parameters import FAIR, LEVELS, NO_INFLUENCE, STEPS, Unknowns
-from epijax.studies.calibration.process import process_at
-from epijax.studies.calibration.sample import Sample, vectors_of_sample
-from epijax.studies.calibration.take_up import COMMUNITY, final_rows
+from epijax.studies.calibration.mechanisms.hazard import NO_INFLUENCE
+from epijax.studies.calibration.parameters import Unknowns
+from epijax.studies.calibration.replay import log_likelihoods
+from epijax.studies.calibration.sample import GIVEN_SAMPLE, REFITS, Sample, vectors_of_sample
+from epijax.studies.calibration.sections import sections_by_name
 
 _FEWEST_RESAMPLES = 40
 _DEFAULT_RESAMPLES = 200
 _MOST_VAGUE = 3  # numbers of the bias, over whose grid an effect is simulated
-# The two sources of a fit's draws.
-REFITS = "refits"
-GIVEN_SAMPLE = "given sample"
-_SOURCES = {
-    "communities": "refits to resampled communities",
-    "simulated surveys": "refits to simulated surveys",
-    GIVEN_SAMPLE: "draws in a sample that was given with the fit",
-}
-_METHODS = {"likelihood": "the likelihood of adoption times", "moments": "simulated moments"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,9 +63,12 @@ class Calibration(Result):
             `share` that they hear and whether it just `rose`, with a 95% band.
         placebos: The `gain` in deviance from influence, in each `survey`: observed, placebo, or
             simulated without influence.
+        mechanisms: A row for each that was fitted: `parameters`, `deviance`, `aic`, the deviance
+            of `held_out` communities, the checks that it `fails`, and its own `estimate` of the
+            first of the paths, from `low` to `high`.
         resamples: The number of `draws`.
 
-    The last five tables are None where a fit has none.
+    The last six tables are None where a fit has none.
     """
 
     method: str
@@ -91,12 +83,23 @@ class Calibration(Result):
     checks: pd.DataFrame | None = None
     exposure: pd.DataFrame | None = None
     placebos: pd.DataFrame | None = None
+    mechanisms: pd.DataFrame | None = field(default=None, kw_only=True)
     resamples: int = _DEFAULT_RESAMPLES
     _unknowns: Unknowns = field(kw_only=True)
     _seed: int = field(default=0, kw_only=True)
     _command: str = field(default="", kw_only=True)  # if one made it
     # (draws, places) the vectors of the sample that `with_draws` was given.
     _sample: np.ndarray | None = field(default=None, kw_only=True)
+
+    @property
+    def mechanism(self) -> str:
+        """The name of the best one, such as "hazard by count". All but `mechanisms` is about it."""
+        return self._unknowns.mechanism.name
+
+    @property
+    def has_fitted_response(self) -> bool:
+        """Whether the survey held offers. If not, the response to a payment is an assumption."""
+        return self._unknowns.offers is not None
 
     @property
     def estimate(self) -> dict[str, float]:
@@ -121,12 +124,12 @@ class Calibration(Result):
 
     @property
     def scenario(self) -> Scenario:
-        """The people, with the fitted bias and resistivities. They remember `rule`."""
+        """The people, with the fitted bias, weights and resistivities. They remember `rule`."""
         return self._model[0]
 
     @property
     def rule(self) -> Sampled:
-        """The fitted noise and spontaneous adoption, and what of a threshold lies past [0, 1]."""
+        """The fitted dynamics, with any noise, spontaneous adoption and shift of the thresholds."""
         return self._model[1]
 
     @property
@@ -166,10 +169,8 @@ class Calibration(Result):
         vector = jnp.concatenate(
             [named, *(jnp.asarray(values[f"levels.{name}"]) for name in unknowns.blocks)]
         )
-        seen, counted = self._seen
-        terms = jnp.where(
-            counted, log_likelihoods(process_at(unknowns.fitted.design, vector), seen), 0
-        )
+        survey, setup = unknowns.survey, unknowns.as_surveyed(vector)
+        terms = log_likelihoods(setup, survey.times, survey.counted, survey.steps)
         return terms if pointwise else terms.sum()
 
     def with_draws(self, sample: Sample) -> "Calibration":
@@ -268,17 +269,13 @@ class Calibration(Result):
                 {} if self.levels is None else self.levels.set_index("kind")["spread"].to_dict()
             )
             problem = self._unknowns, self._vector, spreads, count, numpy_generator(self._seed)
-            self._refitted[count] = refit_resamples(*problem, progress)
+            is_vague = (self.table["status"] == NOT_IDENTIFIED).to_numpy()
+            self._refitted[count] = refit_resamples(*problem, is_vague=is_vague, progress=progress)
         return self._refitted[count]
 
     @cached_property
     def _refitted(self) -> dict[int, np.ndarray]:
         return {}
-
-    @cached_property
-    def _seen(self) -> tuple[Histories, np.ndarray]:
-        with jax.ensure_compile_time_eval():  # the first call may be traced
-            return histories(self._unknowns.survey), self._unknowns.survey.counted
 
     @cached_property
     def _vector(self) -> np.ndarray:
@@ -357,115 +354,3 @@ class Calibration(Result):
 
     def _sections(self) -> list[Section]:
         return list(sections_by_name(self).values())
-
-
-def level_table(
-    unknowns: Unknowns, vector: np.ndarray, spreads: Mapping[str, float]
-) -> pd.DataFrame | None:
-    """That of `Calibration.levels`."""
-    if not unknowns.blocks:
-        return None
-    survey, rows = unknowns.survey, []
-    centred = dict(zip(LEVELS, unknowns.fitted.design.trend.of(vector), strict=False))
-    for kind in unknowns.blocks:
-        names = range(1, survey.steps + 1) if kind == STEPS else survey.communities
-        rows += [(kind, *pair, spreads[kind]) for pair in zip(names, centred[kind], strict=True)]
-    table = pd.DataFrame(rows, columns=["kind", "name", "level", "spread"], dtype=object)
-    return table.astype({"level": float, "spread": float})
-
-
-def sections_by_name(found: Calibration) -> dict[str, Section]:
-    """The parameters, the models, the nested ones, the checks and the final take-up."""
-
-    def above_the_best(table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(aic=(table["aic"] - table["aic"].min()).round(1)).reset_index()
-
-    heading = f"Fitted by {_METHODS[found.method]}, over {found.steps} steps"
-    models = above_the_best(found.models.drop(columns="deviance"))
-    # Without influence the bias means nothing, and its own test alone could pass for a finding.
-    models["p_value"] = models["p_value"].mask(found.models.index == FAIR, found.p_value)
-    key = (
-        "AIC is given above the best model's. The fair network's p is at least that of no "
-        "influence."
-    )
-    notes = [key, fairness_in_words(found.p_value)]
-    sections = {
-        "parameters": Section(heading, found.table.reset_index(), _parameter_notes(found)),
-        "models": Section("Beside other explanations", models, notes),
-    }
-    if found.nested is not None and len(found.nested) > 1:
-        note = "The last row is the fit. Here the p-value against no influence is by chi-squared."
-        sections["nested"] = Section(
-            "Under simpler spontaneous chances", above_the_best(found.nested), [note]
-        )
-    if found.checks is not None:
-        note = "The model misses the survey where a p-value is under 0.01."
-        if PLACEBO in found.checks.index:
-            note += (
-                " Placebos are copies of the survey with its times shuffled. That check passes "
-                "if its p-value is under 0.05."
-            )
-        checks = check_table(found.checks["p_value"])  # a fit may be from an earlier release
-        shown = checks.assign(passed=np.where(checks["passed"], "yes", "NO"))
-        sections["checks"] = Section("Checks of the fit", shown.reset_index(), [note])
-    last = final_rows(found.take_up)
-    shown = last[last["kind"] != COMMUNITY].drop(columns=["kind", "step"])
-    shown = shown if shown["held_out"].any() else shown.drop(columns="held_out")
-    note = "95% of the simulated runs lie between low and high."
-    return sections | {"take_up": Section("Final take-up", shown, [note])}
-
-
-def _parameter_notes(fit: Calibration) -> list[str]:
-    notes = ["Low and high bound a 95% interval."]
-    if fit.drawn_from == GIVEN_SAMPLE:
-        notes.append(
-            "These intervals are the fit's own. Effects, sweeps and plans take their uncertainty "
-            f"from the given sample of {fit.resamples:,} draws."
-        )
-        draws = fit.draws
-        if constant := [name for name in fit.interval if draws[name].nunique() == 1]:
-            notes.append(f"That sample leaves out the uncertainty of {listing(constant)}.")
-    return notes
-
-
-def interval_source(effect: pd.DataFrame) -> str:
-    """In words, the draws behind the interval of `Calibration.effect_of_bias`, if it has one."""
-    return _SOURCES.get(effect["resampled"].iloc[0], "")
-
-
-def effect_notes(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) -> list[str]:
-    """What the range in a table of `Calibration.effect_of_bias` means."""
-    biases = fit.allowed_biases()
-    if biases is None:
-        return [NO_EFFECT]
-    notes = []
-    if source := interval_source(effect):
-        notes.append(f"The range is a 95% interval, from {source}.")
-    if biases:
-        notes.append(
-            "The bias is not identified, so the range covers every one that the data allow."
-        )
-    if has_policy:
-        notes.append("The response to payments is assumed.")
-    return notes
-
-
-def effect_section(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) -> Section:
-    """The table of `Calibration.effect_of_bias`."""
-    heading = f"The effect of the fitted bias, {'under the' if has_policy else 'without a'} policy"
-    table = effect.drop(columns="resampled").reset_index()
-    return Section(heading, table, effect_notes(fit, effect, has_policy=has_policy))
-
-
-def fairness_in_words(p_value: float) -> str:
-    """The verdict of the test against a fair network."""
-    if pd.isna(p_value):
-        return ""
-    if p_value >= 0.05:
-        return (
-            f"A fair network is not rejected ({stated_p(p_value)}). That does not show it is fair."
-        )
-    return (
-        f"A fair network is rejected ({stated_p(p_value)}). Similar people also befriend each "
-        "other, which can pass for influence."
-    )

@@ -8,10 +8,12 @@ import pandas as pd
 
 from epijax.base.checks import Domain, checked
 from epijax.errors import InputError, suggest
-from epijax.studies.calibration.parameters import Unknown, Unknowns
+from epijax.studies.calibration.kinds import Unknown
+from epijax.studies.calibration.parameters import Unknowns
 
 Sample: TypeAlias = Mapping[str, Any] | pd.DataFrame
 
+REFITS, GIVEN_SAMPLE = "refits", "given sample"  # the two sources of a fit's draws
 _FEWEST_DRAWS = 2
 
 

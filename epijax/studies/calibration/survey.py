@@ -1,7 +1,7 @@
 """What was observed, checked against the scenario."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from epijax.studies.calibration.covariates import check_covariates
 from epijax.studies.calibration.observations import (
     EARLIEST_YEAR,
     check_curves,
+    check_offers,
     check_times,
     compare_ends,
 )
@@ -54,6 +55,7 @@ class Survey:
     held_out: np.ndarray  # (communities,) of bool
     covariates: dict[str, np.ndarray]
     start: float = 0.0  # the time of step 0, as the survey counts it
+    offers: np.ndarray | None = None  # (people,) what each was offered for adopting
 
     @property
     def time_unit(self) -> str:
@@ -69,6 +71,12 @@ class Survey:
         return np.bincount(self.community)
 
     @property
+    def degrees(self) -> np.ndarray:
+        """(people,) how many speakers each ever hears."""
+        is_heard = np.asarray(self.scenario.weight) > 0
+        return np.bincount(np.asarray(self.scenario.listeners), is_heard, self.scenario.people)
+
+    @property
     def counted(self) -> np.ndarray:
         """(people,) whose fate the fit explains."""
         return ~self.is_seed & ~self.held_out[self.community]
@@ -81,6 +89,24 @@ class Survey:
         # For a community without a curve, `argmax` gives 0.
         return self.steps - np.isfinite(self.curves[:, ::-1]).argmax(axis=1)
 
+    def with_times(self, times: np.ndarray) -> "Survey":
+        """What this survey would have seen of other (people,) steps of adoption."""
+        adopted = times <= self.horizons[self.community]
+        if self.curves is None:
+            return replace(self, adopted=adopted, times=np.where(adopted, times, np.inf))
+        curves = np.where(np.isfinite(self.curves), self._curves_of(times), np.nan)
+        return replace(self, adopted=adopted, curves=curves)
+
+    def as_take_up(self) -> "Survey":
+        """With each community's curve in place of any adoption times."""
+        if self.times is None:
+            return self
+        return replace(self, times=None, curves=self._curves_of(self.times))
+
+    def _curves_of(self, times: np.ndarray) -> np.ndarray:
+        adopters = [np.bincount(self.community, times <= step) for step in range(self.steps + 1)]
+        return (adopters / self.sizes).T
+
 
 def check_survey(
     scenario: Scenario,
@@ -92,6 +118,8 @@ def check_survey(
     communities: Any,
     held_out: Any,
     never: Any = None,
+    offers: Any = None,
+    arms: Any = None,
 ) -> Survey:
     """Read the arguments of `calibrate` that hold data."""
     people, seeds = People(scenario.people, names_of(scenario)), np.asarray(scenario.seeds)
@@ -127,7 +155,12 @@ def check_survey(
         held_out=hidden,
         covariates=known,
         start=start,
+        offers=check_offers(people, offers, arms),
     )
+    if survey.offers is not None and np.ptp(survey.offers[survey.counted]) == 0:
+        raise InputError(
+            "offers is the same for everyone who is fitted, so it shows no response. Leave it out."
+        )
     if not adopted[survey.counted].any():
         raise InputError(
             "Nobody but the seeds adopts in the communities that are fitted, so there is nothing "

@@ -1,6 +1,6 @@
-"""Adoption times, covariates and curves, from a study's tables."""
+"""Adoption times, covariates, offers and curves, from a study's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +56,25 @@ def read_covariates(
                 [whole(name, "--covariate") for name in names]
             )
     return found
+
+
+def read_offers(people: Table, column: str, arms: Mapping[str, float]) -> np.ndarray:
+    """A column of amounts; or if there are `arms`, of their labels."""
+    cells = people.column(column, "--offers")
+    if (missing := np.flatnonzero(is_missing(cells))).size:
+        raise InputError(f"{people.place(missing[0], column)} is blank. Give 0 for no offer.")
+    if not arms:
+        if (text := np.flatnonzero(np.isnan(people.numbers_among(column, "--offers")))).size:
+            raise InputError(
+                f"{people.place(text[0], column)} holds {cells[text[0]]!r}. If that is an arm, "
+                f"give its amount, as in --arm {cells[text[0]]}=5."
+            )
+        amounts = people.numbers(column, "--offers")
+        return checked(column, amounts, NON_NEGATIVE, lambda at: f"in {people.place(at, column)}")
+    for at, cell in enumerate(cells):
+        if cell not in arms:
+            raise InputError(f"{people.place(at, column)} holds {cell!r}. Add --arm {cell}=AMOUNT.")
+    return checked("--arm", [arms[cell] for cell in cells], NON_NEGATIVE)
 
 
 def read_curves(path: Path, columns: Sequence[str]) -> dict[str, dict[int, float]]:

@@ -1,0 +1,1 @@
+"""What a fit needs to know of each mechanism: its numbers, its model, and its chances."""
