@@ -1,7 +1,7 @@
 """A fit is one value: a scenario, the rule that belongs to it, and draws of their numbers."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, TypeGuard
 
 import jax.numpy as jnp
@@ -44,18 +44,15 @@ class Fitted(Protocol):
         """Those that the data allow beyond its draws; or None if they bound no effect of bias."""
 
 
-def effect_range(
-    effects_under: Callable[[Bias | None], Any], biases: list[Bias], metrics: int
-) -> np.ndarray:
-    """(2, metrics) the ends of a range that holds the middle 95% of the effects under each bias.
+def effect_range(samples: Sequence[Any], metrics: int) -> np.ndarray:
+    """(2, metrics) the ends of a range that holds the middle 95% of each sample of effects.
 
     Args:
-        effects_under: Gives the (draws, metrics) effects with a bias in place of the draws' own, or
-            with their own for None.
-        biases: A fit's `allowed_biases`.
+        samples: Each is (draws, metrics): under the draws' own biases, or under one of a fit's
+            `allowed_biases`. Any that is empty is passed over.
         metrics: Their number.
     """
-    samples = [effects for bias in (None, *biases) if len(effects := effects_under(bias))]
+    samples = [effects for effects in samples if len(effects)]
     if not samples:
         return np.full((2, metrics), np.nan)
     with np.errstate(invalid="ignore"):

@@ -20,6 +20,7 @@ from epijax.engine.score import scored_runs, scored_sum
 from epijax.metrics import worst_adoption
 from epijax.model.parameters import ParameterPath, read, write
 from epijax.model.policies import Schedule
+from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.planning.baselines import least_sufficient
 from epijax.planning.choices import SearchPlan
@@ -32,6 +33,7 @@ from epijax.planning.uncertainty import SHIFT
 _ITERATIONS = 150  # of all the plans together, at an effort of 1
 _COUNTERFACTUAL_RUNS = 20  # for one gradient
 _SCORED_RUNS = 256
+_GREEDY_ROUNDS, _GRADIENTS_PER_ROUND = 6, 3
 _MOMENTUM = 0.75
 _FIRST_STEP = 0.25  # of the cut over which the mean is smooth
 _LONGEST_STEP = 5  # as a multiple of the usual one
@@ -43,6 +45,16 @@ def can_ascend(model: Model) -> bool:
     """Whether the model has the gradient. That of a tail moves a threshold's shift."""
     has_tail_gradient = model.uncertainty.tail == 1 or model.setup.has_monotone_thresholds
     return has_cascades(model.drawn_setup) and has_tail_gradient
+
+
+def needs_only_ascent(problem: Problem, model: Model) -> bool:
+    """Whether payments act on chances, and not on thresholds, within a plain budget.
+
+    The mean is then smooth over the whole range of a payment, and no search for cascades helps.
+    """
+    is_plain = problem.lever is None and not (problem.has_target or problem.has_step_cap)
+    has_chances = model.setup.is_random and not model.setup.has_thresholds
+    return is_plain and problem.can_pay and has_chances and can_ascend(model)
 
 
 def ascend(
@@ -59,27 +71,12 @@ def ascend(
     if not can_ascend(model):
         return list(plans)
     has_thresholds = model.setup.has_monotone_thresholds
-    scenario = problem.marked(plans[0]["marked"])
     can_pay_off = has_thresholds and model.setup.least_resistivity == 0
     bounds = [_Bounds(problem, plan, can_pay_off) for plan in plans]
-    goal = relax(problem.goal)
-    is_maximin = math.isinf(problem.goal.aversion) and not problem.has_target
-    counts_worst_group = is_maximin and bool(problem.goal.groups)
-    tail = model.uncertainty.tail
+    scenario = problem.marked(plans[0]["marked"])
 
     def loss_gradient(cuts: np.ndarray, _: int) -> np.ndarray:
-        """(plans, people) per unit of money."""
-        inputs = np.array([bound.inputs(own) for bound, own in zip(bounds, cuts, strict=True)])
-        sample = search_sample(model, _SCORED_RUNS if tail < 1 else _COUNTERFACTUAL_RUNS, generator)
-        setup = Setup(scenario, None, sample.rule)
-        if tail < 1:
-            values = sample.values
-            by_cut = [_tail_gradient(own, setup, values, sample.keys, goal, tail) for own in inputs]
-            return -np.array(by_cut) / problem.rate
-        values = sample.cases(np.arange(1))[0]  # one draw of the parameters serves all the runs
-        by_input = _mean_gradients(inputs, setup, values, sample.keys, goal, counts_worst_group)
-        by_cut = (np.asarray(by_input) * [bound.input_per_cut for bound in bounds]).sum(axis=1)
-        return -np.array(by_cut) / problem.rate
+        return -_gains_per_money(problem, model, scenario, bounds, cuts, generator)
 
     def project(cuts: np.ndarray) -> np.ndarray:
         return np.array([bound.nearest(own) for bound, own in zip(bounds, cuts, strict=True)])
@@ -96,6 +93,52 @@ def ascend(
     descent = Descent(gradient=loss_gradient, optimizer=optimizer, project=project)
     (climbed["cut"],) = deque(minimise(descent, climbed["cut"], iterations), maxlen=1)
     return list(climbed)
+
+
+def steepest_first(
+    problem: Problem, model: Model, empty: SearchPlan, generator: np.random.Generator
+) -> SearchPlan:
+    """Pay in full those with the best gain per cost, in rounds that each take a new gradient."""
+    plan = empty.copy()
+    plan["start"] = 1
+    bounds = [_Bounds(problem, plan, can_pay_off=False)]
+    costs = problem.deepest_cut * problem.rate
+    for _ in range(_GREEDY_ROUNDS):
+        gains = sum(
+            _gains_per_money(problem, model, problem.scenario, bounds, plan["cut"][None], generator)
+            for _ in range(_GRADIENTS_PER_ROUND)
+        )
+        order = np.argsort(-np.ravel(gains), kind="stable")
+        unpaid = (costs - plan["cut"] * problem.rate)[order]
+        left = min(problem.neutral_money.budget, costs.sum()) / _GREEDY_ROUNDS
+        paid = np.clip(left - (np.cumsum(unpaid) - unpaid), 0, unpaid)
+        plan["cut"][order] += paid / problem.rate[order]
+    return plan
+
+
+def _gains_per_money(
+    problem: Problem,
+    model: Model,
+    scenario: Scenario,
+    bounds: Sequence["_Bounds"],
+    cuts: np.ndarray,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """(plans, people) the gradient of the goal at these (plans, people) cuts, on fresh draws."""
+    goal, tail = relax(problem.goal), model.uncertainty.tail
+    inputs = np.array([bound.inputs(own) for bound, own in zip(bounds, cuts, strict=True)])
+    sample = search_sample(model, _SCORED_RUNS if tail < 1 else _COUNTERFACTUAL_RUNS, generator)
+    setup = Setup(scenario, None, sample.rule)
+    if tail < 1:
+        values = sample.values
+        by_cut = [_tail_gradient(own, setup, values, sample.keys, goal, tail) for own in inputs]
+        return np.array(by_cut) / problem.rate
+    is_maximin = math.isinf(problem.goal.aversion) and not problem.has_target
+    counts_worst_group = is_maximin and bool(problem.goal.groups)
+    values = sample.cases(np.arange(1))[0]  # one draw of the parameters serves all the runs
+    by_input = _mean_gradients(inputs, setup, values, sample.keys, goal, counts_worst_group)
+    by_cut = (np.asarray(by_input) * [bound.input_per_cut for bound in bounds]).sum(axis=1)
+    return np.array(by_cut) / problem.rate
 
 
 class _Bounds:

@@ -1,12 +1,13 @@
 """Policies side by side, on common draws."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 from epijax import metrics
 from epijax.base.checks import check_steps
@@ -27,14 +28,15 @@ from epijax.model.rules import Rule
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, kind_of, make_setup, scenario_of
-from epijax.planning import contenders
+from epijax.planning import contenders, responses
 from epijax.planning.belief import as_assumable
 from epijax.planning.comparison import KNOWING, Comparison, PolicyRuns, comparison_of
 from epijax.planning.contenders import Assuming, BuiltIns, Contender
-from epijax.planning.goal import find_goal
+from epijax.planning.goal import Goal, find_goal
 from epijax.planning.knowledge import informed_inputs
 from epijax.planning.problem import check_whole_seeds
 from epijax.planning.result import Plan
+from epijax.planning.samples import Sample
 
 _INPUTS = ParameterPath("policy.inputs", None)
 _RESISTIVITY = ParameterPath("resistivity", None)
@@ -129,7 +131,9 @@ def compare(
     )
     keys = run_keys(real, runs, random_seed)
     setups = {name: _setup_of(given, real, built_ins) for name, given in named.items()}
-    totals = _Totals(goal.groups, reads_history=step_cap is not None or spend_gap is not None)
+    is_fit = real.least_resistivity > 0
+    reads_history = is_fit or step_cap is not None or spend_gap is not None
+    totals = _Totals(goal.groups, reads_history=reads_history)
     runs_by_policy = {}
     with progress_bar(len(setups), "policies", progress) as bar:
         for name, setup in setups.items():
@@ -144,7 +148,29 @@ def compare(
 
     helped = [name for name, given in plans.items() if given.seeds or given.repaired]
     cautions = _cautions(named, helped, believed, money)
-    return comparison_of(runs_by_policy, goal, money, helped=helped, cautions=cautions)
+    comparison = comparison_of(runs_by_policy, goal, money, helped=helped, cautions=cautions)
+    by_response = {
+        name: _by_response(setup, runs_by_policy[name].inputs, goal, keys)
+        for name, setup in setups.items()
+        if responses.is_in_doubt(real, np.nan_to_num(runs_by_policy[name].inputs))
+    }
+    if not by_response:
+        return comparison
+    return replace(comparison, by_response=pd.concat(by_response, names=["policy"]))
+
+
+def _by_response(setup: Setup, inputs: np.ndarray, goal: Goal, keys: Keys) -> pd.DataFrame:
+    """The (steps, people, draws) inputs are replayed, so a controller does not adapt."""
+
+    def welfare_at(response: float) -> np.ndarray:
+        sample, scaled = responses.at_response(Sample(setup.rule), inputs, response)
+        replayed = Setup(setup.scenario, Schedule(scaled[..., 0]), sample.rule)
+        totals = _Totals(goal.groups, reads_history=True)
+        runs = _run(replayed, totals, len(inputs), keys, {_INPUTS: scaled})
+        return goal.welfare(goal.rates(runs.adoption))
+
+    unpaid = welfare_at(0)
+    return responses.gain_table(lambda response: welfare_at(response) - unpaid)
 
 
 def _checked_model(scenario: Scenario, rule: Any) -> Setup:

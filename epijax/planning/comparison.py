@@ -12,6 +12,7 @@ from epijax.base.result import Result, Section
 from epijax.engine.estimate import Estimate
 from epijax.model.money import Money
 from epijax.planning.goal import Goal
+from epijax.planning.responses import response_sections
 
 NONE = "none"
 KNOWING = "perfect knowledge"
@@ -40,6 +41,8 @@ class Comparison(Result):
             this is NaN, and the table has no such row.
         cautions: They name each policy that broke a limit or gave no number, and whatever else
             makes the comparison uneven.
+        by_response: Under a fit, a row per policy and `response`: the `gain` from the payments that
+            it made in each draw, if people respond so many times as strongly. Otherwise None.
     """
 
     table: pd.DataFrame
@@ -47,6 +50,7 @@ class Comparison(Result):
     runs: pd.DataFrame
     value_of_knowledge: float
     cautions: tuple[str, ...]
+    by_response: pd.DataFrame | None = None
 
     def _sections(self) -> list[Section]:
         notes = [
@@ -62,6 +66,7 @@ class Comparison(Result):
         return [
             Section(f"Policies on {basis}", self.table.round(4).reset_index(), notes),
             Section("By group", groups.round(4).reset_index()),
+            *response_sections(self.by_response),
         ]
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,15 +21,13 @@ from epijax.planning.samples import Sample, fresh_sample, one_run, rates_of
 Rank = tuple[float, float, float]
 
 # The rates of a large population vary less, so it gets fewer draws.
-_USUAL_DRAWS = 2048
-_MANY_PEOPLE = 1000
-_DRAWS_AMONG_MANY = 256
+_DRAWS_UP_TO_PEOPLE = {250: 2048, 500: 1024, 1000: 512, math.inf: 256}
 _ERRORS_ABOVE_TARGET = 3  # standard errors, so that a target also holds on other draws
 
 
 def enough_draws(scenario: Scenario) -> int:
     """The number of draws behind a verdict or a reported figure."""
-    return _USUAL_DRAWS if scenario.people <= _MANY_PEOPLE else _DRAWS_AMONG_MANY
+    return next(draws for most, draws in _DRAWS_UP_TO_PEOPLE.items() if scenario.people <= most)
 
 
 class Outcome(NamedTuple):

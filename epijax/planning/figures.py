@@ -8,6 +8,7 @@ import pandas as pd
 from epijax.engine.estimate import Estimate
 from epijax.model.policies import Schedule
 from epijax.model.scenario import names_of
+from epijax.planning import responses
 from epijax.planning.choices import Choice
 from epijax.planning.evaluation import enough_draws, outcome, rates_in
 from epijax.planning.goal import Goal
@@ -17,7 +18,6 @@ from epijax.planning.result import Plan
 from epijax.planning.samples import Sample, sample_at
 from epijax.planning.uncertainty import Uncertainty
 
-_RESPONSES = [0.25, 0.5, 1.0, 2.0]
 _USUAL_NOISES = (0.01, 0.02, 0.05)
 _WORST_TENTH = Uncertainty(tail=0.1)
 
@@ -53,8 +53,9 @@ def describe(
     labels = names_of(problem.scenario)
     marked = [labels[person] for person in np.flatnonzero(choice.marks).tolist()]
     mean_rates = rates["plan"].mean(axis=0)
-    # A fit's data say nothing of payments.
-    is_assumed = model.setup.least_resistivity > 0 and choice.inputs.any()
+    by_response = None
+    if responses.is_in_doubt(model.setup, choice.inputs):
+        by_response = _by_response(problem, sample, choice, drawn["plan"])
     return Plan(
         table=_payments(problem, choice),
         policy=Schedule(choice.inputs),
@@ -72,7 +73,7 @@ def describe(
         saving=None,
         comparison=by_method(rows),
         under_error=_under_error(problem, model, choice, keys, drawn["plan"]),
-        by_response=_by_response(problem, sample, choice, drawn["plan"]) if is_assumed else None,
+        by_response=by_response,
         uncertainty=model.uncertainty,
         price=np.array(problem.money.price),
         model_name=model.name,
@@ -116,18 +117,17 @@ def _payments(problem: Problem, choice: Choice) -> pd.DataFrame:
 def _by_response(
     problem: Problem, sample: Sample, choice: Choice, usual_rates: np.ndarray
 ) -> pd.DataFrame:
-    """The gain over no payments if people respond so many times as strongly as is assumed."""
+    """The gain over no payments if people respond so many times as strongly as the fit says."""
+    welfare = problem.goal.welfare
 
-    def welfare_at(response: float) -> np.ndarray:
-        if response == 1:
-            return problem.goal.welfare(usual_rates)
-        scaled = choice._replace(inputs=response * choice.inputs)
-        return problem.goal.welfare(rates_in(sample, problem, scaled))
+    def gains_at(response: float) -> np.ndarray:
+        scaled, inputs = responses.at_response(sample, choice.inputs, response)
+        scaled_choice = choice._replace(inputs=inputs)
+        rates = usual_rates if response == 1 else rates_in(scaled, problem, scaled_choice)
+        return welfare(rates) - welfare(unpaid)
 
-    unpaid = welfare_at(0)
-    gains = [Estimate.of(welfare_at(response) - unpaid) for response in _RESPONSES]
-    rows = [{"gain": float(gain.mean), "gain_error": float(gain.standard_error)} for gain in gains]
-    return pd.DataFrame(rows, pd.Index(_RESPONSES, name="response"))
+    unpaid = rates_in(sample, problem, choice._replace(inputs=0 * choice.inputs))
+    return responses.gain_table(gains_at)
 
 
 def _under_error(

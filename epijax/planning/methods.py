@@ -2,7 +2,8 @@
 
 The compiled search, the descent and the integer solver know only the threshold model. Under any
 other model they merely propose, and `LocalSearch` improves their plans under the real one.
-The ascent follows the real model where that has counterfactual gradients.
+The ascent follows the real model where that has counterfactual gradients, and under a hazard it
+is the whole search.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from epijax.model.policies import Schedule
-from epijax.planning.ascent import ascend, can_ascend
+from epijax.planning.ascent import ascend, can_ascend, needs_only_ascent, steepest_first
 from epijax.planning.baselines import Baseline, budgeted_lqr, equal_split, least_sufficient
 from epijax.planning.choices import Choice, SearchPlan, at_once, choice_of, within_limits
 from epijax.planning.descent import descend
@@ -28,6 +29,7 @@ _SOLVER_SECONDS = 120
 _PLAIN_EFFORT_BEFORE_POLISH = 0.08
 _ROBUST_EFFORT_BEFORE_POLISH = 0.5
 
+_EFFORT_FROM_STEEPEST = 0.5  # as that ascent has one plan, which starts well
 _BISECTIONS = 20
 _BISECTIONS_ON_DRAWS = 10
 _MOST_THAT_BASELINES_SPEND = 1.001  # of what paying everyone in full costs
@@ -70,6 +72,7 @@ class Methods:
         self._will_polish = will_polish
         self._is_approximate = not model.setup.is_threshold_model
 
+        self._only_ascends = needs_only_ascent(problem, model)
         # One run can only reach whole people, which the searches for known thresholds must know.
         self._whole_problem = problem.in_whole_people()
         self._state = search_state(self._whole_problem)
@@ -136,6 +139,9 @@ class Methods:
 
     @cached_property
     def _greedy_plan(self) -> SearchPlan:
+        if self._only_ascends:
+            empty = self._state.empty_plan()
+            return steepest_first(self._problem, self._model, empty, self._generator)
         if self._is_approximate:
             return self._local_search(self._judge_as_given).greedy(self._state.empty_plan())
         return self._state.as_fixed_payments(greedy_plan(self._state))
@@ -150,6 +156,12 @@ class Methods:
         return self._choice(self._plain_plan)
 
     def _search(self) -> Choice:
+        if self._only_ascends:
+            effort = self._effort * _EFFORT_FROM_STEEPEST
+            (plan,) = ascend(
+                self._problem, self._model, [self._greedy_plan], self._generator, effort
+            )
+            return self._choice(plan)
         if not self._model.is_robust:
             return self._plain()
         return self._choice(self._best_from(self._robust_plans, self.judge))

@@ -22,6 +22,7 @@ from epijax.model.policies import Schedule
 from epijax.model.rules import Rule
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario, names_of
+from epijax.planning import responses
 from epijax.planning.baselines import least_sufficient
 from epijax.planning.evaluation import enough_draws
 from epijax.planning.figures import adoption_figures, by_method, lead
@@ -66,6 +67,8 @@ class Offers(Result):
             its `cost` also counts those who never adopt and so are never paid.
         uncertainty: What robust offers were made for; otherwise the default `Uncertainty()`.
         model_name: What the text calls the model from which every figure comes.
+        by_response: Under a fit, the `gain` in welfare over no offers if people respond less or
+            more, as for a `Plan`. The spend then differs too. Otherwise it is None.
     """
 
     amounts: dict[str, float]
@@ -76,6 +79,7 @@ class Offers(Result):
     policy: Schedule
     uncertainty: Uncertainty
     model_name: str = EXACT_MODEL
+    by_response: pd.DataFrame | None = None
 
     def to_pandas(self) -> pd.DataFrame:
         """A row per category, with its offer."""
@@ -105,6 +109,7 @@ class Offers(Result):
         return [
             Section("Flat offers, paid to each eligible adopter", amounts, notes),
             Section(beside, shown(self.comparison, "worst_adoption"), [key]),
+            *responses.response_sections(self.by_response),
         ]
 
 
@@ -191,6 +196,7 @@ def flat_offers(
         policy=Schedule(report.inputs(best)),
         uncertainty=model.uncertainty,
         model_name=model.name,
+        by_response=report.by_response(best) if responses.is_in_doubt(model.setup, best) else None,
     )
 
 
@@ -280,6 +286,18 @@ class _Trial:
 
         scale = least_sufficient(does_as_well, 1, _SAVING_BISECTIONS)
         return offers * min(scale * _SAFETY_FACTOR, 1)
+
+    def by_response(self, offers: np.ndarray) -> pd.DataFrame:
+        """The table of `Offers.by_response`."""
+        problem = self.problem
+
+        def welfare_at(response: float) -> np.ndarray:
+            sample, inputs = responses.at_response(self._sample, self.inputs(offers), response)
+            rates = sample.rates(problem.scenario, Schedule(inputs), problem.goal, problem.steps)
+            return problem.goal.welfare(rates)
+
+        unpaid = welfare_at(0)
+        return responses.gain_table(lambda response: welfare_at(response) - unpaid)
 
     def compare(self, rivals: Mapping[str, np.ndarray]) -> pd.DataFrame:
         """The table of `Offers.comparison`."""

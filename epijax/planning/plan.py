@@ -49,7 +49,8 @@ def plan(
     It adds 0.01% of their resistivity, so a limit that exactly equals the lack is not enough.
 
     The search is simulated annealing under the threshold model. Under any other model its plans are
-    then improved by a local search, and the result has a caution that says so.
+    then improved by a local search, and the result has a caution that says so. Under `Hazard`, a
+    plain budget is shared out by gradient ascent on that model itself.
 
     Args:
         scenario: The people; or a fit, to plan for its rule and over the draws of its numbers.

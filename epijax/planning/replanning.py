@@ -7,6 +7,7 @@ old offers and the new. The first instalments of the winner are paid, and the re
 This module computes with NumPy and Numba alone, because JAX calls it from inside a run.
 """
 
+import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -235,9 +236,14 @@ class Replanner:
         cuts[cuts < _LEAST_CUT * self._situation.resistivity] = 0
         return cuts, self._handed_on(cuts)
 
-    def outlook(self, draws: int) -> np.ndarray:
-        """(2, draws, groups) final adoption rates: under the present offers, and without pay."""
-        state = self.search_state(self._draw(draws, self._generator, stratified=False))
+    def outlook(self, draws: int, response: float = 1) -> np.ndarray:
+        """(2, draws, groups) final adoption rates: under the present offers, and without pay.
+
+        Under a `response` below 1 each cut costs more, and the money runs out sooner.
+        """
+        dearer = copy.copy(self)
+        dearer._population = self._population._replace(rate=self._population.rate / response)
+        state = dearer.search_state(self._draw(draws, self._generator, stratified=False))
         adopters = [state.roll_out(plan).adopters for plan in (self._plan, state.empty_plan())]
         return np.array(adopters) / self.goal.sizes
 

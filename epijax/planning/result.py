@@ -14,6 +14,7 @@ from epijax.io.output import with_index
 from epijax.model.policies import Schedule
 from epijax.model.scenario import Scenario
 from epijax.planning.models import EXACT_MODEL
+from epijax.planning.responses import response_sections
 from epijax.planning.uncertainty import Uncertainty
 
 LEAD = "Lead: how far the first row is ahead under noise, with its paired standard error."
@@ -51,7 +52,7 @@ class Plan(Result):
         price: (people,) the money per unit of input.
         model_name: What the text calls the model from which every figure comes.
         approximate: Whether the search was partly under the threshold model, in place of that one.
-        by_response: Under a fit, whose response to payments is only assumed: the plan's mean `gain`
+        by_response: Under a fit, whose response to payments is in doubt: the plan's mean `gain`
             in welfare over no payments, with its standard error, if people respond a quarter, half,
             once or twice as strongly. Otherwise it is None.
     """
@@ -114,9 +115,7 @@ class Plan(Result):
             Section(heading, largest, self._notes()),
             Section("Beside the baselines", shown(self.comparison, "worst_adoption"), [key]),
         ]
-        if self.by_response is not None:
-            note = "The response to payments is assumed. Here it is so many times as strong."
-            sections.append(Section("The gain over no payments", shown(self.by_response), [note]))
+        sections += response_sections(self.by_response)
         if self.varies_noise:
             sections.append(Section("If the thresholds are off", shown(self.under_error)))
         return sections

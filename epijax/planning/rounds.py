@@ -20,6 +20,7 @@ from epijax.model.policies import PolicyView, paid_down
 from epijax.model.rationing import rationed
 from epijax.model.scenario import Scenario, names_of, occupied_groups
 from epijax.model.setup import make_setup
+from epijax.planning import responses
 from epijax.planning.belief import highest_lead_after
 from epijax.planning.callback import with_rule_seed
 from epijax.planning.mpc import MPC, first_situation, settings_of
@@ -48,6 +49,8 @@ class Round(Result):
             around 90% of the draws), and that with no more payments (`unaided`). Planning again in
             later rounds tends to do better.
         cautions: What the model calls impossible, or had to be assumed.
+        by_response: Under a fit, the present plan's `gain` in welfare if people respond less, so
+            that the money runs out sooner. Otherwise it is None.
     """
 
     table: pd.DataFrame
@@ -58,6 +61,7 @@ class Round(Result):
     left: float
     outlook: pd.DataFrame
     cautions: tuple[str, ...]
+    by_response: pd.DataFrame | None = None
 
     def _sections(self) -> list[Section]:
         notes = [f"{figure(self.spent)} was paid before, and {figure(self.left)} is then left."]
@@ -72,6 +76,7 @@ class Round(Result):
             Section(
                 f"The outlook for step {self.steps}", self.outlook.round(4).reset_index(), [key]
             ),
+            *responses.response_sections(self.by_response),
         ]
 
 
@@ -147,6 +152,7 @@ def next_round(
     for caution in cautions:
         warn(caution)
 
+    is_in_doubt = responses.is_in_doubt(setup, planner.plan["cut"])
     labels = names_of(scenario)
     payees = np.flatnonzero(payments > 0)
     people = pd.Series([labels[person] for person in payees.tolist()], dtype=object)
@@ -159,6 +165,7 @@ def next_round(
         left=max(float(policy.budget - spent - payments.sum()), 0.0),
         outlook=_outlook(scenario, planner, history.adoption),
         cautions=tuple(cautions),
+        by_response=_by_response(planner) if is_in_doubt else None,
     )
 
 
@@ -257,6 +264,14 @@ def _outlook(scenario: Scenario, planner: Replanner, adoption: np.ndarray) -> pd
     }
     table = pd.DataFrame(columns, pd.Index([*occupied_groups(scenario), "everyone"], name="group"))
     return table if scenario.groups else table.tail(1)
+
+
+def _by_response(planner: Replanner) -> pd.DataFrame:
+    def gains_at(response: float) -> np.ndarray:
+        planned, unaided = planner.outlook(_OUTLOOK_DRAWS // 4, response)
+        return planner.goal.welfare(planned) - planner.goal.welfare(unaided)
+
+    return responses.gain_table(gains_at, [one for one in responses.RESPONSES if one <= 1])
 
 
 def _surprises(

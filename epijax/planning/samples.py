@@ -16,7 +16,7 @@ from epijax.engine.evaluate import run_cases
 from epijax.engine.runner import RunSummary
 from epijax.errors import InputError
 from epijax.model.bias import moving_factors
-from epijax.model.parameters import FACTOR, read, write
+from epijax.model.parameters import FACTOR, ParameterPath, read, write
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.run import Run
@@ -103,7 +103,7 @@ class Sample:
             variants, draws = np.divmod(indices % total, self.size)
             values, keys = self.cases(draws)
             if scenario.credibility is not None:
-                values = {path: value for path, value in values.items() if path.is_own}
+                values = {path: value for path, value in values.items() if not _is_of_bias(path)}
             return values | vary(variants, draws), keys
 
         padded = total
@@ -116,10 +116,14 @@ class Sample:
 
     def tie_credibility(self, scenario: Scenario) -> np.ndarray:
         """(draws, ties) under each draw of the bias, or (1, ties) if that is known."""
-        bias = {path: values for path, values in self.values.items() if not path.is_own}
+        bias = {path: values for path, values in self.values.items() if _is_of_bias(path)}
         if not bias:
             return np.asarray(scenario.tie_credibility())[None]
         return np.asarray(_credibility_at(Setup(scenario, None, self.rule), bias))
+
+
+def _is_of_bias(path: ParameterPath) -> bool:
+    return path.field.startswith("bias.")
 
 
 def fresh_sample(model: Model, count: int) -> Sample:

@@ -11,7 +11,7 @@ from epijax.base.randomness import numpy_generator
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError, suggest, warn
 from epijax.model.policies import Schedule
-from epijax.planning.ascent import can_ascend
+from epijax.planning.ascent import can_ascend, needs_only_ascent
 from epijax.planning.choices import Choice
 from epijax.planning.evaluation import Judge
 from epijax.planning.figures import describe
@@ -77,7 +77,7 @@ class Solver:
 
     def searches(self, problem: Problem) -> list[str]:
         """What "auto" tries besides the baselines."""
-        if not self.model.is_robust:
+        if not self.model.is_robust or needs_only_ascent(problem, self.model):
             return ["search"]
         if problem.can_pay and (self.model.setup.is_threshold_model or can_ascend(self.model)):
             return ["search", "polished", "plain"]
@@ -105,6 +105,7 @@ class Solver:
         stages = ("search", "plain") if "plain" in choices else ()
         rivals = {name: choices[name] for name in (*stages, *baselines, "none")}
         has_searched = method not in baselines and (problem.can_pay or problem.marks > 0)
+        has_searched &= method == "descent" or not needs_only_ascent(problem, self.model)
         return replace(
             describe(problem, self.model, choices[winner], winner, rivals),
             proven=methods.is_proven,

@@ -19,11 +19,11 @@ from epijax.planning.uncertainty import Uncertainty
 _KEYS: dict[type, str] = {
     Plan: "table steps seeds repaired spend adoption group_adoption welfare noisy_welfare method "
     "proven saving comparison under_error by_response uncertainty",
-    Offers: "amounts single adoption spend comparison uncertainty",
+    Offers: "amounts single adoption spend comparison by_response uncertainty",
     TradeOff: "table",
     Introductions: "table mutual adoption group_adoption welfare gain comparison uncertainty",
-    Round: "table step steps spent spend left outlook",
-    Comparison: "table groups value_of_knowledge",
+    Round: "table step steps spent spend left outlook by_response",
+    Comparison: "table groups value_of_knowledge by_response",
 }
 
 

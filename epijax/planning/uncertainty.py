@@ -25,7 +25,7 @@ TEMPERATURE = ParameterPath("rule.temperature", None)
 SHIFT = ParameterPath("rule.shift", None)
 
 _TAILS = Domain(0.01, 1)
-# A fit's draws are cut short once their spontaneous chances would hold so many numbers.
+# A fit's draws are cut short once their rules would hold so many numbers.
 _MOST_CELLS = 2**25
 _LEAST_REFITS = 32
 
@@ -148,7 +148,7 @@ def _noise_of(rule: Rule) -> Any:
 
 
 def _refits_of(fit: Fitted) -> Refits:
-    most = max(_MOST_CELLS // np.size(fit.rule.spontaneous), _LEAST_REFITS)
+    most = max(_MOST_CELLS // sum(map(np.size, jax.tree.leaves(fit.rule))), _LEAST_REFITS)
     models = itertools.islice(fit.drawn_models(), most)
     draws = [_drawn_values(fit, scenario, rule) for scenario, rule in models]
     stacked = jax.tree.map(lambda *values: jnp.asarray(np.stack(values, axis=-1)), *draws)
@@ -161,6 +161,10 @@ def _drawn_values(fit: Fitted, scenario: Scenario, rule: Sampled) -> dict[Parame
     names = ["rule.spontaneous"]
     if has_prejudice_model(fit.scenario):
         names += ["bias.factor", "bias.solidarity"]
+    if fit.scenario.relations:
+        names.append("relation_weights")
+    if getattr(fit, "has_fitted_response", False):
+        names.append("responsiveness")
     values: dict[ParameterPath, Any] = {
         path: np.broadcast_to(read(setup, path), shape_in_full(setup, path))
         for path in parse_all(setup, names)

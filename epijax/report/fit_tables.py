@@ -30,7 +30,7 @@ _CHECKS = {
 _AIC = "AIC above the best"
 _MEANINGS = {
     "bias.factor": (
-        "The bias factor multiplies how much a group's members are believed by others, so 1 is fair."
+        "The bias factor multiplies how much a group's members are believed by others. 1 is fair."
     ),
     "weight": "The weights of the relations have a mean of 1, and none is fitted below 0.01.",
 }
@@ -40,7 +40,7 @@ _MEANINGS_BY_EXPOSURE = {
             "A threshold is the share of attention on adopters that persuades someone, and one "
             "above 1 is seldom reached."
         ),
-        "slope": "A unit of exposure is the whole way from hearing no adopter to hearing only them.",
+        "slope": "A unit of exposure is the step from hearing no adopter to hearing only them.",
     },
     "count": {
         "threshold": "A threshold is the number of fully believed adopters who persuade someone.",

@@ -13,14 +13,14 @@ from epijax.studies.calibration.sections import interval_source
 
 _MECHANISMS = {
     "threshold": (
-        "In the threshold model of Villa et al. (2025), a person adopts once their exposure reaches "
-        "a threshold, which is drawn once from a logistic law."
+        "In the threshold model of Villa et al. (2025), a person adopts once their exposure "
+        "reaches a threshold, which is drawn once from a logistic law."
     ),
     "hazard": (
         "In the hazard model, an event-history logit (Allison, 1982), the log odds of adopting at "
         "each step rise linearly with exposure at the step before."
     ),
-    "Cascade": "In the cascade of Kempe et al. (2003), each new adopter has one try at each listener.",
+    "Cascade": "In a cascade (Kempe et al., 2003), a new adopter has one try at each listener.",
     "Awareness": (
         "In the model of Banerjee et al. (2013), the informed pass the word on at every step, and "
         "those who hear it decide once."

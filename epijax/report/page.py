@@ -101,26 +101,34 @@ def template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def drawn(paint: Callable[..., Any], form: str) -> bytes:
-    """An SVG or PDF file. Without a date or random ids, the same study gives the same file."""
+def drawn(paint: Callable[..., Any], *forms: str) -> list[bytes]:
+    """SVG or PDF files. Without a date or random ids, the same study gives the same files."""
     import matplotlib  # slow to import
     from matplotlib.figure import Figure
 
-    figure, buffer = Figure(figsize=(4.8, 3.6), layout="constrained"), io.BytesIO()
+    figure, files = Figure(figsize=(4.8, 3.6), layout="constrained"), []
     paint(ax=figure.subplots())
     options: Any = {"svg.hashsalt": "epijax", "svg.fonttype": "none", "pdf.fonttype": 42}
-    with warnings.catch_warnings(), matplotlib.rc_context(options):
-        if form == "svg":  # whose text stays text, so the browser finds a font for any script
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(
-            buffer, format=form, metadata={"Date" if form == "svg" else "CreationDate": None}
-        )
-    return buffer.getvalue()
+    for form in forms:
+        buffer = io.BytesIO()
+        with warnings.catch_warnings(), matplotlib.rc_context(options):
+            if form == "svg":  # whose text stays text, so the browser finds a font for any script
+                warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            undated = {"Date" if form == "svg" else "CreationDate": None}
+            figure.savefig(buffer, format=form, metadata=undated)
+        figure.set_layout_engine(None)  # as the first layout serves all
+        files.append(buffer.getvalue())
+    return files
 
 
 def picture(paint: Callable[..., Any]) -> str:
-    """An SVG image as an address. As an image it can run no script, and stays sharp in print."""
-    return "data:image/svg+xml;base64," + base64.b64encode(drawn(paint, "svg")).decode()
+    """An SVG image as an address."""
+    return address_of(*drawn(paint, "svg"))
+
+
+def address_of(svg: bytes) -> str:
+    """As an image it can run no script, and stays sharp in print."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def findings(found: Overview, by_factor: xr.Dataset | None) -> Iterator[str]:

@@ -22,7 +22,7 @@ from epijax.model.scenario import occupied_groups
 from epijax.planning.result import Plan
 from epijax.report import fit_tables, plans
 from epijax.report.methods import methods
-from epijax.report.page import drawn, picture, template
+from epijax.report.page import address_of, drawn, template
 from epijax.report.wording import name_in_words, plain, points
 from epijax.studies.calibration.cautions import ASKED_AFTERWARDS
 from epijax.studies.calibration.choice import CLEAR_LEAD
@@ -90,8 +90,12 @@ def render_results(
     if plan is not None:
         numbers |= {"plan": with_index(plan.comparison), "noise": with_index(plan.under_error)}
         numbers |= {} if plan.by_response is None else {"response": with_index(plan.by_response)}
-    figures = {name: paint for part in parts for name, (paint, _) in part.figures.items()}
-    files = {f"{stem}_{name}.pdf": drawn(paint, "pdf") for name, paint in figures.items()}
+    figures = {
+        name: drawn(paint, "svg", "pdf")
+        for part in parts
+        for name, (paint, _) in part.figures.items()
+    }
+    files = {f"{stem}_{name}.pdf": pdf for name, (_, pdf) in figures.items()}
     for name, section in (pair for part in parts for pair in part.tables.items()):
         files[f"{stem}_{name}.csv"] = as_csv(numbers.get(name, section.table)).encode()
         files[f"{stem}_{name}.tex"] = as_latex(section.table).encode()
@@ -102,7 +106,7 @@ def render_results(
         parts=parts,
         numbers={name: number for number, name in enumerate(figures, 1)},
         as_html=as_html,
-        picture=picture,
+        pictures={name: address_of(svg) for name, (svg, _) in figures.items()},
         repeat=repeat,
         notes=warnings,
     )

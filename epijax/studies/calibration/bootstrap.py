@@ -1,17 +1,20 @@
 """Refits to resampled surveys, and from them an interval for the effect of the fitted bias."""
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
 import pandas as pd
 
 from epijax.base.progress import progress_bar
+from epijax.base.pytree import assign
+from epijax.base.threads import in_threads
 from epijax.engine.estimate import Estimate
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
 from epijax.errors import warn
-from epijax.model.bias import Bias
+from epijax.model.bias import Bias, in_group_order
 from epijax.model.fitted import DRAWS_PER_BIAS, effect_range, tied_together
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
@@ -60,34 +63,48 @@ def fitted_effect(
     total = 2 * runs * (_BATCHES_AT_ESTIMATE + len(refits))
     runner = Runner.of(make_setup(people, policy), Summary(functions), steps, total)
 
-    def twins(at: np.ndarray, bias: Bias | None = None) -> np.ndarray:
-        """(2, metrics, runs) biased and fair, on the same fresh draws."""
-        keys = keys_from(generator, runs)
+    def runs_under(at: np.ndarray, keys: np.ndarray, others: Sequence[Bias] = ()) -> np.ndarray:
+        """(biases, metrics, runs) on common draws: as drawn, under any others, and fair."""
         process = process_at(unknowns.fitted.design, at)
         scenario, _, rule = _setup_of(unknowns.mechanism, people, process, unknowns.offers)
         scenario, rule = tied_together(scenario, rule, people.rule.fit_id)
-        scenario = scenario if bias is None else scenario.replace(bias=bias)
-        both = (Setup(twin, policy, rule) for twin in (scenario, scenario.fair()))
-        return np.array([runner(setup, {}, keys) for setup in both], float)
+        biased = [scenario, *(assign(copy.copy(scenario), bias=bias) for bias in others)]
+        setups = (Setup(twin, policy, rule) for twin in (*biased, scenario.fair()))
+        return np.array([runner(setup, {}, keys) for setup in setups], float)
 
-    few_draws = [vector, *refits[: DRAWS_PER_BIAS - 1]]
-
-    def effects_under(bias: Bias | None) -> list[np.ndarray]:
-        effects = []
-        for drawn in refits if bias is None else few_draws:
-            effects.append(np.subtract(*twins(drawn, bias)).mean(axis=1))
+    def in_turn(vectors: Sequence[np.ndarray], others: Sequence[Bias] = ()) -> list[np.ndarray]:
+        cases = [(at, keys_from(generator, runs)) for at in vectors]
+        found = []
+        for outcome in in_threads(lambda case: runs_under(*case, others), cases):
+            found.append(outcome)
             bar.update()
-        return effects
+        return found
 
-    biased, fair = np.concatenate([twins(vector) for _ in range(_BATCHES_AT_ESTIMATE)], axis=-1)
+    def effects(outcomes: list[np.ndarray]) -> np.ndarray:
+        """(draws, biases, metrics)."""
+        return np.array([(outcome[:-1] - outcome[-1]).mean(axis=-1) for outcome in outcomes])
+
+    few_draws = [vector, *refits[: DRAWS_PER_BIAS - 1]] if biases else []
+    count = _BATCHES_AT_ESTIMATE + (0 if biases is None else len(refits) + len(few_draws))
+    with progress_bar(count, "effects", progress) as bar, np.errstate(invalid="ignore"):
+        at_estimate = in_turn([vector])  # which compiles
+        at_estimate += in_turn([vector] * (_BATCHES_AT_ESTIMATE - 1))
+        biased, fair = np.concatenate(at_estimate, axis=-1)
+        if biases is not None:
+            by_group = [_by_group(bias, people.groups) for bias in biases]
+            of_refits, of_biases = (
+                effects(in_turn(list(refits))),
+                effects(in_turn(few_draws, by_group)),
+            )
     if biases is None:
         unstated = dict.fromkeys(["fair", "effect", "low", "high", "simulation_error"], np.nan)
         columns = {"biased": biased.mean(axis=1), **unstated, "resampled": ""}
         return pd.DataFrame(columns, pd.Index(metrics, name="metric"))
 
-    count = len(refits) + len(biases) * len(few_draws)
-    with progress_bar(count, "effects", progress) as bar, np.errstate(invalid="ignore"):
-        low, high = effect_range(effects_under, biases, len(functions))
+    samples = [of_refits[:, 0]] if len(refits) else []
+    samples += list(of_biases.swapaxes(0, 1)[1:]) if biases else []
+    with np.errstate(invalid="ignore"):
+        low, high = effect_range(samples, len(functions))
         effect = Estimate.of(biased - fair)
         columns = {
             "biased": biased.mean(axis=1),
@@ -102,6 +119,15 @@ def fitted_effect(
         warn(f"{name} has no value in some runs, and so no effect. Choose another metric.")
     resampled = "communities" if has_enough_communities(survey) else "simulated surveys"
     return table.assign(resampled=resampled if len(refits) else "")
+
+
+def _by_group(bias: Bias, groups: tuple[str, ...]) -> Bias:
+    """In the form that every draw's has, so that one program serves all."""
+    factor, solidarity = (
+        dict(zip(groups, np.array(in_group_order(numbers, groups), float), strict=True))
+        for numbers in (bias.factor, bias.solidarity)
+    )
+    return Bias(factor, solidarity=solidarity)
 
 
 def has_enough_communities(survey: Survey) -> bool:

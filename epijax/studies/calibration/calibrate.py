@@ -8,6 +8,7 @@ import numpy as np
 from epijax.base.checks import whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
+from epijax.base.threads import meanwhile
 from epijax.errors import InputError, warn
 from epijax.model.scenario import Scenario
 from epijax.model.setup import scenario_of
@@ -16,10 +17,10 @@ from epijax.studies.calibration.candidates import bare, unknowns_of_each
 from epijax.studies.calibration.checks import PLACEBO, check_fit, check_table
 from epijax.studies.calibration.covariates import refuse_codes
 from epijax.studies.calibration.inference import Evidence
-from epijax.studies.calibration.parameters import FAIR, LEVELS
+from epijax.studies.calibration.parameters import FAIR, LEVELS, Unknowns
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.survey import check_survey
-from epijax.studies.calibration.take_up import keys_from, take_up_table
+from epijax.studies.calibration.take_up import keys_from, simulated_times, take_up_table
 
 _RUNS, _FEWEST_PLACEBOS = 256, 20
 
@@ -84,7 +85,8 @@ def calibrate(
         by_group: False gives all groups one threshold or slope, and one spontaneous chance. A
             group's reluctance can then pass for prejudice.
         levels: What the spontaneous chance varies with, among "steps", "communities",
-            "covariates" and "degree". With `()` it is constant. A fit by moments gets only a trend in the steps.
+            "covariates" and "degree". With `()` it is constant. A fit by moments gets only a trend
+            in the steps.
         placebos: The most surveys without influence, simulated and permuted each, with which the
             real one is compared. With 0, that test takes the chi-squared approximation.
         resamples: The refits in `draws`, which are made when first needed.
@@ -126,16 +128,17 @@ def calibrate(
         survey, scenario, dynamics, paths=paths, fixed=fixed, by_group=by_group, levels=levels
     )
     for_checks, for_refits = generator.spawn(2)
+    keys, seed = keys_from(for_checks, _RUNS), int(for_refits.integers(2**32))
+
+    def compile_runs(unknowns: Unknowns) -> None:
+        simulated_times(unknowns.as_surveyed(unknowns.guess()), survey.steps, keys)
+
     with progress_bar(None, "fits", progress) as bar:
-        evidence = Evidence.gather(
-            each, starts=starts, placebos=placebos, generator=generator, advance=bar.update
-        )
-        fitted = _concluded(
-            evidence,
-            keys_from(for_checks, _RUNS),
-            resamples=resamples,
-            seed=int(for_refits.integers(2**32)),
-        )
+        with meanwhile(compile_runs, each):
+            evidence = Evidence.gather(
+                each, starts=starts, placebos=placebos, generator=generator, advance=bar.update
+            )
+        fitted = _concluded(evidence, keys, resamples=resamples, seed=seed)
     for caution in fitted.cautions:
         warn(caution)
     return fitted

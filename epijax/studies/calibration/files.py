@@ -78,7 +78,8 @@ def private_path(path: Path) -> Path:
 
 def summary_of(found: Calibration) -> dict[str, Any]:
     """The figures, without the people."""
-    keys = "method mechanism steps start table mechanisms models p_value converged nested checks exposure"
+    keys = "method mechanism steps start table mechanisms models p_value converged nested checks"
+    keys += " exposure"
     return {"format_version": FORMAT_VERSION} | fields_of(found, keys)
 
 

@@ -28,7 +28,7 @@ _METHODS = {"likelihood": "the likelihood of adoption times", "moments": "simula
 
 
 def sections_by_name(found: Calibration) -> dict[str, Section]:
-    """The mechanisms, the parameters, the models, the nested ones, the checks and the final take-up."""
+    """The mechanisms, the parameters, the rival and nested models, the checks and the take-up."""
 
     def above_the_best(table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(aic=(table["aic"] - table["aic"].min()).round(1)).reset_index()

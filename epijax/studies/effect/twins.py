@@ -97,7 +97,7 @@ def effect_of_bias(
         return effects
 
     with progress_bar(count, "draws", progress) as bar, np.errstate(invalid="ignore"):
-        low, high = effect_range(effects_under, biases, len(functions))
+        low, high = effect_range([*map(effects_under, [None, *biases])], len(functions))
     return table.assign(low=low, high=high)
 
 
