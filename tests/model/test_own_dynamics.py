@@ -280,8 +280,6 @@ def test_only_what_is_noise_is_taken_away_and_a_smooth_form_knows_its_rule():
         "normal",
         pytest.approx(0.2),
     )
-    with pytest.raises(ej.InputError, match="and not Picky"):
-        ej.calibrate(TRIO.replace(rule=ej.Exact(Picky())), [0, 1, 2])
 
 
 def test_noise_is_the_name_of_the_scale_and_a_seed_is_carried_on():

@@ -8,8 +8,9 @@ from scipy import stats
 
 import epijax as ej
 from epijax.errors import InputWarning
-from epijax.studies.calibration import cautions, inference, maximum
-from epijax.studies.calibration.parameters import THRESHOLD, Unknowns
+from epijax.studies.calibration import cautions, maximum
+from epijax.studies.calibration.candidates import unknowns_of_each
+from epijax.studies.calibration.kinds import THRESHOLD
 from epijax.studies.calibration.survey import check_survey
 
 lenient = pytest.mark.filterwarnings("ignore::epijax.errors.InputWarning")
@@ -46,9 +47,13 @@ def test_it_recovers_what_was_planted(fitted):
     for name, (low, high) in fitted.interval.items():
         assert abs(fitted.estimate[name] - planted[name.partition("[")[0]]) < 0.75 * (high - low)
     gain = fitted.models["deviance"]["fair"] - fitted.models["deviance"]["fitted"]
-    assert fitted.p_value == pytest.approx(stats.chi2(1).sf(gain), rel=1e-9, abs=0)
-    assert fitted.p_value < 1e-6
+    p_fair = fitted.models["p_value"]["fair"]
+    assert p_fair == pytest.approx(stats.chi2(1).sf(gain), rel=1e-9, abs=0)
+    assert p_fair <= fitted.p_value < 1e-6
     assert fitted.trusted
+    assert fitted.mechanisms["aic"].idxmin() == fitted.mechanism == "threshold by share"
+    assert fitted.mechanisms["held_out"].idxmin() == fitted.mechanism
+    assert fitted.mechanisms["fails"].tolist() == ["", "", "exposure", "exposure"]
     assert float(fitted.scenario.bias.factor) == pytest.approx(fitted.estimate["bias.factor"])
 
 
@@ -114,13 +119,13 @@ def test_without_influence_the_factor_is_not_identified(villages):
 @pytest.mark.slow
 @lenient
 def test_a_better_fit_that_the_intervals_meet_gives_the_verdict(villages, fitted, monkeypatch):
-    def all_deaf(fitter, unknowns, best, starts, rivals):
-        start = np.where(unknowns.among(THRESHOLD), 9, best.vector)
-        deaf = fitter.refit(rivals["no influence"], start)
-        return deaf, dict.fromkeys(rivals, deaf)
+    def stuck(fitter, starts):
+        is_threshold = fitter.unknowns.among(THRESHOLD)
+        held = fitter.unknowns.fitted._replace(free=fitter.unknowns.fitted.free & ~is_threshold)
+        return [fitter.refit(held, np.where(is_threshold, 9, starts[0]))]
 
-    monkeypatch.setattr(inference, "fit_rivals", all_deaf)
-    found = fit(villages, placebos=0, starts=1)
+    monkeypatch.setattr(maximum.Likelihood, "search", stuck)
+    found = fit(villages, placebos=0, starts=1, dynamics="threshold by share")
     assert found.models["p_value"]["no influence"] < 1e-6
     assert found.interval["bias.factor"] == pytest.approx(fitted.interval["bias.factor"], rel=0.02)
     assert found.models["deviance"]["fair"] == pytest.approx(
@@ -131,7 +136,7 @@ def test_a_better_fit_that_the_intervals_meet_gives_the_verdict(villages, fitted
 @pytest.mark.slow
 @lenient
 def test_a_search_that_stops_short_says_so(villages, monkeypatch):
-    monkeypatch.setattr(maximum, "_FLAT_ENOUGH", 0)
+    monkeypatch.setattr(maximum, "_MOST_STEPS", 1)
     found = fit(
         villages, fixed={"noise": 0.1, "threshold": 0.55, "spontaneous": 0.03}, starts=2, placebos=0
     )
@@ -169,7 +174,17 @@ def test_a_saved_fit_opens_whole(villages, fitted, tmp_path):
     path = tmp_path / "fit.json"
     ej.save_calibration(fitted, path)
     again = ej.load_calibration(path, villages[0].fair().replace(resistivity=0.9))
-    for name in "table", "models", "take_up", "nested", "levels", "checks", "exposure", "placebos":
+    for name in (
+        "mechanisms",
+        "table",
+        "models",
+        "take_up",
+        "nested",
+        "levels",
+        "checks",
+        "exposure",
+        "placebos",
+    ):
         pd.testing.assert_frame_equal(getattr(again, name), getattr(fitted, name))
     np.testing.assert_array_equal(again.scenario.resistivity, fitted.scenario.resistivity)
     np.testing.assert_array_equal(again.rule.spontaneous, fitted.rule.spontaneous)
@@ -208,7 +223,8 @@ def test_moments_recover_it_from_final_status_and_ragged_curves(villages, tmp_pa
         village: [(some <= step).mean() for step in range(10 - village % 3)]
         for village, some in times.groupby(survey["village"])
     }
-    found = fit(villages, ej.TakeUp(times <= last, curves=curves), covariates=None, by_group=False)
+    options = {"covariates": None, "by_group": False, "dynamics": "threshold by share"}
+    found = fit(villages, ej.TakeUp(times <= last, curves=curves), **options)
     assert (found.method, found.steps, found.converged) == ("moments", 9, True)
     for name, planted in {"bias.factor": 0.5, "threshold": 0.55, "spontaneous": 0.03}.items():
         assert found.interval[name][0] < planted < found.interval[name][1]
@@ -226,7 +242,9 @@ def unknowns_of(groups, bias=None, paths="bias.factor", fixed=None, unknown=()):
         nx.path_graph(5), seeds=[0], resistivity=0.5, groups=groups, bias=bias, unknown=unknown
     )
     nothing = dict.fromkeys(["steps", "start", "covariates", "communities", "held_out"])
-    return Unknowns(check_survey(scenario, range(5), **nothing), paths, fixed, by_group=True)
+    survey = check_survey(scenario, range(5), **nothing)
+    options = {"paths": paths, "fixed": fixed, "by_group": True, "levels": ()}
+    return unknowns_of_each(survey, scenario, "threshold by share", **options)[0]
 
 
 def test_a_group_that_is_only_reported_on_stays_fair():
@@ -239,7 +257,7 @@ def test_a_group_that_is_only_reported_on_stays_fair():
 def test_a_factor_that_is_left_assumed_is_a_caution():
     unknowns = unknowns_of({"a": [1], "b": [2]}, paths="bias.factor[a]")
     assert "assumed and not fitted ('b' 0.5)" in next(cautions.of_assumptions(unknowns))
-    assert list(unknowns.rivals()) == ["no influence"]
+    assert not unknowns.rivals()
 
 
 def test_people_of_unknown_group_are_a_caution():
@@ -254,7 +272,7 @@ def test_a_partition_with_an_overlapping_group_has_no_spare_level():
         "threshold[women]",
         "threshold[men]",
     ]
-    levels = unknowns.fitted.design.threshold.matrix[:, 1:4]
+    levels = unknowns.fitted.design.own["threshold"].matrix[:, 1:4]
     np.testing.assert_allclose(levels @ [0.6, 0.5, 0.3], [0.5, 0.6, 0.5, 0.3, 0.4])
 
 
@@ -310,6 +328,18 @@ CURVES = {"communities": [""] * 3}
         ([0, 1, 2], {"covariates": {"x": [7, 3, 9]}, "communities": [7, 3, 9]}, "only names the"),
         ([0, 1, 2], {"never": 99}, "holds for nobody"),
         ([0, 1, 2], {"levels": ["step"]}, "Did you mean 'steps'"),
+        ([0, 1, 2], {"dynamics": "hazzard"}, "Did you mean 'hazard'"),
+        ([0, 1, 2], {"dynamics": []}, "dynamics is empty"),
+        ([0, 1, 2], {"dynamics": ej.Sampled()}, "methods init, decisions and update"),
+        ([0, 1, 2], {"fixed": {"slope": 1, "noise": 1}}, "numbers of several mechanisms"),
+        ([0, 1, 2], {"dynamics": "hazard", "fixed": {"noise": 1}}, "'noise', which it cannot"),
+        ([0, 1, 2], {"offers": [0, 1, None]}, "person 2, which is missing"),
+        ([0, 1, 2], {"offers": [0, 1, -1]}, "offers is -1"),
+        ([0, 1, 2], {"offers": [0, 1, 1]}, "same for everyone who is fitted"),
+        ([0, 1, 2], {"offers": ["a", "a", "b"]}, "each label's amount in arms"),
+        ([0, 1, 2], {"offers": ["a", "a", "b"], "arms": {"a": 0}}, "'b' for person 2"),
+        ([0, 1, 2], {"arms": {"a": 0}}, "each person's arm as offers"),
+        ([0, 1, 2], {"offers": [0, 0, 1], "dynamics": "cascade"}, "and not for Cascade"),
         ([0, 1, 2], {"placebos": 5}, "too few"),
         ([0, 1, 2], {"covariates": {"age": [5, 3, 3]}}, "same for everyone"),
         ([0, 1, 2], {"paths": ["resistivity"]}, "always fitted, as 'threshold'"),

@@ -71,13 +71,15 @@ def test_opposite_trends_in_two_groups_fail_the_check_by_group(people):
 
 @pytest.mark.slow
 @pytest.mark.optimised
-def test_influence_that_never_fades_fails_the_check_by_exposure(people):
+def test_influence_that_never_fades_is_a_hazard(people):
     generator, times = np.random.default_rng(0), np.where(people.seeds, 0, np.nan)
     for step in range(STEPS):
         chance = expit(-4 + 4 * np.asarray(people.share(1.0 * (times <= step))))
         times[np.isnan(times) & (generator.random(1600) < chance)] = step + 1
     found = ej.calibrate(people, times, steps=STEPS, communities=VILLAGE, placebos=0)
-    assert not found.checks["passed"]["exposure"]
+    assert found.mechanisms["fails"].str.contains("exposure").tolist()[:3] == [True, True, False]
+    assert found.mechanism == "hazard by share"
+    assert found.interval["slope[rest]"][0] < 4 < found.interval["slope[rest]"][1]
     assert found.exposure["at_risk"].sum() == np.nan_to_num(times, nan=STEPS).sum()
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import epijax as ej
 from epijax.studies.calibration.files import has_draws
-from epijax.studies.calibration.result import effect_section
+from epijax.studies.calibration.sections import effect_section
 from tests import released
 from tests.released import SAMPLES, SURVEY
 from tests.studies_on_disk import invoke

@@ -71,6 +71,14 @@ def test_a_plan_gives_its_gain_under_other_responses():
     assert ej.plan(released.club(), budget=1, method="equal").by_response is None
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
+def test_a_round_gives_its_gain_under_weaker_responses():
+    planned = ej.next_round(released.fitted(), ej.MPC(3, effort=0.1), step=0, steps=6)
+    gains = planned.by_response["gain"]
+    assert gains[1] > gains[0.25] >= 0
+
+
 def test_an_arm_seeds_as_many_of_its_group_as_each_community_had():
     people, survey = ej.datasets.village_survey()
     village, generator = survey["village"].to_numpy(), np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pytest
 
 import epijax as ej
 from epijax.model.setup import make_setup
-from epijax.studies.calibration.power import replicated
+from epijax.studies.calibration.copies import replicated
 
 pytestmark = pytest.mark.filterwarnings("ignore::epijax.errors.InputWarning")
 
