@@ -91,7 +91,10 @@ def _sentences(fit: Calibration, effect: pd.DataFrame | None) -> Iterator[str]:
         )
     yield "Intervals hold the values at which the profiled deviance rises by under 3.84."
     if len(names) > 1 and unknowns.paths:
-        yield "For the bias, that profile is of the AIC, and runs over the mechanisms too."
+        yield (
+            "The interval of the bias holds those of all mechanisms within 4 of the best AIC, and "
+            "a fair network is rejected only if it is under each of them."
+        )
     if fit.method != "likelihood":
         yield "A deviance above its degrees of freedom was first divided by the ratio of the two."
     if fit.placebos is None:

@@ -158,11 +158,12 @@ def _concluded(evidence: Evidence, keys: np.ndarray, *, resamples: int, seed: in
     best = contest.best
     checked = {one.name: check_fit(one, keys) for one in contest.candidates}
     own = checked[best.name]
-    mechanisms = tables.mechanism_table(evidence, {k: one.p_values for k, one in checked.items()})
+    mechanisms = tables.mechanism_table(evidence, checked)
     take_up = take_up_table(best.unknowns.survey, own.times)
     # A network in which nobody listens is a fair one too.
-    p_value = float(np.fmax(models["p_value"].get(FAIR, np.nan), evidence.p_influence))
-    p_value = p_value if FAIR in models.index else np.nan
+    p_value = np.nan
+    if FAIR in models.index:
+        p_value = float(np.fmax(models["p_value"][FAIR], evidence.p_influence))
     doubts = (
         *cautions.of_search(evidence),
         *cautions.of_assumptions(best.unknowns),

@@ -88,9 +88,9 @@ def of_choice(evidence: Evidence, mechanisms: pd.DataFrame) -> Iterator[str]:
     """Mechanisms that fit about as well as the best, and say something else of the bias."""
     if "estimate" not in mechanisms or not evidence.shows_influence:
         return
-    best = evidence.contest.best
+    best, *rivals = evidence.contest.plausible
     chosen, name = mechanisms.loc[best.name], best.unknowns.all[0].name
-    for rival in evidence.contest.alike:
+    for rival in rivals:
         other = mechanisms.loc[rival.name]
         excludes = [
             not row["low"] <= value <= row["high"]

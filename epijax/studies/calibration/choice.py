@@ -68,14 +68,11 @@ class Contest:
         return next(one for one in self.candidates if self.aic(one) < least + Likelihood.tolerance)
 
     @property
-    def alike(self) -> list[Candidate]:
-        """The others that fit about as well as the best."""
-        others = (one for one in self.candidates if one is not self.best)
-        return [one for one in others if self.lag(one) < CLEAR_LEAD]
-
-    def lag(self, candidate: Candidate) -> float:
-        """How far its AIC is above the best."""
-        return self.aic(candidate) - self.aic(self.best)
+    def plausible(self) -> list[Candidate]:
+        """The best, and then any others that fit about as well."""
+        best = self.best
+        others = (one for one in self.candidates if one is not best)
+        return [best, *(one for one in others if self.aic(one) < self.aic(best) + CLEAR_LEAD)]
 
     def aic(self, candidate: Candidate) -> float:
         return self.row(candidate, candidate.fit, candidate.unknowns.fitted.free)["aic"]

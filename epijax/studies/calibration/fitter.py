@@ -72,7 +72,7 @@ class Profiler:
 
     @property
     def found_better(self) -> bool:
-        least_gain = self._fitter.tolerance * max(self._allowance / CUTOFF, 1)
+        least_gain = self._fitter.tolerance * self._allowance / CUTOFF
         return self._best.deviance - self.lowest.deviance > least_gain
 
     def interval(self, place: int) -> tuple[float, float]:

@@ -108,51 +108,39 @@ class Evidence:
         return [candidate.ends[place] for place in places]
 
     def bias_interval(self, place: int) -> tuple[float, float]:
-        """The values at which some mechanism comes within the cutoff of the best AIC."""
-        contest = self.contest
-        ends = self.intervals(contest.best, [place])
-        for other in contest.alike if self.shows_influence else ():
-            if (room := CUTOFF - contest.lag(other)) > 0:
-                profiler = Profiler(other.fitter, other.fit, room * contest.dispersion)
-                ends.append(profiler.interval(place))
+        """One that holds those of all the mechanisms that fit about as well as the best."""
+        ends = [self.intervals(candidate, [place])[0] for candidate in self.contest.plausible]
         return min(low for low, _ in ends), max(high for _, high in ends)
 
-    def fair_row(self) -> dict[str, float] | None:
-        """The figures of the fair network under whichever mechanism suits it best, if any.
+    def fair_fits(self) -> dict[Candidate, Fit]:
+        """The fair network under each of those mechanisms, if their fits include it.
 
         A rival that is fitted badly would make the bias look real, so it gets the same care.
         """
-        contest = self.contest
-        if FAIR not in contest.best.unknowns.rivals():
-            return None
-        rows: list[dict[str, float]] = []
-        for candidate in sorted(contest.candidates, key=contest.aic):
-            fair = candidate.unknowns.rivals()[FAIR]
-            at_best = contest.row(candidate, candidate.fit, fair.free)["aic"]
-            if any(row["aic"] < at_best for row in rows):
+        fits = {}
+        for candidate in self.contest.plausible:
+            if (fair := candidate.unknowns.rivals().get(FAIR)) is None:
                 continue
-            fit = self._fit_rival(candidate, fair)
-            if fit.deviance < candidate.fit.deviance:
+            fits[candidate] = fit = self._fit_rival(candidate, fair)
+            if fit.deviance < candidate.fit.deviance - candidate.fitter.tolerance:
                 candidate.improve(np.where(candidate.unknowns.among(FACTOR), 0, fit.vector))
-            rows.append(contest.row(candidate, fit, fair.free))
-        return min(rows, key=lambda row: row["aic"])
+        return fits
 
-    def p_fair(self, fair_row: dict[str, float] | None) -> float:
-        """That of the fair network alone, which agrees with `bias_interval`."""
-        if fair_row is None:
-            return math.nan
-        best = self.contest.best
-        count = len(best.unknowns.paths)
-        return float(chdtrc(count, max(fair_row["aic"] + 2 * count - self.contest.aic(best), 0)))
+    def p_fair(self, fair_fits: dict[Candidate, Fit]) -> float:
+        """The largest, so that no bias is found by choosing the mechanism that shows one."""
+        gain = min(fit.deviance - candidate.fit.deviance for candidate, fit in fair_fits.items())
+        count = len(self.contest.best.unknowns.paths)
+        return float(chdtrc(count, max(gain, 0) / self.contest.dispersion))
 
     def model_table(self) -> pd.DataFrame:
         """That of `Calibration.models`."""
-        contest, fair_row = self.contest, self.fair_row()
+        contest, fair_fits = self.contest, self.fair_fits()
         best = contest.best
         rows = {FITTED: contest.row(best, best.fit, best.unknowns.fitted.free)}
-        if fair_row is not None:
-            in_group = best.unknowns.rivals()[IN_GROUP]
-            rows[FAIR] = fair_row | {"p_value": self.p_fair(fair_row)}
+        if fair_fits:
+            fair, in_group = best.unknowns.rivals().values()
+            rows[FAIR] = contest.row(best, fair_fits[best], fair.free)
+            rows[FAIR]["p_value"] = self.p_fair(fair_fits)
             rows[IN_GROUP] = contest.row(best, self._fit_rival(best, in_group), in_group.free)
         null_row = contest.row(self.null, self.null.fit, self.null.unknowns.fitted.free)
         rows[NO_INFLUENCE] = null_row | {"p_value": self.p_influence}

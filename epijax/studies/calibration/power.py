@@ -293,7 +293,7 @@ def _trial(
     evidence = Evidence.gather(each, starts=_STARTS, placebos=_PLACEBOS, generator=generator)
     if not evidence.shows_influence:
         return _Outcome()
-    p_fair = evidence.p_fair(evidence.fair_row())
+    p_fair = evidence.p_fair(evidence.fair_fits())
     low, high = np.exp(evidence.bias_interval(0))
     return _Outcome(rejects=p_fair < 0.05, low=low, high=high)
 

@@ -5,7 +5,7 @@ Chances are held as hazards, -log(1 - chance), since those of independent causes
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from epijax.dynamics.protocol import ADOPT
 from epijax.dynamics.tries import hazard_of
 from epijax.model.credibility import attention, lasting_attention
 from epijax.model.deciders import dynamics_view
+from epijax.model.noise import Sampled
 from epijax.model.rules import RuleView
 from epijax.model.setup import Setup
 
@@ -30,7 +31,7 @@ class Replay(NamedTuple):
 @partial(jax.jit, static_argnums=2)
 def replay(setup: Setup, times: Any, steps: int) -> Replay:
     """For a `Sampled` rule, and (people,) steps of adoption that are infinite for never."""
-    scenario, _, rule = in_current_precision(setup)
+    scenario, rule = in_current_precision((setup.scenario, cast(Sampled, setup.rule)))
     dynamics = rule.dynamics
     lasting = lasting_attention(scenario)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from epijax.studies.calibration.checks import check_table
+from epijax.studies.calibration.checks import Checked, check_table
 from epijax.studies.calibration.choice import Candidate
 from epijax.studies.calibration.inference import (
     FIXED,
@@ -41,15 +41,16 @@ def parameter_table(evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("parameter")
 
 
-def mechanism_table(evidence: Evidence, checks: Mapping[str, Mapping[str, float]]) -> pd.DataFrame:
-    """That of `Calibration.mechanisms`. `checks` holds each mechanism's p-values, by its name."""
+def mechanism_table(evidence: Evidence, checked: Mapping[str, Checked]) -> pd.DataFrame:
+    """That of `Calibration.mechanisms`. `checked` is by the mechanisms' names."""
     contest, rows = evidence.contest, {}
     for candidate in contest.candidates:
         fitter, unknowns = candidate.fitter, candidate.unknowns
         row: dict[str, Any] = contest.row(candidate, candidate.fit, unknowns.fitted.free)
-        is_compared = isinstance(fitter, Likelihood) and len(contest.candidates) > 1
-        row["held_out"] = fitter.held_out_deviance(candidate.fit.vector) if is_compared else np.nan
-        passed = check_table(checks[candidate.name])["passed"]
+        row["held_out"] = np.nan
+        if isinstance(fitter, Likelihood) and len(contest.candidates) > 1:
+            row["held_out"] = fitter.held_out_deviance(candidate.fit.vector)
+        passed = check_table(checked[candidate.name].p_values)["passed"]
         row["fails"] = ", ".join(passed.index[~passed.astype(bool)])
         if unknowns.paths:
             (ends,) = evidence.intervals(candidate, [0])

@@ -128,9 +128,8 @@ def test_a_better_fit_that_the_intervals_meet_gives_the_verdict(villages, fitted
     found = fit(villages, placebos=0, starts=1, dynamics="threshold by share")
     assert found.models["p_value"]["no influence"] < 1e-6
     assert found.interval["bias.factor"] == pytest.approx(fitted.interval["bias.factor"], rel=0.02)
-    assert found.models["deviance"]["fair"] == pytest.approx(
-        fitted.models["deviance"]["fair"], abs=0.1
-    )
+    gains = [one.models["deviance"].diff()["fair"] for one in (found, fitted)]
+    assert gains[0] == pytest.approx(gains[1], rel=0.1)  # as the levels' spreads differ
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ def test_a_trend_and_unlike_villages_are_no_influence(people):
     assert np.abs(levels["levels.steps"] - RISING[:, 0]).max() < 0.45
     assert np.corrcoef(levels["levels.communities"], UNLIKE)[0, 1] > 0.9
     assert found.checks.index[~found.checks["passed"]].tolist() == ["placebo"]
-    assert found.rule.spontaneous.shape == (STEPS, 1600)
+    assert found.rule.dynamics.level.shape == (STEPS, 1600)
 
 
 @pytest.mark.slow

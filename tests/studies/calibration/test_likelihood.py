@@ -70,7 +70,7 @@ def test_the_chances_of_all_histories_are_the_simulators_frequencies(dynamics):
     assert chances.sum() == pytest.approx(1, abs=1e-5)
 
     counts, expected = np.bincount(codes, minlength=256), runs * chances
-    is_rare = expected < 5
+    is_rare = expected <= max(expected.min(), 5)
     counts, expected = (np.append(row[~is_rare], row[is_rare].sum()) for row in (counts, expected))
     assert stats.chisquare(counts, expected * runs / expected.sum()).pvalue > 0.001
 

@@ -16,7 +16,7 @@ from epijax.studies.calibration.mechanisms.protocol import Mechanism
 from epijax.studies.calibration.mechanisms.threshold import FittedThreshold
 
 # The numbers of these are only where the search begins.
-USUAL = {
+USUAL: dict[str, Any] = {
     "threshold by share": Threshold(),
     "threshold by count": Threshold("count"),
     "hazard by share": Hazard(0.0, 0.0),

@@ -62,7 +62,7 @@ class FittedThreshold(NamedTuple):
 
     def setup(self, scenario: Scenario, process: Process, offers: Offers | None) -> Setup:
         threshold = self.unit * process.own["threshold"]
-        changes, least = {}, _LEAST_RESISTIVITY
+        changes, least = {}, jnp.asarray(_LEAST_RESISTIVITY)
         if offers is not None:
             full_relief = self.unit * process.own[RESPONSE]
             changes["responsiveness"] = -jnp.clip(full_relief / offers.full, _LEAST_RESPONSE, 1)
