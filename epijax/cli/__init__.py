@@ -73,6 +73,7 @@ def main() -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     gc.set_threshold(100_000, 50, 100)  # tracing makes many objects, which would be scanned often
+    gc.freeze()  # and the modules would be scanned again at the exit
     if sys.argv[1:2] == ["demo"]:  # whose people are too few to repay the compiler's optimiser
         jax.config.update("jax_disable_most_optimizations", True)
         if jax.__version_info__ < (0, 11):  # XLA aborts at a flag that it does not know

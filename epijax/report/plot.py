@@ -74,5 +74,5 @@ def figure_of(result: Any) -> "Figure":
 def png(figure: "Figure") -> bytes:
     """The figure as a PNG file."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=150)
+    figure.savefig(buffer, format="png", dpi=150, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()

@@ -1,15 +1,15 @@
 """Refits to resampled surveys, and from them an interval for the effect of the fitted bias."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
-import jax
 import numpy as np
 import pandas as pd
 
 from epijax.base.progress import progress_bar
 from epijax.base.pytree import assign
-from epijax.base.threads import in_threads
+from epijax.base.threads import in_threads, meanwhile
 from epijax.engine.estimate import Estimate
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
@@ -20,9 +20,7 @@ from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.calibration.maximum import ROUGH, Likelihood
-from epijax.studies.calibration.mechanisms.protocol import Mechanism, Offers
 from epijax.studies.calibration.parameters import Unknowns
-from epijax.studies.calibration.process import Process, process_at
 from epijax.studies.calibration.simulated_moments import Matching
 from epijax.studies.calibration.survey import Survey
 from epijax.studies.calibration.take_up import keys_from, simulated_times
@@ -32,21 +30,14 @@ _FEWEST_COMMUNITIES = 8
 # Each refit has one batch. Its error shrinks with the people as the fit's own does, so that at any
 # size it widens the interval by a few per cent at most. Among few people, more runs cost nothing.
 _RUNS, _RUNS_AMONG_FEW, _FEW_PEOPLE = 32, 1024, 100
-_BATCHES_AT_ESTIMATE = 16
-
-
-@jax.jit
-def _setup_of(
-    mechanism: Mechanism, scenario: Scenario, process: Process, offers: Offers | None
-) -> Setup:
-    return mechanism.setup(scenario, process, offers)
+_BATCHES_AT_ESTIMATE, _USUAL_BATCHES = 16, 200
 
 
 def fitted_effect(
     people: Scenario,
     unknowns: Unknowns,
     vector: np.ndarray,
-    refits: np.ndarray,
+    make_refits: Callable[[], np.ndarray],
     metrics: dict[str, Metric],
     *,
     biases: list[Bias] | None,
@@ -60,13 +51,12 @@ def fitted_effect(
     runs = _RUNS_AMONG_FEW if people.people <= _FEW_PEOPLE else _RUNS
     policy = make_setup(people, policy).policy
 
-    total = 2 * runs * (_BATCHES_AT_ESTIMATE + len(refits))
+    total = 2 * runs * _USUAL_BATCHES
     runner = Runner.of(make_setup(people, policy), Summary(functions), steps, total)
 
     def runs_under(at: np.ndarray, keys: np.ndarray, others: Sequence[Bias] = ()) -> np.ndarray:
         """(biases, metrics, runs) on common draws: as drawn, under any others, and fair."""
-        process = process_at(unknowns.fitted.design, at)
-        scenario, _, rule = _setup_of(unknowns.mechanism, people, process, unknowns.offers)
+        scenario, _, rule = unknowns.unlabelled_setup(at)
         scenario, rule = tied_together(scenario, rule, people.rule.fit_id)
         biased = [scenario, *(assign(copy.copy(scenario), bias=bias) for bias in others)]
         setups = (Setup(twin, policy, rule) for twin in (*biased, scenario.fair()))
@@ -84,12 +74,12 @@ def fitted_effect(
         """(draws, biases, metrics)."""
         return np.array([(outcome[:-1] - outcome[-1]).mean(axis=-1) for outcome in outcomes])
 
+    with meanwhile(partial(runs_under, vector), [np.zeros((2, runs), np.uint32)]):  # to compile
+        refits = make_refits()
     few_draws = [vector, *refits[: DRAWS_PER_BIAS - 1]] if biases else []
     count = _BATCHES_AT_ESTIMATE + (0 if biases is None else len(refits) + len(few_draws))
     with progress_bar(count, "effects", progress) as bar, np.errstate(invalid="ignore"):
-        at_estimate = in_turn([vector])  # which compiles
-        at_estimate += in_turn([vector] * (_BATCHES_AT_ESTIMATE - 1))
-        biased, fair = np.concatenate(at_estimate, axis=-1)
+        biased, fair = np.concatenate(in_turn([vector] * _BATCHES_AT_ESTIMATE), axis=-1)
         if biases is not None:
             by_group = [_by_group(bias, people.groups) for bias in biases]
             of_refits, of_biases = (

@@ -256,6 +256,8 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario, mechanism: Mechanism
     )
     if list(table.index) != [unknown.name for unknown in unknowns.all]:
         raise ValueError("its numbers are not those of its mechanism")
+    for unknown, estimate in zip(unknowns.all, estimates, strict=True):
+        checked(unknown.name, estimate, unknown.kind.domain)
     if len(found._vector) != len(unknowns.fitted.free):
         raise ValueError("its levels are not those of its steps and communities")
     if saved.get("estimates", estimates.tolist()) != estimates.tolist():
@@ -268,7 +270,6 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario, mechanism: Mechanism
             found.resamples, len(found._vector)
         )
         found._refitted[found.resamples] = checked("A draw", vectors, Domain())
-    found.rule.check(found.scenario)  # building them checks the estimates
     return found
 
 

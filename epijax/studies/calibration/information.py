@@ -1,5 +1,6 @@
 """The gradient and the Fisher information of a panel's likelihood, and Newton steps from them."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +90,10 @@ class Layout:
             whose = panel.person % trend.varying.shape[1]
             traits[trend.slopes] = trend.varying[panel.step, whose].T
         self._traits = traits[self._named]
-        self._row_starts = np.append(panel.first_row, len(panel.step))
+        row_starts = np.append(panel.first_row, len(panel.step))
+        shape = panel.steps, len(panel.first_row)
+        self._cells = csc_array((np.zeros(len(panel.step)), panel.step, row_starts), shape=shape)
+        self._is_lower = np.tri(self._named.stop + self._steps, dtype=bool)
         self._cell = self._community[panel.situation] * panel.steps + panel.step
 
     def log_odds(self, vector: np.ndarray) -> np.ndarray:
@@ -135,7 +139,7 @@ class Layout:
             dense[named:, own] = self._by_step(of_both) @ influence.T
             dense[named:, self._named] = self._by_step(of_odds) @ traits.T
             dense[named:, named:] = np.diag(np.bincount(self.panel.step, of_odds, self._steps))
-        dense = np.tril(dense) + np.tril(dense, -1).T
+        dense = np.where(self._is_lower, dense, dense.T)
         if not (count := self._communities):
             return Information(dense, across=np.zeros((0, len(dense))), diagonal=np.zeros(0))
 
@@ -148,9 +152,10 @@ class Layout:
         )
 
     def _by_situation(self, by_row: np.ndarray) -> np.ndarray:
-        return np.bincount(self.panel.situation, by_row)
+        return np.add.reduceat(by_row, self.panel.first_row)
 
     def _by_step(self, by_row: np.ndarray) -> csc_array:
         """(steps, situations) with each row's value in its place."""
-        shape = self._steps, len(self._community)
-        return csc_array((by_row, self.panel.step, self._row_starts), shape=shape)
+        cells = copy.copy(self._cells)  # as a new one would check its indices again
+        cells.data = by_row
+        return cells

@@ -126,7 +126,8 @@ class Likelihood:
 
     def search(self, starts: np.ndarray) -> list[Fit]:
         self._refuse_the_impossible()
-        return [self.refit(self.unknowns.fitted, start) for start in starts]
+        fitter = self.within(self.tolerance)
+        return [fitter.refit(self.unknowns.fitted, start, is_near=False) for start in starts]
 
     def settle(self, vector: np.ndarray) -> None:
         """Refits need no preparation."""
@@ -273,7 +274,11 @@ class Likelihood:
         total = 0.0
         for first in range(min(_FOLDS, len(by_size))):
             is_held = np.isin(np.arange(len(sizes)), by_size[first::_FOLDS])
-            trained = self.on(survey, 1.0 * ~is_held).refit(Hypothesis(design, free), vector)
+            trained = (
+                self.within(ROUGH)
+                .on(survey, 1.0 * ~is_held)
+                .refit(Hypothesis(design, free), vector)
+            )
             total += self.on(survey, 1.0 * is_held)._with_own_levels(trained.vector)
         return total
 

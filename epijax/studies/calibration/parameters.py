@@ -38,6 +38,7 @@ from epijax.studies.calibration.process import (
     Hypothesis,
     Levels,
     Process,
+    influence_at,
     process_at,
 )
 from epijax.studies.calibration.survey import Survey
@@ -288,17 +289,37 @@ class Unknowns:
         """From each named number's value, with levels of 0."""
         return self.padded([unknown.linked(values[unknown.name]) for unknown in self.all])
 
-    def setup(self, vector: Any) -> Setup:
-        """What users get: the bias keeps its form, so that a shared factor stays one number."""
-        scenario, process = self.survey.scenario, process_at(self.fitted.design, vector)
-        found = self.mechanism.setup(scenario, process, self.offers)
-        if not has_prejudice_model(scenario):
-            return found
-        fields = vars(found.scenario.bias).copy()
-        for name, values in ("factor", process.log_factor), ("solidarity", process.solidarity):
-            if np.ptp(values) == 0 and not isinstance(getattr(scenario.bias, name), dict):
-                fields[name] = fields[name][scenario.groups[0]]
-        return found._replace(scenario=found.scenario.replace(bias=Bias(**fields)))
+    def bias(self, vector: np.ndarray) -> Bias:
+        """In the scenario's own form, so that a shared factor stays one number."""
+        scenario, process = self.survey.scenario, influence_at(self.fitted.design, vector)
+        fields: dict[str, Any] = {
+            "factor": np.exp(process.log_factor),
+            "solidarity": process.solidarity,
+        }
+        for name, values in fields.items():
+            is_shared = np.ptp(values) == 0 and not isinstance(getattr(scenario.bias, name), dict)
+            by_group = dict(zip(scenario.groups, values.tolist(), strict=True))
+            fields[name] = by_group[scenario.groups[0]] if is_shared else by_group
+        return Bias(**fields)
+
+    def setup(self, vector: np.ndarray) -> Setup:
+        """What users get: the model without any offer."""
+        scenario = self.survey.scenario
+        fitted, _, rule = self.unlabelled_setup(vector)
+        changes: dict[str, Any] = {
+            "resistivity": fitted.resistivity,
+            "responsiveness": fitted.responsiveness,
+        }
+        if scenario.relations:
+            changes["relation_weights"] = fitted.relation_weights
+        if has_prejudice_model(scenario):
+            changes["bias"] = self.bias(vector)
+        return Setup(scenario.replace(**changes), None, rule)
+
+    def unlabelled_setup(self, vector: np.ndarray) -> Setup:
+        """The same far sooner, but with no labels for the people, and a factor for each group."""
+        process = process_at(self.fitted.design, vector)
+        return _without_offers(self.mechanism, self.survey.scenario, process, self.offers)
 
     def as_surveyed(self, vector: Any, design: Process | None = None) -> Setup:
         """The model with the survey's offers standing. The vector may be traced."""
@@ -317,6 +338,13 @@ class Unknowns:
             for name in sorted(given, key=lambda name: "[" in str(name))
             for one in self.meant_by(name)
         }
+
+
+@jax.jit
+def _without_offers(
+    mechanism: Mechanism, scenario: Scenario, process: Process, offers: Offers | None
+) -> Setup:
+    return mechanism.setup(scenario, process, offers)
 
 
 @jax.jit

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, cast
 
@@ -241,7 +241,7 @@ class Calibration(Result):
         for values in product(*map(values_of, places.tolist())):
             vector = self._vector.copy()
             vector[places] = values
-            biases.append(unknowns.setup(vector).scenario.bias)
+            biases.append(unknowns.bias(vector))
         return biases
 
     def _drawn_vectors(self, count: int, progress: bool = True) -> np.ndarray:
@@ -342,7 +342,7 @@ class Calibration(Result):
             self.scenario,
             self._unknowns,
             self._vector,
-            self._drawn_vectors(resamples, progress),
+            partial(self._drawn_vectors, resamples, progress),
             functions,
             biases=biases,
             policy=policy,
