@@ -55,8 +55,10 @@ def cases():
             fit = ej.calibrate(
                 study.scenario,
                 nodes["adoption_time"],
+                dynamics="threshold by share",
                 start=1,
                 communities=nodes["community"],
+                levels=("steps", "communities"),
                 placebos=0,
                 progress=False,
             )

@@ -2,7 +2,8 @@
 
 Each mechanism names a few forms that its influence may take. The *gain* of a survey is the most
 that adding any one of them takes off the deviance of the fit without influence, as the score test
-estimates that. It needs no search, so that hundreds of placebos can be treated like the survey.
+estimates that, less the form's handicap. It needs no search, so that hundreds of placebos can be
+treated like the survey.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -69,17 +70,20 @@ def weigh_influence(
         )
     ]
 
+    handicaps = np.array([probe.handicap for _, probe in probes])
+    handicaps -= handicaps.min()
+
     def gain(times: np.ndarray) -> float:
         other = fitter.on(survey.with_times(times), np.ones(len(survey.communities)))
         point, _ = other.descend(null.unknowns.fitted, start)
         log_odds = _log_odds(point.chances.hazard)
         directions = []
         for unknowns, probe in probes:
-            case = point.case._replace(process=probe, log_odds=log_odds, offers=None)
+            case = point.case._replace(process=probe.process, log_odds=log_odds, offers=None)
             rise = _log_odds(unknowns.mechanism.chances(case).hazard) - log_odds
             directions.append(point.chance * rise)
         advance()
-        return float(other.score_tests(point, np.array(directions)).max())
+        return float(np.max(other.score_tests(point, np.array(directions)) - handicaps, initial=0))
 
     own = gain(cast(np.ndarray, survey.times))
 

@@ -21,6 +21,7 @@ from epijax.studies.calibration.mechanisms.protocol import (
     Case,
     Chances,
     Offers,
+    Probe,
     Traits,
     sampled,
     unprompted,
@@ -118,8 +119,8 @@ class FittedDynamics:
             influence=influence,
         )
 
-    def probes(self, process: Process) -> Iterator[Process]:
-        yield process
+    def probes(self, process: Process) -> Iterator[Probe]:
+        yield Probe(process, handicap=0)
 
 
 def _value(number: Unknown, linked: Any) -> jax.Array:

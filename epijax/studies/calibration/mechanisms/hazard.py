@@ -17,6 +17,7 @@ from epijax.studies.calibration.mechanisms.protocol import (
     Case,
     Chances,
     Offers,
+    Probe,
     Traits,
     sampled,
     unprompted,
@@ -75,10 +76,12 @@ class FittedHazard(NamedTuple):
         hazard, chance = unprompted(case.log_odds + rise[panel.situation])
         return Chances(hazard=hazard, by_log_odds=chance, by_influence=chance, influence=influence)
 
-    def probes(self, process: Process) -> Iterator[Process]:
-        yield process
+    def probes(self, process: Process) -> Iterator[Probe]:
+        handicap = 1 if self.dynamics.exposure == "share" else 2
+        yield Probe(process, handicap)
         if len(process.weight) > 1:  # influence may run through one relation alone
-            yield from (process._replace(weight=alone) for alone in np.eye(len(process.weight)))
+            for alone in np.eye(len(process.weight)):
+                yield Probe(process._replace(weight=alone), handicap + 1)
 
 
 class NoInfluence(NamedTuple):
@@ -113,7 +116,7 @@ class NoInfluence(NamedTuple):
         hazard, chance = unprompted(case.log_odds + rise[case.panel.situation])
         return Chances(hazard=hazard, by_log_odds=chance, by_influence=chance, influence=influence)
 
-    def probes(self, process: Process) -> Iterator[Process]:
+    def probes(self, process: Process) -> Iterator[Probe]:
         return iter(())
 
 

@@ -76,6 +76,17 @@ class Chances(NamedTuple):
     influence: Callable[[], np.ndarray]  # (named numbers, situations), made only if it is needed
 
 
+class Probe(NamedTuple):
+    """One form of influence for which the test looks.
+
+    Each further probe makes the others' gains less surprising. So the test's level goes mostly to
+    the form that is hardest to see, and the rest start behind.
+    """
+
+    process: Process
+    handicap: float  # what is taken off its gain in deviance
+
+
 class Mechanism(Protocol):
     """A family of models. It is a pytree, so that `setup` can be compiled."""
 
@@ -99,7 +110,7 @@ class Mechanism(Protocol):
     def chances(self, case: Case) -> Chances:
         """Those of the rows."""
 
-    def probes(self, process: Process) -> Iterator[Process]:
+    def probes(self, process: Process) -> Iterator[Probe]:
         """From a plain guess, the forms of influence for which the test looks."""
 
 

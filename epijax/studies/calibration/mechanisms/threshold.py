@@ -22,6 +22,7 @@ from epijax.studies.calibration.mechanisms.protocol import (
     Case,
     Chances,
     Offers,
+    Probe,
     Traits,
     sampled,
     unprompted,
@@ -32,7 +33,8 @@ from epijax.studies.calibration.process import Column, Process
 # At resistivity 0 people adopt for certain, which no fitted threshold says.
 _LEAST_RESISTIVITY = 0.01
 _LEAST_RESPONSE = 1e-9  # as a responsiveness cannot be 0
-_PROBES = (0.5, 0.15), (1.2, 0.3)  # thresholds and noises
+# Thresholds, noises and handicaps. Those that few people reach are the hardest to see.
+_PROBES = {"share": [(1.7, 0.3, 0), (0.5, 0.15, 1)], "count": [(0.5, 0.15, 2)]}
 
 
 class FittedThreshold(NamedTuple):
@@ -102,8 +104,8 @@ class FittedThreshold(NamedTuple):
             hazard=hazard, by_log_odds=spontaneous, by_influence=panel.is_news, influence=influence
         )
 
-    def probes(self, process: Process) -> Iterator[Process]:
+    def probes(self, process: Process) -> Iterator[Probe]:
         everyone = np.ones_like(process.own["threshold"])
-        for threshold, noise in _PROBES:
+        for threshold, noise, handicap in _PROBES[self.dynamics.exposure]:
             numbers = {"threshold": threshold * everyone, "log_noise": math.log(noise)}
-            yield process._replace(own=process.own | numbers)
+            yield Probe(process._replace(own=process.own | numbers), handicap)
