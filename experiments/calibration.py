@@ -263,9 +263,26 @@ def moments(trials: int = 20) -> pd.DataFrame:
     return summarise(fits, planted)
 
 
+def word_of_mouth() -> pd.DataFrame:
+    """The real villages under `Awareness`, from final status alone as in Banerjee et al. (2013)."""
+    scenario, people = survey("villages_awareness")
+    curves = village_curves(people)
+    observed = ej.TakeUp(people["adopted"] == 1, curves=curves.where(curves.shift(-1).isna()))
+    options = {"communities": people["community"], "fixed": {"spontaneous": 0}, "progress": False}
+    fits = {
+        "as the authors": ej.calibrate(scenario.fair(), observed, [], by_group=False, **options),
+        "with bias": ej.calibrate(scenario, observed, **options),
+    }
+    for name, fit in fits.items():
+        last = fit.take_up.query("kind == 'everyone'").iloc[-1]
+        print(f"{name}: converged {fit.converged}, {last.simulated:.1%} for {last.observed:.1%}")
+        print(*fit.cautions, sep="\n")
+    return pd.concat({name: fit.table for name, fit in fits.items()}).round(3)
+
+
 def main() -> None:
     of_times = influence, no_influence, no_bias, recovery, mechanisms, power, seeding, headline
-    parts = {part.__name__: part for part in (*of_times, moments)}
+    parts = {part.__name__: part for part in (*of_times, moments, word_of_mouth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     asked = parser.parse_args().parts

@@ -15,6 +15,7 @@ FOLDERS = {
     "korea": "korean_family_planning",
     "medical": "medical_innovation",
     "villages": "microfinance_villages",
+    "villages_awareness": "microfinance_villages",
 }
 STEPS = 12
 _TIME = np.linspace(-1, 1, STEPS)

@@ -287,6 +287,9 @@ def _mechanism_findings(fit: Calibration) -> Iterator[str]:
     if len(slopes := table[table.index.str.startswith("slope")]):
         is_share = fit.mechanism.endswith("share")
         cause = "Hearing only adopters, in place of none," if is_share else "Each adopter heard"
+        cause += " in one relation of average weight" * bool(
+            fit.scenario.relations and not is_share
+        )
         ratios = [
             f"by {plain(math.exp(row['estimate']))} ({plain(math.exp(row['low']))} to "
             f"{plain(math.exp(row['high']))}){_in_group(str(name))}"
@@ -296,9 +299,11 @@ def _mechanism_findings(fit: Calibration) -> Iterator[str]:
     weights = fit.table[fit.table.index.str.startswith("weight[") & fit.table["low"].notna()]
     if len(weights):
         acting = [split_group(name)[1] for name in weights.index[weights["low"] > 0]]
-        found = f"The relations {listing(acting)} are" if len(acting) > 1 else "No relation is"
-        found = f"The relation {listing(acting)} is" if len(acting) == 1 else found
-        yield f"{found} shown to have a weight above 0, of {len(weights)}. {ASKED_AFTERWARDS}"
+        named = ", ".join(f"“{name}”" for name in acting) or "none"
+        yield (
+            f"Of {len(weights)} relations, the data show a weight above 0 for {named}. "
+            f"{ASKED_AFTERWARDS}"
+        )
 
 
 def _in_group(name: str) -> str:

@@ -13,10 +13,11 @@ from epijax.errors import InputError, warn
 from epijax.model.scenario import Scenario
 from epijax.model.setup import scenario_of
 from epijax.studies.calibration import cautions, tables
-from epijax.studies.calibration.candidates import bare, unknowns_of_each
+from epijax.studies.calibration.candidates import unknowns_of_each
 from epijax.studies.calibration.checks import PLACEBO, check_fit, check_table
 from epijax.studies.calibration.covariates import refuse_codes
 from epijax.studies.calibration.inference import Evidence
+from epijax.studies.calibration.mechanisms.choosing import bare
 from epijax.studies.calibration.parameters import FAIR, LEVELS, Unknowns
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.survey import check_survey

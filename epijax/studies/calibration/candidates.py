@@ -16,12 +16,6 @@ from epijax.studies.calibration.replay import replay
 from epijax.studies.calibration.survey import Survey
 
 
-def bare(scenario: Scenario) -> Scenario:
-    """The people without any numbers of an earlier fit that this one would otherwise take over."""
-    weights = {"relation_weights": 1.0} if scenario.relations else {}
-    return scenario.replace(rule=None, **weights)
-
-
 def unknowns_of_each(
     survey: Survey, given: Scenario, dynamics: Any, *, fixed: Any, levels: Any, **options: Any
 ) -> list[Unknowns]:
@@ -37,7 +31,7 @@ def unknowns_of_each(
         raise InputError("fixed must map names to numbers, as in {'spontaneous': 0}.")
     fixed = fixed or {}
     dynamics = assumed_dynamics(given) if dynamics is None else dynamics
-    mechanisms = read_mechanisms(list(USUAL) if dynamics is None else dynamics, given)
+    mechanisms = read_mechanisms(list(USUAL) if dynamics is None else dynamics, given, survey.steps)
 
     def on(observed: Survey) -> list[Unknowns]:
         possible = possible_levels(observed, levels, fixed)

@@ -23,10 +23,9 @@ from epijax.io.study import Study
 from epijax.model.bias import Bias
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import scenario_of
-from epijax.studies.calibration.candidates import bare
 from epijax.studies.calibration.checks import check_table
 from epijax.studies.calibration.inference import FIXED
-from epijax.studies.calibration.mechanisms.choosing import read_mechanisms
+from epijax.studies.calibration.mechanisms.choosing import bare, read_mechanisms
 from epijax.studies.calibration.mechanisms.general import FittedDynamics
 from epijax.studies.calibration.mechanisms.protocol import Mechanism
 from epijax.studies.calibration.parameters import Unknowns
@@ -155,7 +154,9 @@ def _mechanism(saved: Mapping[str, Any], scenario: Scenario, dynamics: Any) -> M
     remedy = f"It is a fit of {name}. Give that as dynamics, as it was given to calibrate."
     kind = name.partition(" #")[0]
     try:
-        (mechanism,) = read_mechanisms(kind if dynamics is None else [dynamics], scenario)
+        (mechanism,) = read_mechanisms(
+            kind if dynamics is None else [dynamics], scenario, saved["steps"]
+        )
     except InputError:
         if dynamics is not None:
             raise

@@ -25,10 +25,10 @@ from epijax.model.people import People
 from epijax.model.scenario import Scenario, has_prejudice_model, names_of
 from epijax.model.setup import Setup, make_setup, scenario_of
 from epijax.studies.calibration.arms import read_arms
-from epijax.studies.calibration.candidates import bare, unknowns_of_each
+from epijax.studies.calibration.candidates import unknowns_of_each
 from epijax.studies.calibration.copies import replicated
 from epijax.studies.calibration.inference import NOT_IDENTIFIED, Evidence
-from epijax.studies.calibration.mechanisms.choosing import USUAL
+from epijax.studies.calibration.mechanisms.choosing import USUAL, bare
 from epijax.studies.calibration.parameters import LEVELS
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.survey import Survey, check_communities

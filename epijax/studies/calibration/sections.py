@@ -108,6 +108,10 @@ def effect_notes(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool) ->
         notes.append(
             "The bias is not identified, so the range covers every one that the data allow."
         )
+    if np.ptp(fit._unknowns.survey.horizons):
+        notes.append(
+            "Here every community runs to the last step, though some were surveyed sooner."
+        )
     if has_policy and not fit.has_fitted_response:
         notes.append("The response to payments is assumed.")
     return notes

@@ -9,7 +9,7 @@ from epijax.dynamics import Awareness, Cascade, Hazard, Threshold
 from epijax.dynamics.arguments import check_dynamics
 from epijax.errors import InputError, suggest
 from epijax.model.deciders import THRESHOLD, NoisyDecider, dynamics_in, name_of
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, averaged
 from epijax.studies.calibration.mechanisms.general import FittedDynamics
 from epijax.studies.calibration.mechanisms.hazard import FittedHazard
 from epijax.studies.calibration.mechanisms.protocol import Mechanism
@@ -26,6 +26,12 @@ _OTHERS = {"cascade": Cascade(0.1), "awareness": Awareness(0.3, 0.1, 0.3)}
 NAMES = "threshold", "hazard", *USUAL, *_OTHERS
 
 
+def bare(scenario: Scenario) -> Scenario:
+    """The people without any numbers of an earlier fit that this one would otherwise take over."""
+    weights = {"relation_weights": 1.0} if scenario.relations else {}
+    return scenario.replace(rule=None, **weights)
+
+
 def assumed_dynamics(scenario: Scenario) -> Any:
     """That of the rule that a scenario remembers; or None if it is the default, or a fit's."""
     rule = scenario.rule
@@ -39,18 +45,18 @@ def assumed_dynamics(scenario: Scenario) -> Any:
     return None if type(dynamics) is Threshold and dynamics == THRESHOLD else dynamics
 
 
-def read_mechanisms(given: Any, scenario: Scenario) -> list[Mechanism]:
+def read_mechanisms(given: Any, scenario: Scenario, steps: int) -> list[Mechanism]:
     """From a dynamics or a name, or several. A name takes the scenario's dynamics of that kind."""
     is_several = isinstance(given, Sequence) and not (
         isinstance(given, str) or hasattr(given, "decisions")
     )
     if is_several and not given:
         raise InputError("dynamics is empty. Name some, or leave it out.")
-    remembered, people = dynamics_in(scenario.rule), scenario.replace(rule=None)
+    remembered, people = dynamics_in(scenario.rule), bare(scenario)
     mechanisms: dict[str, Mechanism] = {}
     for entry in given if is_several else [given]:
         for dynamics in _named(entry, remembered) if isinstance(entry, str) else [entry]:
-            mechanism = _mechanism(check_dynamics(dynamics), people, list(mechanisms))
+            mechanism = _mechanism(check_dynamics(dynamics), people, steps, list(mechanisms))
             mechanisms[mechanism.name] = mechanism
     return list(mechanisms.values())
 
@@ -66,20 +72,20 @@ def _named(text: str, remembered: Any) -> list[Any]:
     return [_OTHERS[name]]
 
 
-def _mechanism(dynamics: Any, scenario: Scenario, taken: list[str]) -> Mechanism:
+def _mechanism(dynamics: Any, scenario: Scenario, steps: int, taken: list[str]) -> Mechanism:
     if type(dynamics) not in (Threshold, Hazard):
         name = name_of(dynamics)
         twins = sum(other.partition(" #")[0] == name for other in taken)
         return FittedDynamics.of(dynamics, f"{name} #{twins + 1}" if twins else name, scenario)
-    unit = 1.0 if dynamics.exposure == "share" else _usual_count(scenario)
+    unit = 1.0 if dynamics.exposure == "share" else _usual_count(scenario, steps)
     if type(dynamics) is Threshold:
         return FittedThreshold(dynamics, unit)
     return FittedHazard(USUAL[f"hazard by {dynamics.exposure}"], unit)
 
 
-def _usual_count(scenario: Scenario) -> float:
+def _usual_count(scenario: Scenario, steps: int) -> float:
     """The mean of all the attention that people give in a fair network, if they give any."""
     unbiased = scenario if scenario.credibility is not None else scenario.fair()
-    attention = np.asarray(unbiased.tie_credibility(), float) * np.asarray(scenario.weight)
+    attention = np.asarray(averaged(unbiased, 0, steps - 1).tie_attention(), float)
     totals = np.bincount(np.asarray(scenario.listeners), attention)
     return float(totals[totals > 0].mean()) if totals.any() else 1.0

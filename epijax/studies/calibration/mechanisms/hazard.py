@@ -48,7 +48,8 @@ class FittedHazard(NamedTuple):
     def setup(self, scenario: Scenario, process: Process, offers: Offers | None) -> Setup:
         # The differences of overlapping groups can add up to less than 0.
         slope = jnp.maximum(process.own["slope"], 0) / self.unit
-        changes, response = {}, slope.mean()
+        # Without offers, a full payment is assumed to act as if all whom one hears had adopted.
+        changes, response = {}, slope.mean() * self.unit
         if offers is not None:
             changes["responsiveness"], response = -1 / offers.full, process.own[RESPONSE]
         dynamics = Hazard(odds_by_step(process), slope, self.dynamics.exposure, response)
