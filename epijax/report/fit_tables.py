@@ -9,7 +9,7 @@ import pandas as pd
 from epijax.base.result import Section
 from epijax.model.parameters import split_group
 from epijax.report.wording import name_in_words, p_in_words, percent, plain, points, span_in_words
-from epijax.studies.calibration.inference import FIXED
+from epijax.studies.calibration.inference import FIXED, IDENTIFIED, NOT_IDENTIFIED
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.sections import effect_notes, sections_by_name
 
@@ -31,6 +31,10 @@ _AIC = "AIC above the best"
 _MEANINGS = {
     "bias.factor": (
         "The bias factor multiplies how much a group's members are believed by others. 1 is fair."
+    ),
+    "spontaneous": (
+        "The chance of adopting unprompted is that of an average step and community, by its log "
+        "odds. It may be far higher at some steps."
     ),
     "weight": "The weights of the relations have a mean of 1, and none is fitted below 0.01.",
 }
@@ -98,14 +102,27 @@ def _parameters(fit: Calibration, section: Section) -> Section:
         "number": rows.index.map(name_in_words),
         "estimate": rows["estimate"].map(plain),
         "95% interval": [allowed_values(fit, str(name), row) for name, row in rows.iterrows()],
-        "status": rows["status"].replace({FIXED: "fixed in advance"}),
+        "status": [_status(fit, str(name), row) for name, row in rows.iterrows()],
     }
     fields = dict.fromkeys(split_group(name)[0] for name in rows.index)
     exposure = getattr(fit.rule.dynamics, "exposure", "share")
     meanings = _MEANINGS | _MEANINGS_BY_EXPOSURE[exposure]
     note = " ".join(meanings[field] for field in fields if field in meanings)
-    note += " Where a number is not identified, its estimate means little."
+    note += (
+        " A number is imprecise if its interval is very wide, such as 25-fold for a factor, and "
+        "not identified if that is open at an end. Its estimate then means little."
+    )
     return Section(section.heading, pd.DataFrame(columns), [note, *section.notes[1:]])
+
+
+def _status(fit: Calibration, name: str, row: pd.Series) -> str:
+    domain = next(one.kind.domain for one in fit._unknowns.all if one.name == name)
+    if row["status"] == FIXED:
+        return "fixed in advance"
+    if row["status"] == IDENTIFIED:
+        return "upper bound only" if row["low"] == domain.low else IDENTIFIED
+    is_open = row["low"] == domain.low or row["high"] == domain.high
+    return NOT_IDENTIFIED if is_open else "imprecise"
 
 
 def _models(section: Section) -> Section:
@@ -119,7 +136,8 @@ def _models(section: Section) -> Section:
     note = (
         "A lower AIC is better, and a gap under 4 is small. A p-value under 0.05 rejects that "
         "explanation in favour of the fitted model. A fair network is rejected only if influence "
-        "is found too."
+        "is found too. Where everyone favours their own group, each side is believed less by the "
+        "other. If that explains the data as well, a bias need not be prejudice against one group."
     )
     return Section(section.heading, pd.DataFrame(columns), [note])
 
@@ -149,7 +167,12 @@ def _checks(section: Section) -> Section:
         "p-value": rows["p_value"].map(p_in_words),
         "passed": rows["passed"],
     }
-    return section._replace(table=pd.DataFrame(columns))
+    note = (
+        "The checks use the data that the model was fitted to, so passing is weak evidence, most "
+        "of all over time and by community where those have levels. They look at the worst miss in "
+        "the adoption so far, and in its rise from step to step."
+    )
+    return section._replace(table=pd.DataFrame(columns), notes=[*section.notes, note])
 
 
 def _take_up(section: Section) -> Section:
@@ -184,6 +207,10 @@ def effect_in_words(fit: Calibration, effect: pd.DataFrame, *, has_policy: bool)
     notes = effect_notes(fit, effect, has_policy=has_policy)
     if not has_policy:
         notes.insert(0, "Effects are in percentage points.")
+    if effect.index.str.startswith("voice").any():
+        notes.append(
+            "A group's share of attention is its part of all the listening that people do."
+        )
     return Section(
         "Under the policy" if has_policy else "Without a policy", pd.DataFrame(rows), notes
     )

@@ -24,7 +24,7 @@ _WAYS = {
     "plain": "plan for known thresholds",
     "greedy": "best gain per cost first",
     "degree": "best connected first",
-    "lqr": "feedback controller",
+    "lqr": "pay towards each threshold (LQR)",
     "equal": "equal amounts",
     "none": "no payments",
 }
@@ -77,7 +77,7 @@ def _beside_the_baselines(plan: Plan) -> Section:
     columns["the plan's lead, in points"] = ["", *leads[1:]]
     note = (
         f"The lead is in the worst group's adoption, as {in_words(plan.uncertainty)}. The brackets "
-        "hold its 95% interval."
+        "hold the error of simulating that mean, and not the uncertainty of the model."
     )
     return Section("Beside other ways to spend it", pd.DataFrame(columns), [note])
 
@@ -87,7 +87,7 @@ def _by_response(gains: pd.DataFrame) -> Section:
         "response, as a multiple of the one above": [*map(figure, gains.index)],
         "gain in the worst group, in points": _with_intervals(gains["gain"], gains["gain_error"]),
     }
-    note = "The same payments, beside none. The brackets hold the 95% interval of the simulation."
+    note = "The same payments, beside none. The brackets hold only the error of simulation."
     return Section("If people respond less or more", pd.DataFrame(columns), [note])
 
 

@@ -155,5 +155,5 @@ def of_model(
     if missed and bdtrc(missed - 1, len(last), 0.05) < 0.005:
         yield (
             f"In {missed} of {len(last)} communities, take-up lies outside 95% of the simulated "
-            "runs. They differ in ways that the model lacks: prefer the bootstrap's interval."
+            "runs. They differ in ways that the model lacks, so intervals may be too narrow."
         )

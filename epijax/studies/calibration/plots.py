@@ -57,7 +57,8 @@ def _factors(ax: "Axes", found: Calibration) -> tuple[str, str]:
         colour, style = (GREY, "--") if status == NOT_IDENTIFIED else (BLUE, "-")
         ax.plot(ends[row], [row, row], style, [estimate], [row], "o", color=colour)
         ax.text(0.011, row - 0.05, status, fontsize=8, color=colour, va="bottom")
-    groups = [split_group(name)[1] or "all groups" for name in table.index]
+    shared = found.scenario.groups[0] if len(found.scenario.groups) == 1 else "all named groups"
+    groups = [split_group(name)[1] or shared for name in table.index]
     name_rows(ax, groups or ["not fitted"], rule=1)
     ax.set(xscale="log", xlim=(0.01, 100))
     ax.set_xticks([0.01, 0.1, 1, 10, 100], ["0.01", "0.1", "1", "10", "100"])
@@ -69,7 +70,7 @@ def _exposure(ax: "Axes", found: Any) -> tuple[str, str]:
     bands = sorted(set(table["share"]), key=lambda band: float(band.removeprefix("to ")))
     has_times = found.method == "likelihood"
     for rose, rows in table.groupby(table["rose"] | (not has_times)):
-        name, colour = ("just heard a new adopter", BLUE) if rose else ("heard no new one", ORANGE)
+        name, colour = ("exposure just rose", BLUE) if rose else ("it did not", ORANGE)
         places = np.array([*map(bands.index, rows["share"])]) + has_times * (0.1 if rose else -0.1)
         ax.vlines(places, rows["low"], rows["high"], color=colour, alpha=0.3, linewidth=6)
         ax.plot(places, rows["expected"], "_", color=colour)
@@ -93,9 +94,9 @@ def _placebos(ax: "Axes", found: Any) -> tuple[str, str]:
             some, np.linspace(1, 0, len(some), endpoint=False), "o-", color=colour, ms=3
         )
     handles["the real survey"] = ax.axvline(gains.get_group("observed").iloc[0], color=BLUE)
-    ax.set(ylabel="part of surveys that gain as much", ylim=(0, 1.03))
+    ax.set(ylabel="part with at least this score", ylim=(0, 1.03))
     legend(ax, handles.items())
-    return "Influence beside its placebos", "gain in deviance from influence"
+    return "Influence beside its placebos", "score for influence"
 
 
 def painters_of(found: Calibration) -> dict[str, Painter]:
