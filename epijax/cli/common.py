@@ -235,6 +235,8 @@ def load_fitted(
         if key.startswith(("bias.", "resistivity", "people.resistivity", "dynamics.", "rule.")):
             raise InputError(f"--fitted sets {key} too. Leave out --set {key}.")
     found = load_calibration(fitted, study.scenario)
+    if found.has_fitted_response and any(key.endswith("responsiveness") for key in overrides):
+        raise InputError(f"{fitted} has a fitted responsiveness. Leave out that --set.")
     stated = dynamics_in(study.scenario.rule)
     if stated is not None and name_of(stated) != name_of(found.rule.dynamics):
         warn(f"Ignored the study's {name_of(stated)}, as {fitted} is a fit of {found.mechanism}.")

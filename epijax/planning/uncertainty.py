@@ -15,7 +15,7 @@ from epijax.base.pytree import assign
 from epijax.errors import InputError
 from epijax.model.fitted import Fitted, is_fitted
 from epijax.model.noise import DEFAULT_NOISE, Sampled
-from epijax.model.parameters import ParameterPath, parse_all, read, shape_in_full
+from epijax.model.parameters import ParameterPath, dynamics_paths, parse_all, read, shape_in_full
 from epijax.model.random_rules import inner_noise, is_mean, is_random
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, has_prejudice_model
@@ -169,8 +169,7 @@ def _drawn_values(fit: Fitted, scenario: Scenario, rule: Sampled) -> dict[Parame
         path: np.broadcast_to(read(setup, path), shape_in_full(setup, path))
         for path in parse_all(setup, names)
     }
-    if jax.tree.leaves(rule.dynamics):
-        values |= {path: read(setup, path) for path in parse_all(setup, "dynamics")}
+    values |= {path: read(setup, path) for path in dynamics_paths(setup)}
     threshold = np.asarray(scenario.resistivity) + np.asarray(rule.shift)
     values[SHIFT] = threshold - np.asarray(fit.scenario.resistivity)
     values[TEMPERATURE] = np.asarray(rule.temperature) / np.asarray(fit.rule.temperature)

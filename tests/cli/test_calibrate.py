@@ -73,6 +73,16 @@ def test_the_command_fits_saves_and_feeds_the_others(sample, tmp_path):
     assert run["no_policy"]["adoption"]["effect"] is None  # its factor is not identified
 
 
+def test_version_3_of_a_hazard_with_offers_opens_whole(sample):
+    path = sample.parents[1] / "v3/hazard.json"
+    found = ej.load_calibration(path, ej.load_study(sample / "study.toml").scenario)
+    saved = json.loads(path.read_text())
+    assert (found.mechanism, found.has_fitted_response) == (saved["mechanism"], True)
+    assert found.mechanisms["aic"].tolist() == [row["aic"] for row in saved["mechanisms"]]
+    deviance = -2 * float(found.log_likelihood({}))
+    assert deviance == pytest.approx(saved["nested"][-1]["deviance"], rel=1e-5)
+
+
 def test_version_2_of_a_fit_opens_whole(sample):
     folder = sample.parents[1] / "v2"
     found = ej.load_calibration(
@@ -138,6 +148,10 @@ def test_the_power_command(sample, tmp_path):
         ("--time=year --covariate=age", "row 3, column 'age' is blank"),
         ("--time=year --hold-out=north", "Add --community"),
         ("--time=year --metric=costs", "Did you mean 'cost'"),
+        ("--time=year --offers=kind", "as in --arm x=5"),
+        ("--time=year --offers=kind --arm=x=0", "row 4, column 'kind' holds 'y'. Add --arm y="),
+        ("--time=year --arm=x=0", "Name the column of arms"),
+        ("--time=year --dynamics=hazzard", "--dynamics names 'hazzard'. Did you mean 'hazard'"),
         ("--adopted=joined", "give --steps"),
         ("--adopted=joined --community=village --curves=CURVES", "row 3, column 'step' repeats"),
     ],

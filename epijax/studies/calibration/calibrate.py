@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from epijax.base.checks import whole_number
 from epijax.base.progress import progress_bar
@@ -18,6 +19,8 @@ from epijax.studies.calibration.checks import PLACEBO, check_fit, check_table
 from epijax.studies.calibration.covariates import refuse_codes
 from epijax.studies.calibration.inference import Evidence
 from epijax.studies.calibration.mechanisms.choosing import bare
+from epijax.studies.calibration.mechanisms.protocol import RESPONSE
+from epijax.studies.calibration.mechanisms.threshold import FittedThreshold
 from epijax.studies.calibration.parameters import FAIR, LEVELS, Unknowns
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.survey import check_survey
@@ -104,6 +107,8 @@ def calibrate(
     >>> fitted.mechanism
     'threshold by share'
     """
+    if isinstance(scenario, Calibration):  # none of whose fitted numbers has a part in this fit
+        scenario = scenario._unknowns.survey.scenario
     scenario, generator = scenario_of(scenario), numpy_generator(random_seed)
     starts = whole_number("starts", starts, 1)
     resamples = whole_number("resamples", resamples, 0)
@@ -145,6 +150,16 @@ def calibrate(
     return fitted
 
 
+def _check_response(unknowns: Unknowns, table: pd.DataFrame) -> None:
+    """A scenario's threshold falls by at most 1 for each unit of input."""
+    response = table["estimate"].get(RESPONSE, 0)
+    if isinstance(unknowns.mechanism, FittedThreshold) and response > 1:
+        raise InputError(
+            f"One unit of the offers lowers a threshold by {response:.3g}, and a scenario can hold "
+            "at most 1. Give the offers in a smaller unit, such as a hundredth."
+        )
+
+
 def _concluded(evidence: Evidence, keys: np.ndarray, *, resamples: int, seed: int) -> Calibration:
     """The intervals and the rivals may meet better fits, so they come before all that uses one."""
     contest, influence = evidence.contest, evidence.influence
@@ -157,6 +172,7 @@ def _concluded(evidence: Evidence, keys: np.ndarray, *, resamples: int, seed: in
         models = evidence.model_table()
 
     best = contest.best
+    _check_response(best.unknowns, table)
     checked = {one.name: check_fit(one, keys) for one in contest.candidates}
     own = checked[best.name]
     mechanisms = tables.mechanism_table(evidence, checked)

@@ -5,6 +5,7 @@ from typing import Any, cast
 import jax
 import numpy as np
 
+from epijax.errors import InputError
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario, spell_rows
 from epijax.model.setup import Setup
@@ -31,6 +32,11 @@ def replicated(
     people = np.concatenate(who)
 
     def own(value: Any) -> Any:
+        if np.shape(value)[-1:] == (scenario.ties,) != (scenario.people,):
+            raise InputError(
+                "power copies communities, and cannot copy a dynamics' numbers for each tie. Give "
+                "those to the scenario, as the ties' weights."
+            )
         is_per_person = np.shape(value)[-1:] == (scenario.people,)
         return np.asarray(value)[..., people] if is_per_person else value
 
@@ -44,6 +50,8 @@ def replicated(
         reliability=own(scenario.reliability),
         **_tie_columns(scenario, spells.subset(np.concatenate(rows))),
     )
+    if scenario.repaired is not None:
+        copy = copy.replace(repaired=own(scenario.repaired))
     if scenario.relations:
         copy = copy.replace(relation_weights=scenario.relation_weights)
     copied_rule = Sampled(

@@ -30,10 +30,11 @@ from epijax.studies.calibration.mechanisms.general import FittedDynamics
 from epijax.studies.calibration.mechanisms.protocol import Mechanism
 from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.power import Power, series_in_words
+from epijax.studies.calibration.replay import replay
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.sample import GIVEN_SAMPLE
 from epijax.studies.calibration.survey import Survey, TakeUp, check_survey
-from epijax.studies.calibration.take_up import COLUMNS, publishable
+from epijax.studies.calibration.take_up import COLUMNS, publishable, publishable_exposure
 
 FORMAT_VERSION = 3  # the first to keep the rows about people in a file of their own
 # The tables that version 1 lacks, with their indexes.
@@ -78,8 +79,11 @@ def private_path(path: Path) -> Path:
 def summary_of(found: Calibration) -> dict[str, Any]:
     """The figures, without the people."""
     keys = "method mechanism steps start table mechanisms models p_value converged nested checks"
-    keys += " exposure"
-    return {"format_version": FORMAT_VERSION} | fields_of(found, keys)
+    return (
+        {"format_version": FORMAT_VERSION}
+        | fields_of(found, keys)
+        | {"exposure": publishable_exposure(found.exposure)}
+    )
 
 
 def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> tuple[str, str]:
@@ -95,6 +99,7 @@ def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> t
         "parts": _part_digests(survey.scenario),
         "command": found._command,
         "bias": bias,
+        "prompting": _prompting(found),
         "dynamics": _dynamics_digest(unknowns.mechanism, survey.scenario),
         "paths": [str(path) for path in unknowns.paths],
         "by_group": unknowns.by_group,
@@ -122,6 +127,7 @@ def as_texts(found: Calibration, study: Study | None = None, **extras: Any) -> t
         "format_version": FORMAT_VERSION,
         "estimates": found.table["estimate"].tolist(),  # which tie it to the public file
         "levels": levels,
+        "exposure": found.exposure,
         "drawn_from": found.drawn_from,
         "draws": draws,
         "take_up": columns,
@@ -165,6 +171,17 @@ def _mechanism(saved: Mapping[str, Any], scenario: Scenario, dynamics: Any) -> M
     if mechanism.name != kind or not is_same:
         raise InputError(remedy)
     return replace(mechanism, name=name) if isinstance(mechanism, FittedDynamics) else mechanism
+
+
+def _prompting(fit: Calibration) -> float:
+    """A sum of the chances that a dynamics gives, which tells it from another of the same name."""
+    unknowns, survey = fit._unknowns, fit._unknowns.survey
+    if not isinstance(unknowns.mechanism, FittedDynamics):
+        return 0.0
+    times = (
+        np.where(survey.adopted, ~survey.is_seed, np.inf) if survey.times is None else survey.times
+    )
+    return float(replay(unknowns.as_surveyed(fit._vector), times, survey.steps).hazard.sum())
 
 
 def _dynamics_digest(mechanism: Mechanism, scenario: Scenario) -> str | None:
@@ -263,6 +280,11 @@ def _restored(saved: Mapping[str, Any], scenario: Scenario, mechanism: Mechanism
         raise ValueError("its levels are not those of its steps and communities")
     if saved.get("estimates", estimates.tolist()) != estimates.tolist():
         raise InputError("The private file beside it is that of another fit. Give it its own.")
+    if not math.isclose(_prompting(found), inputs.get("prompting", 0), rel_tol=1e-3):
+        raise InputError(
+            f"It is a fit of {mechanism.name}, and this one gives other chances. Give the dynamics "
+            "as it was given to calibrate."
+        )
     if saved.get("drawn_from") == GIVEN_SAMPLE:
         found = _with_saved_sample(found, saved["draws"])
     elif (draws := saved.get("draws")) is not None:

@@ -14,7 +14,7 @@ from epijax.base.checks import DOMAINS, NON_NEGATIVE, POSITIVE, UNIT, Domain
 # The log odds of a chance of 0. Infinite ones would give NaN when weighted by 0.
 IMPOSSIBLE = -700.0
 _LEAST_WEIGHT = 0.01  # of a relation. At 0, the share of those who have no other would jump.
-_FURTHEST_NUMBER = 100  # of a dynamics, as a multiple of the one that was given
+_FURTHEST_NUMBER = 1e4  # of a dynamics, as a multiple of the one that was given
 
 
 class Kind(NamedTuple):
@@ -56,16 +56,12 @@ NOISE = _ratio(limits=(0.002, 10), spread=0.5)
 SOLIDARITY = _linear(Domain(), limits=(-10, 10), spread=0.7, widest=4)
 THRESHOLD = _linear(Domain(), limits=(-10, 10), spread=0.25, widest=1)
 THRESHOLD_SLOPE = _linear(Domain(), limits=(-5, 5), spread=0.05, widest=1)
+THRESHOLD_RESPONSE = _linear(NON_NEGATIVE, limits=(0, 10), spread=0.1, widest=1)
 HAZARD_SLOPE = _linear(NON_NEGATIVE, limits=(0, 50), spread=0.7, widest=4)
 ODDS = _linear(Domain(), limits=(-8, 8), spread=0.3, widest=3)
 ODDS_RESPONSE = _linear(NON_NEGATIVE, limits=(0, 20), spread=0.3, widest=3)
 SPONTANEOUS = Kind(DOMAINS["rule.spontaneous"], _log_odds, expit, (-12, 5), spread=0.7, widest=0.5)
 CHANCE = Kind(UNIT, _log_odds, expit, (-8, 8), spread=1.0, widest=0.5)
-
-
-def threshold_response(most: float) -> Kind:
-    """That of the fall in the threshold which the largest offer brings."""
-    return _linear(NON_NEGATIVE, limits=(0, most), spread=0.1, widest=most / 2)
 
 
 def relation_weight(count: int) -> Kind:

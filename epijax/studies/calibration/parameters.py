@@ -16,7 +16,7 @@ from epijax.model.noise import Sampled
 from epijax.model.parameters import ParameterPath, parse_all
 from epijax.model.people import REST
 from epijax.model.scenario import Scenario, has_prejudice_model
-from epijax.model.setup import Setup, make_setup
+from epijax.model.setup import Setup
 from epijax.studies.calibration import kinds
 from epijax.studies.calibration.covariates import Term, terms
 from epijax.studies.calibration.kinds import (
@@ -105,10 +105,10 @@ class Unknowns:
         self.spreads = self.padded([unknown.kind.spread for unknown in self.all])
         is_weight = self.padded(design.weight.matrix.any(axis=0))
         # Only ratios of weights act, so those that are fitted have a mean of 1.
-        has_scale = any(self.fixed.get(self.all[at].name) for at in np.flatnonzero(is_weight))
-        self.averaging_one = is_weight & free & (not has_scale)
-        if has_scale:
-            self.limits[1, is_weight] = np.exp(FACTOR.limits[1])
+        scale = max((self.fixed.get(one.name, 0) for one in self.meant_by("weight")), default=0)
+        self.averaging_one = is_weight & free & (not scale)
+        if scale:
+            self.limits[:, is_weight] = scale * np.exp(FACTOR.limits)[:, None]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "mechanism" in state:
@@ -140,7 +140,7 @@ class Unknowns:
     def offers(self) -> Offers | None:
         if self.survey.offers is None:
             return None
-        full = max(float(self.survey.offers.max()), 1.0)
+        full = float(self.survey.offers.max())
         return Offers(parts=self.survey.offers / full, full=full)
 
     def _terms(self) -> list[Term]:
@@ -333,11 +333,13 @@ class Unknowns:
 
     def _fixed(self, given: Mapping[str, Any]) -> dict[str, float]:
         # A group's own value comes after that of all groups.
-        return {
+        fixed = {
             one.name: one_number(f"fixed[{name!r}]", given[name], one.kind.domain)
             for name in sorted(given, key=lambda name: "[" in str(name))
             for one in self.meant_by(name)
         }
+        acting = [one.name for one in self.meant_by("weight") if fixed.get(one.name) != 0]
+        return dict.fromkeys(acting, 1.0) | fixed if len(acting) == 1 else fixed
 
 
 @jax.jit
@@ -352,7 +354,7 @@ def _as_surveyed(
     mechanism: Mechanism, scenario: Scenario, process: Process, offers: Offers | None
 ) -> Setup:
     setup = mechanism.setup(scenario, process, offers)
-    return setup if offers is None else mechanism.as_offered(setup, offers)
+    return setup if offers is None else mechanism.as_offered(setup, process, offers)
 
 
 def possible_levels(survey: Survey, given: Any, fixed: Mapping[str, Any]) -> tuple[str, ...]:
@@ -376,7 +378,7 @@ def possible_levels(survey: Survey, given: Any, fixed: Mapping[str, Any]) -> tup
 
 
 def _bias_paths(scenario: Scenario, given: str | Sequence[str]) -> tuple[ParameterPath, ...]:
-    setup = make_setup(scenario, rule=Sampled())
+    setup = Setup(scenario, None, Sampled())
     paths = parse_all(setup, given)
     for path in paths:
         if path.field not in ("bias.factor", "bias.solidarity"):

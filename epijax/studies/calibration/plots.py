@@ -1,16 +1,24 @@
 """Each check of a fit, the fitted bias, and the power of a survey."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+import pandas as pd
 
 from epijax.base.plotting import BLUE, GREY, ORANGE, Painter, Panels, legend, looks, name_rows
 from epijax.model.parameters import split_group
 from epijax.studies.calibration.inference import NOT_IDENTIFIED
 from epijax.studies.calibration.power import Power, series_in_words
 from epijax.studies.calibration.result import Calibration
-from epijax.studies.calibration.take_up import COMMUNITY, EVERYONE, GROUP, final_rows, publishable
+from epijax.studies.calibration.take_up import (
+    COMMUNITY,
+    EVERYONE,
+    GROUP,
+    final_rows,
+    publishable,
+    publishable_exposure,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +74,7 @@ def _factors(ax: "Axes", found: Calibration) -> tuple[str, str]:
 
 
 def _exposure(ax: "Axes", found: Any) -> tuple[str, str]:
-    table, handles = found.exposure, {}
+    table, handles = cast(pd.DataFrame, publishable_exposure(found.exposure)), {}
     bands = sorted(set(table["share"]), key=lambda band: float(band.removeprefix("to ")))
     has_times = found.method == "likelihood"
     for rose, rows in table.groupby(table["rose"] | (not has_times)):
@@ -102,11 +110,12 @@ def _placebos(ax: "Axes", found: Any) -> tuple[str, str]:
 def painters_of(found: Calibration) -> dict[str, Painter]:
     """Those that this fit has, by name."""
     has_groups = GROUP in set(publishable(found.take_up)["kind"])
+    exposure = publishable_exposure(found.exposure)
     possible: dict[str, Any] = {
         "group": _curves,
         "time": has_groups and partial(_curves, kind=EVERYONE),
         "community": _communities,
-        "exposure": found.exposure is not None and _exposure,
+        "exposure": exposure is not None and len(exposure) and _exposure,
         "placebo": found.placebos is not None and _placebos,
         "bias": _factors,
     }

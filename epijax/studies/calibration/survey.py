@@ -157,14 +157,14 @@ def check_survey(
         start=start,
         offers=check_offers(people, offers, arms),
     )
-    if survey.offers is not None and np.ptp(survey.offers[survey.counted]) == 0:
-        raise InputError(
-            "offers is the same for everyone who is fitted, so it shows no response. Leave it out."
-        )
     if not adopted[survey.counted].any():
         raise InputError(
             "Nobody but the seeds adopts in the communities that are fitted, so there is nothing "
             "to fit. Check the data, the seeds and held_out."
+        )
+    if survey.offers is not None and np.ptp(survey.offers[survey.counted]) == 0:
+        raise InputError(
+            "offers is the same for everyone who is fitted, so it shows no response. Leave it out."
         )
     return survey
 

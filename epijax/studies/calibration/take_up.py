@@ -86,6 +86,11 @@ def publishable(table: pd.DataFrame) -> pd.DataFrame:
     return table[is_kept]
 
 
+def publishable_exposure(table: pd.DataFrame | None) -> pd.DataFrame | None:
+    """Without the bands of exposure in which only a few were at risk."""
+    return None if table is None else table[table["at_risk"] >= _FEW]
+
+
 def _observed(survey: Survey, who: np.ndarray) -> np.ndarray:
     if survey.times is None:
         counts = np.bincount(survey.community[who], minlength=len(survey.sizes))

@@ -337,6 +337,7 @@ CURVES = {"communities": [""] * 3}
         ([0, 1, 2], {"offers": [0, 1, 1]}, "same for everyone who is fitted"),
         ([0, 1, 2], {"offers": ["a", "a", "b"]}, "each label's amount in arms"),
         ([0, 1, 2], {"offers": ["a", "a", "b"], "arms": {"a": 0}}, "'b' for person 2"),
+        ([0, 1, 2], {"offers": [0, 0, 1], "held_out": 0}, "nothing to fit"),
         ([0, 1, 2], {"arms": {"a": 0}}, "each person's arm as offers"),
         ([0, 1, 2], {"offers": [0, 0, 1], "dynamics": "cascade"}, "and not for Cascade"),
         ([0, 1, 2], {"placebos": 5}, "too few"),

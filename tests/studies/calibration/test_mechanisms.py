@@ -1,16 +1,18 @@
 """Fits of other mechanisms than the threshold, of relations, of changing ties and of offers."""
 
 import os
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logit
 
 import epijax as ej
-from epijax.dynamics import Awareness, Cascade, GivingUp, Hazard, Margin, Threshold
+from epijax.dynamics import Awareness, Cascade, Chance, GivingUp, Hazard, Margin, Threshold
 from epijax.model.setup import make_setup
 from epijax.studies.calibration.cautions import ASKED_AFTERWARDS
 from epijax.studies.calibration.copies import replicated
@@ -182,6 +184,82 @@ def test_the_response_to_offers_is_fitted_and_plans_use_it(people, mechanism, tm
     )
     assert unpaid == pytest.approx(without, abs=0.1)  # three standard errors of one survey
     assert paid - unpaid == pytest.approx(0.9 * (offered - without), rel=0.3)
+
+
+@pytest.fixture(scope="module")
+def few(people):
+    """Eight of the villages, and the options for them."""
+    scenario = replicated(make_setup(people, rule=ej.Sampled()), VILLAGE, np.arange(8))[0].scenario
+    return scenario, QUICK | {"communities": VILLAGE[:320], "resamples": 2}
+
+
+@pytest.mark.parametrize("mechanism", ["hazard by share", "threshold by count"])
+def test_the_unit_of_the_offers_changes_nothing_else(few, mechanism):
+    scenario, options = few
+    is_offered = np.arange(320) % 2 == 0
+    rule = ej.Sampled(
+        0.4, spontaneous=0.04, shift=3 - 2.5 * is_offered, dynamics=Threshold("count")
+    )
+    times = times_under(scenario, rule)
+
+    def fit(amount):
+        return ej.calibrate(
+            scenario, times, **options, dynamics=mechanism, offers=amount * is_offered
+        )
+
+    large = fit(100)
+    if mechanism == "threshold by count":
+        with pytest.raises(ej.InputError, match="in a smaller unit"):
+            fit(1)
+    small = fit(10 if mechanism == "threshold by count" else 0.01)
+    assert small.models["deviance"].tolist() == pytest.approx(
+        large.models["deviance"].tolist(), abs=0.02
+    )
+    again = ej.calibrate(large, times, **options, dynamics=mechanism)
+    assert (again.scenario.responsiveness == scenario.responsiveness).all()
+
+
+def test_counts_above_1_are_fitted_saved_and_designed_for(few, tmp_path):
+    scenario, options = few
+    rule = ej.Sampled(0.3, spontaneous=0.05, dynamics=Threshold("count"))
+    counting = scenario.replace(resistivity=2, rule=rule)
+    fitted = ej.calibrate(counting, times_under(counting, rule), **options)
+    assert_recovered(fitted, {"threshold[rest]": 2})
+    reopened(fitted, fitted.scenario, tmp_path)
+    assert ej.power(fitted, sizes=4, trials=1).table["people"].item() == 160
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Power:
+    """With a number that starts far off, one without a derivative at 0, and one infinite."""
+
+    chance: float = 0.001
+    power: float = 1.0
+    cap: float = np.inf
+    exposure: str = field(default="share", metadata={"static": True})
+
+    ranges: ClassVar = {"chance": (0, np.inf), "power": (0.1, 9)}
+
+    def init(self, scenario):
+        return None
+
+    def decisions(self, state, view):
+        hazard = self.chance * getattr(view, self.exposure) ** self.power
+        return {"adopt": Chance(-jnp.expm1(-jnp.minimum(hazard, self.cap)), done=view.adoption)}
+
+    def update(self, state, taken, view):
+        return view.adoption + taken["adopt"], state
+
+
+def test_awkward_numbers_are_fitted_and_a_namesake_opens_no_fit(few, tmp_path):
+    scenario, options = few
+    times = times_under(scenario, ej.Sampled(spontaneous=0.03, dynamics=Power(0.8, 1.5)))
+    fitted = ej.calibrate(scenario, times, **options, dynamics=Power())
+    assert_recovered(fitted, {"dynamics.chance": 0.8, "dynamics.power": 1.5})
+    reopened(fitted, scenario, tmp_path, dynamics=Power())
+    with pytest.raises(ej.InputError, match="gives other chances"):
+        ej.load_calibration(tmp_path / "fit.json", scenario, dynamics=Power(exposure="exposure"))
 
 
 def test_a_design_copies_relations_changing_ties_and_a_hazards_numbers():

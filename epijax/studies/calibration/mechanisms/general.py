@@ -30,13 +30,15 @@ from epijax.studies.calibration.mechanisms.protocol import (
 from epijax.studies.calibration.process import Column, Process, influence_at
 from epijax.studies.calibration.replay import replay
 
+_NUDGE = 1e-6  # by which a number moves for a central difference
+
 
 @pytree
 @dataclass(frozen=True, eq=False)
 class FittedDynamics:
     """A `Mechanism` that fits each single float of a dynamics, and the noise on any margin.
 
-    Arrays and integers stay as they are, and so do the scenario's resistivities.
+    Arrays, integers and infinities stay as they are, and so do the scenario's resistivities.
     """
 
     dynamics: Any
@@ -54,6 +56,7 @@ class FittedDynamics:
             Unknown.near(str(path), float(read(setup, path).mean()), domain_of(setup, path))
             for path in dynamics_paths(setup)
             if str(path) in by_group or not read(setup, path).ndim
+            if np.isfinite(read(setup, path)).all()
         )
         return cls(
             dynamics=rule.dynamics,
@@ -94,26 +97,34 @@ class FittedDynamics:
         }
         return write(Setup(with_network(scenario, process), None, rule), values)
 
-    def as_offered(self, setup: Setup, offers: Offers) -> Setup:
+    def as_offered(self, setup: Setup, process: Process, offers: Offers) -> Setup:
         return setup
 
     def chances(self, case: Case) -> Chances:
         """The gradient needs a panel in which each row is a situation."""
-        panel = case.panel
-        named = case.vector[: case.design.log_odds.matrix.shape[1]]
-        design = case.design._replace(log_odds=None, trend=None)
-        data = self, case.scenario, panel.times, panel.steps
+        panel, design = case.panel, case.design
+
+        def prompted(process: Process) -> np.ndarray:
+            with jax.enable_x64(True):
+                hazards = _prompted(process, self, case.scenario, panel.times, panel.steps)
+            return np.asarray(hazards)[panel.step, panel.person]
 
         def influence() -> np.ndarray:
-            with jax.enable_x64(True):
-                gradient = np.asarray(_prompted_gradient(named, design, *data))
-            return gradient[panel.step, panel.person].T
+            """By differences, as a plain power of a share has no derivative that JAX can take."""
+            parts = design.log_factor, design.solidarity, design.weight, *design.own.values()
+            named = design.log_odds.matrix.shape[1]
+            acts = np.any([part.matrix.reshape(-1, named).any(axis=0) for part in parts], axis=0)
+            gradient = np.zeros((named, len(panel.step)))
+            for place in np.flatnonzero(acts):
+                move = _NUDGE * (np.arange(len(case.vector)) == place)
+                ahead = prompted(influence_at(design, case.vector + move))
+                behind = prompted(influence_at(design, case.vector - move))
+                gradient[place] = (ahead - behind) / (2 * _NUDGE)
+            return np.nan_to_num(gradient)
 
-        with jax.enable_x64(True):
-            prompted = np.asarray(_prompted(case.process, *data))[panel.step, panel.person]
         hazard, spontaneous = unprompted(case.log_odds)
         return Chances(
-            hazard=hazard + prompted,
+            hazard=hazard + prompted(case.process),
             by_log_odds=spontaneous,
             by_influence=np.ones(len(hazard)),
             influence=influence,
@@ -140,8 +151,3 @@ def _prompted(
     """(steps, people) the hazard that the dynamics adds to the spontaneous one."""
     setup = mechanism.setup(scenario, process._replace(log_odds=0.0, trend=None), None)
     return replay(setup, times, steps).hazard
-
-
-@partial(jax.jit, static_argnums=5)
-def _prompted_gradient(named: jax.Array, design: Process, *data: Any) -> jax.Array:
-    return jax.jacfwd(lambda vector: _prompted(influence_at(design, vector), *data))(named)

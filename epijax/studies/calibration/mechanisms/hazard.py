@@ -49,16 +49,19 @@ class FittedHazard(NamedTuple):
         # The differences of overlapping groups can add up to less than 0.
         slope = jnp.maximum(process.own["slope"], 0) / self.unit
         # Without offers, a full payment is assumed to act as if all whom one hears had adopted.
-        changes, response = {}, slope.mean() * self.unit
-        if offers is not None:
-            changes["responsiveness"], response = -1 / offers.full, process.own[RESPONSE]
+        changes: dict[str, Any] = {"resistivity": 1.0}
+        response = slope.mean() * self.unit
+        if offers is not None:  # the largest of which then pays the resistivity off
+            resistivity = jnp.minimum(offers.full, 1)
+            changes = {"resistivity": resistivity, "responsiveness": -resistivity / offers.full}
+            response = process.own[RESPONSE] / resistivity
         dynamics = Hazard(odds_by_step(process), slope, self.dynamics.exposure, response)
-        people = with_network(scenario, process, resistivity=1.0, **changes)
+        people = with_network(scenario, process, **changes)
         return Setup(people, None, Sampled(dynamics=dynamics))
 
-    def as_offered(self, setup: Setup, offers: Offers) -> Setup:
+    def as_offered(self, setup: Setup, process: Process, offers: Offers) -> Setup:
         rule: Any = setup.rule
-        level = rule.dynamics.level + rule.dynamics.response * offers.parts
+        level = rule.dynamics.level + process.own[RESPONSE] * offers.parts
         dynamics = Hazard(level, rule.dynamics.slope, self.dynamics.exposure)
         return setup._replace(rule=Sampled(dynamics=dynamics))
 
@@ -103,7 +106,7 @@ class NoInfluence(NamedTuple):
         rule = sampled(process._replace(log_odds=process.log_odds + relief), shift=_DEAF)
         return Setup(scenario.replace(resistivity=1.0), None, rule)
 
-    def as_offered(self, setup: Setup, offers: Offers) -> Setup:
+    def as_offered(self, setup: Setup, process: Process, offers: Offers) -> Setup:
         return setup
 
     def chances(self, case: Case) -> Chances:

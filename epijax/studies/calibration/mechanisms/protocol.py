@@ -29,7 +29,7 @@ class Offers(NamedTuple):
     """What people were offered for adopting, as parts of a full offer."""
 
     parts: Any  # (people,) in [0, 1]
-    full: float  # the largest offer, or 1 if that is more
+    full: float  # the largest offer
 
 
 class Case(NamedTuple):
@@ -104,7 +104,7 @@ class Mechanism(Protocol):
     def setup(self, scenario: Scenario, process: Process, offers: Offers | None) -> Setup:
         """The model without any offer, though it responds to one as fitted. It may be traced."""
 
-    def as_offered(self, setup: Setup, offers: Offers) -> Setup:
+    def as_offered(self, setup: Setup, process: Process, offers: Offers) -> Setup:
         """That model with the offers standing from the start, as in the survey."""
 
     def chances(self, case: Case) -> Chances:

@@ -57,10 +57,7 @@ class FittedThreshold(NamedTuple):
             yield Column(slope, "threshold", term.values)
         yield Column(Unknown("noise", kinds.NOISE, scale, guess=math.log(0.2)), "log_noise")
         if offers is not None:
-            # A scenario's threshold can fall by 1 for each unit of input, and a share by 1 in all.
-            most = offers.full * scale if self.dynamics.resistivity_is_count else 1
-            kind = kinds.threshold_response(min(most, 1))
-            yield Column(Unknown(RESPONSE, kind, offers.full * scale), RESPONSE)
+            yield Column(Unknown(RESPONSE, kinds.THRESHOLD_RESPONSE, offers.full * scale), RESPONSE)
 
     def setup(self, scenario: Scenario, process: Process, offers: Offers | None) -> Setup:
         threshold = self.unit * process.own["threshold"]
@@ -76,10 +73,10 @@ class FittedThreshold(NamedTuple):
             with_network(scenario, process, resistivity=resistivity, **changes), None, rule
         )
 
-    def as_offered(self, setup: Setup, offers: Offers) -> Setup:
+    def as_offered(self, setup: Setup, process: Process, offers: Offers) -> Setup:
         rule: Any = setup.rule
-        change = setup.scenario.responsiveness * offers.full * offers.parts
-        return write(setup, {ParameterPath("rule.shift", None): rule.shift + change})
+        relief = self.unit * process.own[RESPONSE] * offers.parts
+        return write(setup, {ParameterPath("rule.shift", None): rule.shift - relief})
 
     def chances(self, case: Case) -> Chances:
         panel, process, kind = case.panel, case.process, self.dynamics.exposure
