@@ -1,7 +1,7 @@
 """Fit the model to adoption data."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -144,7 +144,8 @@ def calibrate(
             evidence = Evidence.gather(
                 each, starts=starts, placebos=placebos, generator=generator, advance=bar.update
             )
-        fitted = _concluded(evidence, keys, resamples=resamples, seed=seed)
+            estimates = _estimates(evidence)
+        fitted = _checked(evidence, estimates, keys, resamples=resamples, seed=seed)
     for caution in fitted.cautions:
         warn(caution)
     return fitted
@@ -160,9 +161,18 @@ def _check_response(unknowns: Unknowns, table: pd.DataFrame) -> None:
         )
 
 
-def _concluded(evidence: Evidence, keys: np.ndarray, *, resamples: int, seed: int) -> Calibration:
+class _Estimates(NamedTuple):
+    """Those tables of a `Calibration` that need no runs of the fit."""
+
+    table: pd.DataFrame
+    mechanisms: pd.DataFrame
+    models: pd.DataFrame
+    nested: pd.DataFrame
+
+
+def _estimates(evidence: Evidence) -> _Estimates:
     """The intervals and the rivals may meet better fits, so they come before all that uses one."""
-    contest, influence = evidence.contest, evidence.influence
+    contest = evidence.contest
     for candidate in contest.candidates:
         evidence.intervals(candidate, [0] if candidate.unknowns.paths else [])
     fit_before = None
@@ -170,12 +180,24 @@ def _concluded(evidence: Evidence, keys: np.ndarray, *, resamples: int, seed: in
         table = tables.parameter_table(evidence)
         fit_before = contest.best.fit
         models = evidence.model_table()
+    _check_response(contest.best.unknowns, table)
+    return _Estimates(
+        table=table,
+        mechanisms=tables.mechanism_table(evidence),
+        models=models,
+        nested=tables.nested_table(evidence),
+    )
 
-    best = contest.best
-    _check_response(best.unknowns, table)
+
+def _checked(
+    evidence: Evidence, estimates: _Estimates, keys: np.ndarray, *, resamples: int, seed: int
+) -> Calibration:
+    """The result, once each mechanism's runs under these keys have been set beside the survey."""
+    contest, influence, best = evidence.contest, evidence.influence, evidence.contest.best
+    table, mechanisms, models, nested = estimates
     checked = {one.name: check_fit(one, keys) for one in contest.candidates}
     own = checked[best.name]
-    mechanisms = tables.mechanism_table(evidence, checked)
+    mechanisms.insert(4, "fails", [checked[name].failures for name in mechanisms.index])
     take_up = take_up_table(best.unknowns.survey, own.times)
     # A network in which nobody listens is a fair one too.
     p_value = np.nan
@@ -198,7 +220,7 @@ def _concluded(evidence: Evidence, keys: np.ndarray, *, resamples: int, seed: in
         take_up=take_up,
         converged=best.fit.converged,
         cautions=doubts,
-        nested=tables.nested_table(evidence),
+        nested=nested,
         levels=tables.level_table(best),
         checks=check_table(own.p_values | {PLACEBO: influence.p_placebo if influence else np.nan}),
         exposure=own.exposure,

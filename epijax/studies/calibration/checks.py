@@ -40,6 +40,11 @@ class Checked(NamedTuple):
     exposure: pd.DataFrame
     times: np.ndarray  # (people, runs) steps of adoption under the fit
 
+    @property
+    def failures(self) -> str:
+        """The names of the checks that it fails."""
+        return ", ".join(name for name, p_value in self.p_values.items() if p_value < LEVEL)
+
 
 def check_fit(candidate: Candidate, keys: np.ndarray) -> Checked:
     """Compare the survey with the fit's own runs, for which these are the (2, runs) keys."""

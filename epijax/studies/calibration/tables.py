@@ -1,13 +1,11 @@
 """The tables of a `Calibration`, from the evidence of its survey."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from epijax.studies.calibration.checks import Checked, check_table
 from epijax.studies.calibration.choice import Candidate
 from epijax.studies.calibration.inference import (
     FIXED,
@@ -41,8 +39,8 @@ def parameter_table(evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("parameter")
 
 
-def mechanism_table(evidence: Evidence, checked: Mapping[str, Checked]) -> pd.DataFrame:
-    """That of `Calibration.mechanisms`. `checked` is by the mechanisms' names."""
+def mechanism_table(evidence: Evidence) -> pd.DataFrame:
+    """That of `Calibration.mechanisms`, but for the checks."""
     contest, rows = evidence.contest, {}
     for candidate in contest.candidates:
         fitter, unknowns = candidate.fitter, candidate.unknowns
@@ -50,8 +48,6 @@ def mechanism_table(evidence: Evidence, checked: Mapping[str, Checked]) -> pd.Da
         row["held_out"] = np.nan
         if isinstance(fitter, Likelihood) and len(contest.candidates) > 1:
             row["held_out"] = fitter.held_out_deviance(candidate.fit.vector)
-        passed = check_table(checked[candidate.name].p_values)["passed"]
-        row["fails"] = ", ".join(passed.index[~passed.astype(bool)])
         if unknowns.paths:
             (ends,) = evidence.intervals(candidate, [0])
             values = map(unknowns.all[0].value, (candidate.fit.vector[0], *ends))
