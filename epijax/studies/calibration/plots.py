@@ -78,7 +78,7 @@ def _exposure(ax: "Axes", found: Any) -> tuple[str, str]:
     bands = sorted(set(table["share"]), key=lambda band: float(band.removeprefix("to ")))
     has_times = found.method == "likelihood"
     for rose, rows in table.groupby(table["rose"] | (not has_times)):
-        name, colour = ("exposure just rose", BLUE) if rose else ("it did not", ORANGE)
+        name, colour = ("exposure just rose", BLUE) if rose else ("exposure did not rise", ORANGE)
         places = np.array([*map(bands.index, rows["share"])]) + has_times * (0.1 if rose else -0.1)
         ax.vlines(places, rows["low"], rows["high"], color=colour, alpha=0.3, linewidth=6)
         ax.plot(places, rows["expected"], "_", color=colour)
