@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -71,7 +72,7 @@ def _take_up(fit: Calibration) -> str:
 def _unprompted(fit: Calibration) -> float:
     """The mean final adoption of those who were fitted, if nobody heard anyone."""
     survey = fit._unknowns.survey
-    rule = fit._unknowns.as_surveyed(fit._vector).rule
+    rule: Any = fit._unknowns.as_surveyed(fit._vector).rule
     chances = expit(rule.dynamics.level) if isinstance(rule.dynamics, Hazard) else rule.spontaneous
     is_seen = np.arange(survey.steps)[:, None] < survey.horizons[survey.community]
     waits = np.prod(1 - is_seen * np.atleast_2d(chances), axis=0) * ~survey.is_seed

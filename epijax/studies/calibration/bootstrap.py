@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from epijax.engine.runner import Runner
 from epijax.errors import warn
 from epijax.model.bias import Bias, in_group_order
 from epijax.model.fitted import DRAWS_PER_BIAS, effect_range, tied_together
+from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
@@ -57,7 +59,7 @@ def fitted_effect(
     def runs_under(at: np.ndarray, keys: np.ndarray, others: Sequence[Bias] = ()) -> np.ndarray:
         """(biases, metrics, runs) on common draws: as drawn, under any others, and fair."""
         scenario, _, rule = unknowns.unlabelled_setup(at)
-        scenario, rule = tied_together(scenario, rule, people.rule.fit_id)
+        scenario, rule = tied_together(scenario, cast(Sampled, rule), people.rule.fit_id)
         biased = [scenario, *(assign(copy.copy(scenario), bias=bias) for bias in others)]
         setups = (Setup(twin, policy, rule) for twin in (*biased, scenario.fair()))
         return np.array([runner(setup, {}, keys) for setup in setups], float)
