@@ -353,8 +353,8 @@ def test_an_opaque_rule_is_never_differentiated():
         ej.attribute(PEOPLE, "adoption", method="gradients", **options)
     with pytest.raises(ej.InputError, match="does not suit this rule"):
         ej.sensitivity(PEOPLE, "adoption", "bias.factor", method="sigmoid", **options)
-    with pytest.raises(ej.InputError, match="power fits the threshold model"):
-        ej.power(PEOPLE, 0.5, rule=ej.Sampled(dynamics=Picky()))
+    with pytest.raises(ej.InputError, match="has a hidden stage"):
+        ej.power(PEOPLE, 0.5, rule=ej.Sampled(dynamics=Picky()), trials=1)
 
 
 @pytest.mark.slow

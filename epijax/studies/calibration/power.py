@@ -128,8 +128,9 @@ def power(
             list of arms, among which the communities are shared out at random. An arm is some
             people, given like seeds. Or it is the name of a group, "rest" or "everyone": each
             community then has as many seeds as now, drawn at random from those.
-        rule: For a scenario, the assumed `Sampled`, with any dynamics. By default it is the one
-            that the scenario remembers, or else `Sampled(0.1, spontaneous=0.02)`.
+        rule: For a scenario, the assumed `Sampled`, with any dynamics that has a likelihood. By
+            default it is the one that the scenario remembers, or else `Sampled(0.1,
+            spontaneous=0.02)`.
         trials: The simulated surveys of each design.
         target: The power that is sought.
         random_seed: Seeds the order of the communities, their arms and the surveys.
@@ -290,6 +291,11 @@ def _trial(
         by_group=True,
         levels=LEVELS,
     )
+    if each[0].survey.times is None:
+        raise InputError(
+            f"{each[0].mechanism.name} has a hidden stage, and fitting every trial by moments "
+            "would take hours. Give a rule in which adopting is the only decision, such as Hazard."
+        )
     evidence = Evidence.gather(each, starts=_STARTS, placebos=_PLACEBOS, generator=generator)
     if not evidence.shows_influence:
         return _Outcome()

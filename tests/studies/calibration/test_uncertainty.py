@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::epijax.errors.InputWarning")
 def fitted():
     people, survey = ej.datasets.village_survey()
     options = {"communities": survey["village"], "placebos": 0, "resamples": 40}
+    options["dynamics"] = "threshold by share"
     return ej.calibrate(people, survey["adoption_step"], steps=9, **options)
 
 
@@ -109,7 +110,7 @@ def test_power_agrees_with_a_loop_of_simulations_and_fits():
     for seed in range(20):
         run = ej.simulate(people, rule=ej.Sampled(0.1, spontaneous=0.02, random_seed=seed), steps=9)
         times = np.where(run.final_adoption, run.waiting, np.nan)
-        fits.append(ej.calibrate(people, times, placebos=0, starts=2, **options))
+        fits.append(ej.calibrate(people, times, placebos=0, starts=1, **options))
     row = found.table.iloc[0]
     assert 0.2 < row["low"] < row["high"] < 0.95
     assert np.mean([one.p_value < 0.05 for one in fits]) == pytest.approx(row["power"], abs=0.25)
