@@ -26,6 +26,8 @@ from epijax.studies.calibration.kinds import (
     SPONTANEOUS,
     Kind,
     Unknown,
+    _log_odds,  # noqa: F401  (released pickles name these two here)
+    _same,  # noqa: F401
 )
 from epijax.studies.calibration.mechanisms.hazard import NoInfluence
 from epijax.studies.calibration.mechanisms.protocol import Mechanism, Offers, Traits
