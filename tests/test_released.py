@@ -23,6 +23,8 @@ NUMBERS = {release: released.read(release, "numbers") for release in RELEASES}
 # That fit does not identify its factor, so the effect now has a range even without refits.
 for stored in NUMBERS.values():
     stored["fitted effect"] = stored["fitted effect"].drop(columns=["low", "high"])
+# The factor's interval now allows for the choice among mechanisms.
+del NUMBERS["v2"]["power"].attributes["table"]["factor_high"]
 PUBLIC_CLASSES = {*ej.__all__, *ej.audits.__all__}
 ROUNDING = {"rtol": 2e-3, "atol": 1e-5}
 JUDGING_RUNS = 4096
