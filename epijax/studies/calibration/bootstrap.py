@@ -21,6 +21,7 @@ from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
+from epijax.studies.calibration.information import on_one_blas_thread
 from epijax.studies.calibration.maximum import ROUGH, Likelihood
 from epijax.studies.calibration.parameters import Unknowns
 from epijax.studies.calibration.simulated_moments import Matching
@@ -152,7 +153,7 @@ def refit_resamples(
     fitter.settle(vector)
     is_reset = unknowns.padded(is_vague & has_times) & ~unknowns.averaging_one
     start = np.where(is_reset, unknowns.guess(), vector)
-    with progress_bar(count, "refits", progress) as bar:
+    with progress_bar(count, "refits", progress) as bar, on_one_blas_thread():
         for survey, counts in _resamples(unknowns, vector, count, generator):
             fits.append(fitter.on(survey, counts).refit(unknowns.fitted, start, is_near=False))
             bar.update()

@@ -18,6 +18,7 @@ from epijax.studies.calibration.candidates import unknowns_of_each
 from epijax.studies.calibration.checks import PLACEBO, check_fit, check_table
 from epijax.studies.calibration.covariates import refuse_codes
 from epijax.studies.calibration.inference import Evidence
+from epijax.studies.calibration.information import on_one_blas_thread
 from epijax.studies.calibration.mechanisms.choosing import bare
 from epijax.studies.calibration.mechanisms.protocol import RESPONSE
 from epijax.studies.calibration.mechanisms.threshold import FittedThreshold
@@ -139,7 +140,7 @@ def calibrate(
     def compile_runs(unknowns: Unknowns) -> None:
         simulated_times(unknowns.as_surveyed(unknowns.guess()), survey.steps, keys)
 
-    with progress_bar(None, "fits", progress) as bar:
+    with progress_bar(None, "fits", progress) as bar, on_one_blas_thread():
         with meanwhile(compile_runs, each):
             evidence = Evidence.gather(
                 each, starts=starts, placebos=placebos, generator=generator, advance=bar.update

@@ -1,15 +1,22 @@
 """The gradient and the Fisher information of a panel's likelihood, and Newton steps from them."""
 
 import copy
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.sparse import csc_array
+from threadpoolctl import threadpool_limits
 
 from epijax.studies.calibration.mechanisms.protocol import Chances
 from epijax.studies.calibration.panel import Panel
 from epijax.studies.calibration.parameters import Unknowns
+
+
+def on_one_blas_thread() -> AbstractContextManager[Any]:
+    """A fit makes many small products. On a busy machine, threads slow those severalfold."""
+    return threadpool_limits(1, "blas")
 
 
 class Information(NamedTuple):

@@ -28,6 +28,7 @@ from epijax.studies.calibration.arms import read_arms
 from epijax.studies.calibration.candidates import unknowns_of_each
 from epijax.studies.calibration.copies import replicated
 from epijax.studies.calibration.inference import NOT_IDENTIFIED, Evidence
+from epijax.studies.calibration.information import on_one_blas_thread
 from epijax.studies.calibration.mechanisms.choosing import USUAL, bare
 from epijax.studies.calibration.parameters import LEVELS
 from epijax.studies.calibration.result import Calibration
@@ -168,7 +169,7 @@ def power(
     designs = list(product(arms_by_name, counts, lengths))
 
     rows = []
-    with progress_bar(len(designs) * trials, "surveys", progress) as bar:
+    with progress_bar(len(designs) * trials, "surveys", progress) as bar, on_one_blas_thread():
         for name, count, length in designs:
             design, labels, origins = replicated(setup, community, np.resize(order, count))
             if (arms := arms_by_name[name]) is not None:

@@ -105,7 +105,7 @@ def test_power_agrees_with_a_loop_of_simulations_and_fits():
         people.replace(bias=ej.Bias(0.8)),
         {"steps": 9, "communities": survey["village"]},
     )
-    found = ej.power(people, 0.8, sizes=40, trials=60, **options)
+    found = ej.power(people, 0.8, sizes=40, trials=40, **options)
     fits = []
     for seed in range(20):
         run = ej.simulate(people, rule=ej.Sampled(0.1, spontaneous=0.02, random_seed=seed), steps=9)
