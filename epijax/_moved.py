@@ -34,7 +34,6 @@ MODULES = {
 CLASSES = {
     "engine.mpc.Belief": "planning.belief.StoredBelief",
     "model.paths.Path": "model.parameters.ParameterPath",
-    "studies.calibration.unknowns.expit": "studies.calibration.kinds.expit",
     # A fit's cache, which nothing reads now. Any record of five fields can stand in for it.
     "studies.calibration.likelihood.Histories": "studies.calibration.process.Levels",
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit  # noqa: F401  (released pickles name expit here)
 
 from epijax.base.checks import one_number
 from epijax.dynamics import Threshold

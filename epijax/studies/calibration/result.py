@@ -150,7 +150,8 @@ class Calibration(Result):
 
         >>> import epijax as ej
         >>> people, survey = ej.datasets.village_survey()  # synthetic
-        >>> fitted = ej.calibrate(people, survey["adoption_step"], dynamics="hazard", placebos=0)
+        >>> options = {"dynamics": "threshold by share", "placebos": 0}
+        >>> fitted = ej.calibrate(people, survey["adoption_step"], **options)
         >>> bool(jax.grad(fitted.log_likelihood)({"bias.factor": 1.0})["bias.factor"] < 0)
         True
         """
