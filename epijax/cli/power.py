@@ -1,14 +1,16 @@
 """`epijax power`."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, cast
 
-from epijax.base.result import sections_of
+from epijax.base.result import fields_of, sections_of
 from epijax.cli import common
 from epijax.cli.common import option
 from epijax.errors import InputError
+from epijax.io import output
 from epijax.io.columns import Population
-from epijax.studies.calibration.files import power_texts
-from epijax.studies.calibration.power import NOISE, SPONTANEOUS
+from epijax.io.study import Study
+from epijax.studies.calibration.power import NOISE, SPONTANEOUS, Power, series_in_words
 from epijax.studies.calibration.power import power as find_power
 
 
@@ -75,7 +77,7 @@ def power(
             **options,
         )
         options |= {"community": community, "noise": noise, "spontaneous": spontaneous}
-        texts = power_texts(study, options, found)
+        texts = _texts(study, options, found)
         common.save_decision(out, "power", texts, found)
         common.show(study, study_file, texts[0] if as_json else sections_of(found))
 
@@ -85,3 +87,13 @@ def _whole_numbers(flag: str, text: str) -> list[int]:
         return [int(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"{flag} {text} is no list of whole numbers. Write it as 10,20.") from None
+
+
+def _texts(study: Study, options: Mapping[str, Any], found: Power) -> tuple[str, str]:
+    """The summary as JSON, and the table as CSV."""
+    summary = {"format_version": 1} | fields_of(found, "factor target trials assumed table needed")
+    summary["needed"] = {
+        series_in_words(key) if isinstance(key, tuple) else int(key): count
+        for key, count in found.needed.items()
+    }
+    return output.as_json(summary | {"options": dict(options)}, study), output.as_csv(found.table)

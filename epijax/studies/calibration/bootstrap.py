@@ -52,17 +52,17 @@ def fitted_effect(
     """The table of `Calibration.effect_of_bias`. `people` is the fit's scenario."""
     survey, functions = unknowns.survey, tuple(metrics.values())
     runs = _RUNS_AMONG_FEW if people.people <= _FEW_PEOPLE else _RUNS
-    policy = make_setup(people, policy).policy
+    model = make_setup(people, policy)
 
     total = 2 * runs * _USUAL_BATCHES
-    runner = Runner.of(make_setup(people, policy), Summary(functions), steps, total)
+    runner = Runner.of(model, Summary(functions), steps, total)
 
     def runs_under(at: np.ndarray, keys: np.ndarray, others: Sequence[Bias] = ()) -> np.ndarray:
         """(biases, metrics, runs) on common draws: as drawn, under any others, and fair."""
         scenario, _, rule = unknowns.unlabelled_setup(at)
         scenario, rule = tied_together(scenario, cast(Sampled, rule), people.rule.fit_id)
         biased = [scenario, *(assign(copy.copy(scenario), bias=bias) for bias in others)]
-        setups = (Setup(twin, policy, rule) for twin in (*biased, scenario.fair()))
+        setups = (Setup(twin, model.policy, rule) for twin in (*biased, scenario.fair()))
         return np.array([runner(setup, {}, keys) for setup in setups], float)
 
     def in_turn(vectors: Sequence[np.ndarray], others: Sequence[Bias] = ()) -> list[np.ndarray]:
@@ -85,10 +85,8 @@ def fitted_effect(
         biased, fair = np.concatenate(in_turn([vector] * _BATCHES_AT_ESTIMATE), axis=-1)
         if biases is not None:
             by_group = [_by_group(bias, people.groups) for bias in biases]
-            of_refits, of_biases = (
-                effects(in_turn(list(refits))),
-                effects(in_turn(few_draws, by_group)),
-            )
+            of_refits = effects(in_turn(list(refits)))
+            of_biases = effects(in_turn(few_draws, by_group))
     if biases is None:
         unstated = dict.fromkeys(["fair", "effect", "low", "high", "simulation_error"], np.nan)
         columns = {"biased": biased.mean(axis=1), **unstated, "resampled": ""}

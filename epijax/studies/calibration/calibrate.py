@@ -194,7 +194,9 @@ def _checked(
     evidence: Evidence, estimates: _Estimates, keys: np.ndarray, *, resamples: int, seed: int
 ) -> Calibration:
     """The result, once each mechanism's runs under these keys have been set beside the survey."""
-    contest, influence, best = evidence.contest, evidence.influence, evidence.contest.best
+    contest = evidence.contest
+    influence = evidence.influence
+    best = evidence.contest.best
     table, mechanisms, models, nested = estimates
     checked = {one.name: check_fit(one, keys) for one in contest.candidates}
     own = checked[best.name]

@@ -50,7 +50,9 @@ class Contest:
     """
 
     def __init__(self, candidates: list[Candidate]) -> None:
-        self.candidates, self.dispersion, self.misfit = candidates, 1.0, math.nan
+        self.candidates = candidates
+        self.dispersion = 1.0
+        self.misfit = math.nan
         self._levels, self._baseline = 0, 0.0  # which all share, so that no choice depends on them
         first = self.best
         self._levels = round(sum(first.fitter.effective_levels(first.fit.vector).values()))

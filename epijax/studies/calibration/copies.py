@@ -19,7 +19,9 @@ def replicated(
 
     Each round through all the communities is a copy.
     """
-    scenario, rule, total = setup.scenario, cast(Sampled, setup.rule), community.max() + 1
+    scenario = setup.scenario
+    rule = cast(Sampled, setup.rule)
+    total = community.max() + 1
     spells = spell_rows(scenario)
     ends = np.array([scenario.speakers, scenario.listeners])[:, spells.tie]
     who, rows, pairs, labels = (list[np.ndarray]() for _ in range(4))

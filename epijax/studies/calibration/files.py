@@ -1,4 +1,4 @@
-"""A calibration, or the result of `power`, as JSON files."""
+"""A calibration as JSON files."""
 
 import json
 import math
@@ -29,7 +29,6 @@ from epijax.studies.calibration.mechanisms.choosing import bare, read_mechanisms
 from epijax.studies.calibration.mechanisms.general import FittedDynamics
 from epijax.studies.calibration.mechanisms.protocol import Mechanism
 from epijax.studies.calibration.parameters import Unknowns
-from epijax.studies.calibration.power import Power, series_in_words
 from epijax.studies.calibration.replay import replay
 from epijax.studies.calibration.result import Calibration
 from epijax.studies.calibration.sample import GIVEN_SAMPLE
@@ -405,13 +404,3 @@ def _part_digests(scenario: Scenario) -> dict[str, str]:
 def has_draws(fit: Calibration) -> bool:
     """Whether its draws are at hand: a given sample, or refits that have been made."""
     return fit.drawn_from == GIVEN_SAMPLE or (fit.resamples > 0 and fit.resamples in fit._refitted)
-
-
-def power_texts(study: Study, options: Mapping[str, Any], found: Power) -> tuple[str, str]:
-    """The summary as JSON, and the table as CSV."""
-    summary = {"format_version": 1} | fields_of(found, "factor target trials assumed table needed")
-    summary["needed"] = {
-        series_in_words(key) if isinstance(key, tuple) else int(key): count
-        for key, count in found.needed.items()
-    }
-    return output.as_json(summary | {"options": dict(options)}, study), output.as_csv(found.table)

@@ -66,7 +66,10 @@ class Profiler:
 
     def __init__(self, fitter: Fitter, best: Fit, allowance: float) -> None:
         """An interval holds the values at which the deviance rises by less than the `allowance`."""
-        self._fitter, self._unknowns, self._best, self.lowest = fitter, fitter.unknowns, best, best
+        self._fitter = fitter
+        self._unknowns = fitter.unknowns
+        self._best = best
+        self.lowest = best
         self._allowance = allowance
         self._covariance = fitter.covariance(best.vector)
 

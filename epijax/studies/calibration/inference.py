@@ -164,10 +164,11 @@ def best_of(fitter: Fitter, hypothesis: Hypothesis, starts: Sequence[np.ndarray]
 
 
 def _without_influence(best: Candidate) -> Candidate:
-    fitter = best.fitter.of(best.unknowns.without_influence())
+    null = best.unknowns.without_influence()
+    fitter = best.fitter.of(null)
     if isinstance(fitter, Likelihood):
         fitter = fitter.within(CLOSE)
-    return Candidate(fitter, best_of(fitter, fitter.unknowns.fitted, [fitter.unknowns.guess()]))
+    return Candidate(fitter, fitter.refit(null.fitted, null.guess(), is_near=False))
 
 
 def _extra(candidate: Candidate, null: Candidate) -> int:

@@ -64,7 +64,9 @@ class Likelihood:
     def _observe(self, unknowns: Unknowns, survey: Survey, counts: np.ndarray) -> None:
         trend = unknowns.fitted.design.trend
         has_varying = trend is not None and len(trend.slopes) > 0
-        self.unknowns, self._survey, self._counts = unknowns, survey, counts
+        self.unknowns = unknowns
+        self._survey = survey
+        self._counts = counts
         self._offers = unknowns.offers
         each = counts[survey.community]
         self.panel: Panel = self._listening.panel(

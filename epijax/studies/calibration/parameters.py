@@ -75,7 +75,9 @@ class Unknowns:
         by_group: bool,
         levels: Sequence[str],
     ) -> None:
-        self.survey, self.mechanism, self.by_group = survey, mechanism, bool(by_group)
+        self.survey = survey
+        self.mechanism = mechanism
+        self.by_group = bool(by_group)
         self.paths = _bias_paths(survey.scenario, paths)
         self.levels = tuple(levels)
         self.traits = Traits(

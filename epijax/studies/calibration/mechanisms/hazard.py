@@ -66,7 +66,9 @@ class FittedHazard(NamedTuple):
         return setup._replace(rule=Sampled(dynamics=dynamics))
 
     def chances(self, case: Case) -> Chances:
-        panel, process, kind = case.panel, case.process, self.dynamics.exposure
+        panel = case.panel
+        process = case.process
+        kind = self.dynamics.exposure
         exposure = panel.exposure(process, kind) / self.unit
         slope = case.of_listeners("slope")
         acting_slope = np.maximum(slope, 0)

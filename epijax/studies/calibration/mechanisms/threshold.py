@@ -79,7 +79,9 @@ class FittedThreshold(NamedTuple):
         return write(setup, {ParameterPath("rule.shift", None): rule.shift - relief})
 
     def chances(self, case: Case) -> Chances:
-        panel, process, kind = case.panel, case.process, self.dynamics.exposure
+        panel = case.panel
+        process = case.process
+        kind = self.dynamics.exposure
         noise = math.exp(process.own["log_noise"])
         exposure = panel.exposure(process, kind) / self.unit
         highest = panel.highest_so_far(exposure)
