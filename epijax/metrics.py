@@ -3,6 +3,10 @@
 Wherever a metric is asked for, give its name (`"cost"`, `"voice[women]"`) or such a function.
 `group` is a named group or `"rest"`. A mean over nobody is NaN, with a gradient of 0.
 
+Under chance, a metric stands for its mean over the draws. So `adoption_gap`, `waiting_gap` and
+`worst_adoption` are *ex post*: they compare the groups within each draw. Their *ex ante* twins
+compare the groups' expected outcomes. Without chance the two are the same.
+
 >>> import epijax as ej
 >>> path = ej.Scenario.from_edges([0, 1], [1, 2], people=4, seeds=[0], resistivity=0.5)
 >>> run = ej.simulate(path, steps=5)
@@ -24,8 +28,8 @@ from epijax.model.credibility import attention
 from epijax.model.people import REST
 from epijax.model.policies import LQR
 from epijax.model.reach import reachable_under
+from epijax.model.run import MeanState, Run
 from epijax.model.scenario import Scenario
-from epijax.model.simulate import Run
 
 __all__ = [
     "adoption",
@@ -33,6 +37,9 @@ __all__ = [
     "completion_time",
     "cost",
     "ever_adopted",
+    "ex_ante_adoption_gap",
+    "ex_ante_waiting_gap",
+    "ex_ante_worst_adoption",
     "informed",
     "lqr_objective",
     "mean_cost",
@@ -93,6 +100,8 @@ def completion_time(scenario: Scenario, run: Run) -> jax.Array:
     Under a smooth rule it is the longest wait, once all those people are past one half. Where
     people give up, it is the first step at which all of them are adopters at once.
     """
+    if isinstance(run.rule_state, MeanState):
+        return run.rule_state.mean_of("completion_time")
     counted = _reachable(scenario, run)
     complete = ~_among(run.final_adoption < 0.5, counted).any()
     longest_wait = jnp.where(complete, _among(run.waiting, counted).max(), jnp.inf)
@@ -136,6 +145,8 @@ def lqr_objective(scenario: Scenario, run: Run) -> jax.Array:
     policy = run.policy
     if not isinstance(policy, LQR):
         raise InputError("lqr_objective needs the controller's weights. Give policy=LQR().")
+    if isinstance(run.rule_state, MeanState):
+        return run.rule_state.mean_of("lqr_objective")
     error = run.resistivity - policy.init(scenario.at_step(0)).target[None]
     tracking = ((1 - run.adoption) * error**2).sum(axis=0)
     effort = (run.inputs**2).sum(axis=0)
@@ -144,19 +155,49 @@ def lqr_objective(scenario: Scenario, run: Run) -> jax.Array:
 
 
 def adoption_gap(scenario: Scenario, run: Run) -> jax.Array:
-    """The largest minus the smallest adoption over the groups that are not empty."""
-    return _spread(_adoption_by_group(scenario, run))
+    """The largest minus the smallest adoption over the groups that are not empty, ex post."""
+    if isinstance(run.rule_state, MeanState):
+        return run.rule_state.mean_of("adoption_gap")
+    return ex_ante_adoption_gap(scenario, run)
 
 
 def waiting_gap(scenario: Scenario, run: Run) -> jax.Array:
-    """The largest minus the smallest waiting time over the groups that have one."""
+    """The largest minus the smallest waiting time over the groups that have one, ex post."""
+    if isinstance(run.rule_state, MeanState):
+        return run.rule_state.mean_of("waiting_gap")
+    return ex_ante_waiting_gap(scenario, run)
+
+
+def worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
+    """The smallest adoption over the groups that are not empty, ex post."""
+    if isinstance(run.rule_state, MeanState):
+        return run.rule_state.mean_of("worst_adoption")
+    return ex_ante_worst_adoption(scenario, run)
+
+
+def ex_ante_adoption_gap(scenario: Scenario, run: Run) -> jax.Array:
+    """The largest minus the smallest of the groups' expected adoption.
+
+    A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
+    """
+    return _spread(_adoption_by_group(scenario, run))
+
+
+def ex_ante_waiting_gap(scenario: Scenario, run: Run) -> jax.Array:
+    """The largest minus the smallest of the groups' expected waiting times.
+
+    A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
+    """
     counted = _waits(scenario, run)
     groups = [counted & scenario.members(group) for group in (*scenario.groups, REST)]
     return _spread(jnp.stack([_mean(run.waiting, 1 - scenario.seeds, some) for some in groups]))
 
 
-def worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
-    """The smallest adoption over the groups that are not empty."""
+def ex_ante_worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
+    """The smallest of the groups' expected adoption.
+
+    A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
+    """
     return jnp.nanmin(_adoption_by_group(scenario, run))
 
 

@@ -55,6 +55,13 @@ def sweep(
     gradients: Annotated[
         list[str] | None, option("--wrt", "PATH", "Add derivatives in this. Repeatable.")
     ] = None,
+    gradient_noise: Annotated[
+        float | None,
+        option("--wrt-noise", "SCALE", "Differentiate the mean under this noise. Default 0.02."),
+    ] = None,
+    runs: Annotated[
+        int | None, option("--wrt-runs", "N", "The runs behind each derivative. Default 256.")
+    ] = None,
     scheduler: Annotated[
         str | None, option("--scheduler", "ADDRESS", "Run on this Dask scheduler.")
     ] = None,
@@ -80,7 +87,13 @@ def sweep(
         span = thresholds and parse_span("--draw-resistivity", thresholds)
         drawn: dict[str, Any] = {"resistivity": span, "noise": noise, "seeds": seeds}
         is_random = any(make_setup(study.scenario).is_random for study in studies.values())
-        if (count is not None) != (is_random or any(value is not None for value in drawn.values())):
+        if not gradients and (runs, gradient_noise) != (None, None):
+            raise InputError("--wrt-noise and --wrt-runs concern derivatives. Add --wrt.")
+        # Derivatives come with means over their own runs, and so need no replicates.
+        draws_rule = is_random and not (gradients and count is None)
+        if (count is not None) != (
+            draws_rule or any(value is not None for value in drawn.values())
+        ):
             raise InputError(
                 "--replicates goes with --draw-resistivity, --noise, --draw-seeds or --fitted, and "
                 "with a study that leaves something to chance. Give both, or neither."
@@ -99,6 +112,9 @@ def sweep(
             metrics=metrics or ["adoption", "cost"],
             gradients=gradients or False,
             replicates=None if count is None else Replicates(count, **drawn, random_seed=seed),
+            runs=runs,
+            noise=gradient_noise,
+            random_seed=seed if gradients and count is None else 0,
             chunk_size=chunk_size,
         )
         check_memory(job, computes_here=scheduler is None, copies=2)  # one to be written
@@ -108,9 +124,11 @@ def sweep(
             "samples": samples,
             "replicates": count,
             **drawn,
-            "metrics": job.metrics,
+            "metrics": list(job.metrics),
             "wrt": gradients,
         }
+        if job.averaging is not None:
+            options |= {"wrt_noise": job.averaging.noise, "wrt_runs": job.averaging.runs}
         # The order of the graphs matters, and a single one's name does not.
         named = {
             f"{place} {name}" if len(studies) > 1 else "": study

@@ -5,6 +5,7 @@ The kernel behind `backends.counterfactual` turns those into chances of adoption
 are linear in the chances, so both modes of derivative reach every parameter.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,13 +15,14 @@ import jax.numpy as jnp
 from epijax import metrics
 from epijax.base import limits
 from epijax.base.pytree import in_current_precision
-from epijax.dynamics import Cascade
-from epijax.engine.backends.counterfactual import Cascades, adoption_chances, mean_spread
+from epijax.engine.backends.counterfactual import Cascades, cascade_means
 from epijax.engine.monotone import form_of, has_form, noise_of
-from epijax.engine.named_metrics import Metric, metric_values, split_metric
+from epijax.engine.named_metrics import Metric, metric_values, per_run_terms
+from epijax.engine.score import unknown_gradient
 from epijax.model.credibility import attention
 from epijax.model.noise import Sampled
 from epijax.model.people import REST
+from epijax.model.policies import LQR
 from epijax.model.reach import reachable_under
 from epijax.model.rules import RuleView
 from epijax.model.run import MeanState, Run
@@ -29,14 +31,12 @@ from epijax.model.setup import Setup
 from epijax.model.simulate import advance, finish, loop, start
 from epijax.model.streams import hash_keys
 
-# A try that cannot succeed keeps this much weight, so that the gradient sees what more would do.
-_LEAST_TRY = 2e-8
-
-_SPREADS = (metrics.adoption_gap, metrics.worst_adoption, metrics.waiting_gap)
+_COMPARISONS = (metrics.adoption_gap, metrics.worst_adoption, metrics.waiting_gap)
 _LINEAR = (
     metrics.adoption,
     metrics.cost,
     metrics.ever_adopted,
+    metrics.lqr_objective,
     metrics.mean_cost,
     metrics.wasted_cost,
     metrics.waiting_time,
@@ -52,22 +52,33 @@ def has_cascades(setup: Setup) -> bool:
 
 def is_estimable(function: Metric) -> bool:
     """Whether `mean_metrics` has the mean of this metric, which `find_metric` gave."""
-    return split_metric(function)[0] in _LINEAR + _SPREADS
+    return all(term in _LINEAR + _COMPARISONS for term in per_run_terms(function))
 
 
-def is_spread(function: Metric) -> bool:
-    """Whether a metric compares groups, so that its mean is not that of the mean run."""
-    return function in _SPREADS
+def mean_run(
+    setup: Setup,
+    steps: int,
+    keys: jax.Array,
+    until: int | None = None,
+    *,
+    compares_groups: bool = True,
+) -> Run:
+    """The mean over the runs of (2, runs) keys, for a setup that `has_cascades`.
 
-
-def mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | None = None) -> Run:
-    """The mean over the runs of (2, runs) keys, for a setup that `has_cascades`."""
+    Unless it `compares_groups` in each run, which takes time, it has no gaps ex post.
+    """
+    scenario = setup.scenario
     holding_out = _holding_out(setup, steps, until)
-    adoption = adoption_chances(_cascades(setup, holding_out, keys), steps)
-    rule: Any = setup.rule
+    cascades = _cascades(setup, holding_out, keys, _groups(setup, compares_groups))
+    adoption, extremes = cascade_means(cascades, steps)
     not_adopted = 1 - adoption[:-1]
     inputs = not_adopted * holding_out.inputs
     changes = not_adopted * jnp.diff(holding_out.resistivity, axis=0)
+
+    nonlinear = _comparisons(scenario, cascades, extremes) if compares_groups else {}
+    if isinstance(setup.policy, LQR):
+        nonlinear["lqr_objective"] = _mean_lqr_objective(scenario, holding_out, adoption)
+    rule: Any = setup.rule
     return Run(
         adoption=adoption,
         resistivity=jnp.concatenate([holding_out.resistivity[:1], changes]).cumsum(axis=0),
@@ -78,7 +89,7 @@ def mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | None = None
         policy=setup.policy,
         spontaneous=rule.spontaneous,
         dynamics=rule.dynamics,
-        rule_state=MeanState(),
+        rule_state=MeanState(metrics=nonlinear),
     )
 
 
@@ -87,49 +98,69 @@ def mean_metrics(
 ) -> jax.Array:
     """(metrics,) means over the same runs, of metrics that are `is_estimable`."""
     setup = in_current_precision(setup)
-    run = mean_run(setup, steps, keys)
-    means = [
-        _mean_spread(setup, function, steps, keys)
-        if is_spread(function)
-        else metric_values((function,), setup.scenario, run)[0]
-        for function in functions
-    ]
-    return jnp.stack(means)
+    compares_groups = any(function in _COMPARISONS for function in functions)
+    run = mean_run(setup, steps, keys, compares_groups=compares_groups)
+    return metric_values(functions, setup.scenario, run)
 
 
-def _mean_spread(setup: Setup, function: Metric, steps: int, keys: jax.Array) -> jax.Array:
-    """A gap between groups is taken in each run, from the value of each step of adoption."""
+class _Groups(NamedTuple):
+    """The fields of `Cascades` that have these names."""
+
+    members: jax.Array
+    waits: jax.Array
+    heads: jax.Array
+
+
+def _groups(setup: Setup, compares_groups: bool) -> _Groups:
     scenario = setup.scenario
-    groups = (*scenario.groups, REST)
-    members = jnp.stack([scenario.members(name) for name in groups], axis=1).astype(float)
-    adoption_step = jnp.arange(steps + 2.0)  # the last stands for never
-    if function is metrics.waiting_gap:
-        rule: Any = setup.rule
-        members *= reachable_under(scenario, rule.dynamics, rule.spontaneous)[:, None]
-        heads = (1 - scenario.seeds) @ members
-        value_by_step = jnp.minimum(adoption_step, steps)
-    else:
-        heads = members.sum(axis=0)
-        value_by_step = (adoption_step <= steps).astype(float)
-    portions = members / jnp.where(heads > 0, heads, jnp.nan)[None]
-    cascades = _cascades(setup, _holding_out(setup, steps), keys)
-    return mean_spread(cascades, value_by_step, portions, function is metrics.worst_adoption)
+    if not compares_groups:
+        nobody = jnp.zeros((1, scenario.people), bool)
+        return _Groups(members=nobody[:0], waits=nobody[0], heads=jnp.zeros((2, 0)))
+    rule: Any = setup.rule
+    members = jnp.stack([scenario.members(name) for name in (*scenario.groups, REST)])
+    waits = reachable_under(scenario, rule.dynamics, rule.spontaneous) & (scenario.seeds < 1)
+    counted = jnp.stack([jnp.ones(scenario.people), waits * (1 - scenario.seeds)])
+    heads = jnp.where(members[None], counted[:, None], 0).sum(axis=-1)
+    return _Groups(members=members, waits=waits, heads=jax.lax.stop_gradient(heads))
 
 
-def _cascades(setup: Setup, holding_out: Run, keys: jax.Array) -> Cascades:
+def _comparisons(
+    scenario: Scenario, cascades: Cascades, extremes: jax.Array
+) -> dict[str, jax.Array]:
+    has_groups = (cascades.heads > 0).any(axis=1, keepdims=True)
+    (most_adoption, least_adoption), (longest_wait, shortest_wait) = jnp.where(
+        has_groups, extremes, jnp.nan
+    )
+    # A seed also changes over whom a wait is averaged, which no counterfactual follows.
+    of_seeds = unknown_gradient(scenario.seeds, True)
+    return {
+        "adoption_gap": most_adoption - least_adoption,
+        "worst_adoption": least_adoption,
+        "waiting_gap": longest_wait - shortest_wait + of_seeds,
+    }
+
+
+def _mean_lqr_objective(scenario: Scenario, holding_out: Run, adoption: jax.Array) -> jax.Array:
+    """Each step's loss is that of holding out, times the chance of still doing so."""
+    policy: Any = holding_out.policy
+    tracking_only = replace(holding_out, adoption=adoption, inputs=0 * holding_out.inputs)
+    effort = ((1 - adoption[:-1]) * holding_out.inputs**2).sum(axis=0)
+    return metrics.lqr_objective(scenario, tracking_only) + (policy.input_weight * effort).sum()
+
+
+def _cascades(setup: Setup, holding_out: Run, keys: jax.Array, groups: _Groups) -> Cascades:
     scenario, steps = setup.scenario, len(holding_out.inputs)
     rule: Any = setup.rule
     limits.NODES.check(scenario.people * (steps + 1), "Expected")
     # Without a policy resistivity stays as it is, and one row says so.
     resistivity = holding_out.resistivity[: 1 if setup.policy is None else max(steps, 1)]
     form = form_of(setup, resistivity, steps)
-    weight = form.weight + _LEAST_TRY if isinstance(rule.dynamics, Cascade) else form.weight
     certain_at = jnp.where(form.is_certain.any(axis=0), form.is_certain.argmax(axis=0), steps)
     chances = jnp.atleast_2d(rule.spontaneous)[: max(steps, 1)]
     by_speaker = scenario.channels.pattern.backward.order
     audiences = jnp.bincount(scenario.speakers, length=scenario.people)
     return Cascades(
-        share=weight[by_speaker],
+        share=form.weight[by_speaker],
         threshold=form.threshold,
         temperature=form.scale,
         spontaneous=jnp.broadcast_to(chances, (len(chances), scenario.people)),
@@ -139,6 +170,7 @@ def _cascades(setup: Setup, holding_out: Run, keys: jax.Array) -> Cascades:
         listener=scenario.listeners[by_speaker],
         keys=hash_keys(keys).T,
         noise=jnp.array(noise_of(rule), jnp.int32),
+        **groups._asdict(),
     )
 
 

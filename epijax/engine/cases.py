@@ -72,7 +72,7 @@ class Grid:
     @property
     def row_length(self) -> int:
         """The size of the last dimension."""
-        return [*self.sizes.values()][-1]
+        return [1, *self.sizes.values()][-1]
 
     @property
     def innermost(self) -> dict[ParameterPath, np.ndarray]:
@@ -86,6 +86,8 @@ class Grid:
 
     def swept(self, indices: np.ndarray) -> Values:
         """The axes' values in these cases, without what the replicates draw."""
+        if not self.axes:
+            return {}
         places = np.unravel_index(indices, tuple(self.sizes.values()))
         place_on = dict(zip(self.sizes, places, strict=True))
         precision = jnp.result_type(float)

@@ -1,26 +1,27 @@
 """Finite differences on common draws, which work for any rule, policy and metric."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from epijax.engine.estimate import Estimate
+from epijax.engine.evaluate import run_cases
 from epijax.engine.named_metrics import Metric, Summary
+from epijax.engine.point import Point, model_at
 from epijax.engine.runner import Runner
 from epijax.engine.sampling import NotFiniteError, Sampling
-from epijax.model.parameters import ParameterPath, domain_of, read, write
-from epijax.model.setup import Setup
+from epijax.model.parameters import ParameterPath, domain_of, read
 
 _ATTEMPTS, _SHRINKING = 4, 3
 _NEGLIGIBLE_BIAS = 0.05  # relative to the derivative
 # Parameters in the units of a threshold, whose step is therefore absolute.
 _LIKE_THRESHOLDS = ("resistivity", "rule.shift", "policy.margin", "policy.inputs")
-_write = jax.jit(write)  # unchecked, as a point may lie a rounding error past its range
+_LEAST_RUNS_PER_SEED = 16
 
 
 class Stencil(NamedTuple):
@@ -52,40 +53,63 @@ class Differences:
 
     noise: float
 
+    RUNS_PER_KEY = len(_CENTRAL.places)
+
     def derivative(
         self,
-        setup: Setup,
-        metric: Metric,
+        point: Point,
+        functions: tuple[Metric, ...],
         steps: int,
         path: ParameterPath,
         sampling: Sampling,
         precision: float,
     ) -> tuple[Estimate, np.ndarray]:
-        """The derivative in the shape of the parameter, and the bias that its checks reveal."""
-        value = np.asarray(read(setup, path), float)
-        low, high = (np.broadcast_to(end, value.shape) for end in valid_range(setup, path, value))
+        """The (metrics, ...) derivatives, and the bias in each that its checks reveal."""
+        if path.field == "seeds" and path.group is None:
+            gains = _gains_of_seeds(point, functions, steps, path, sampling)
+            return gains, np.zeros_like(gains.mean)
+        value = np.asarray(point.value(path), float)
+        low, high = (np.broadcast_to(end, value.shape) for end in valid_range(point, path))
         sums = partial(
-            weighted_sums, setup, metric, steps, path, sampling=sampling, precision=precision
+            weighted_sums, point, functions, steps, path, sampling=sampling, precision=precision
         )
-        mean, error, bias = (np.zeros(value.shape) for _ in range(3))
+        mean, error, bias = (np.zeros((len(functions), *value.shape)) for _ in range(3))
         for index in np.ndindex(value.shape):
             direction = np.zeros(value.shape)
             direction[index] = 1
             step = float(step_size(path, value, self.noise)[index])
+            room = value[index] - low[index], high[index] - value[index]
             for _ in range(_ATTEMPTS):
-                room = value[index] - low[index], high[index] - value[index]
-                derivative, *checks = _first_finite(
-                    sums,
-                    value,
-                    step * direction,
-                    _stencils(step, *room),
-                )
-                mean[index], error[index] = derivative.mean, derivative.standard_error
-                bias[index] = max(map(_beyond_noise, checks))
-                if bias[index] <= _NEGLIGIBLE_BIAS * abs(derivative.mean):
+                derivative, *checks = _first_finite(sums, step * direction, _stencils(step, *room))
+                revealed = np.max([*map(_beyond_noise, checks)], axis=0)
+                if (revealed <= _NEGLIGIBLE_BIAS * abs(derivative.mean)).all():
                     break
                 step /= _SHRINKING
+            mean[:, *index] = derivative.mean
+            error[:, *index] = derivative.standard_error
+            bias[:, *index] = revealed
         return Estimate(mean=mean, standard_error=error), bias
+
+
+def _gains_of_seeds(
+    point: Point, functions: tuple[Metric, ...], steps: int, path: ParameterPath, sampling: Sampling
+) -> Estimate:
+    """(metrics, people) the mean with each person as a seed, less that without them."""
+    model = model_at(point)
+    people = model.scenario.people
+    keys = sampling.draws.take(max(sampling.most_runs // (2 * people), _LEAST_RUNS_PER_SEED))
+    shape = people, 2, keys.shape[1]
+
+    def cases(indices: np.ndarray) -> tuple[dict[ParameterPath, np.ndarray], np.ndarray]:
+        person, is_seed, run = np.unravel_index(indices, shape)
+        seeds = np.tile(np.asarray(model.scenario.seeds)[:, None], len(indices))
+        seeds[person, np.arange(len(indices))] = is_seed
+        return {path: seeds}, keys[:, run]
+
+    total = math.prod(shape)
+    table = run_cases(model, Summary(functions), steps, cases, total).reshape(-1, *shape)
+    sampling.used += total
+    return Estimate.of(table[:, :, 1].astype(float) - table[:, :, 0])
 
 
 def _stencils(step: float, room_below: float, room_above: float) -> list[Stencil]:
@@ -96,10 +120,7 @@ def _stencils(step: float, room_below: float, room_above: float) -> list[Stencil
 
 
 def _first_finite(
-    sums: Callable[..., list[Estimate]],
-    value: np.ndarray,
-    move: np.ndarray,
-    stencils: list[Stencil],
+    sums: Callable[..., list[Estimate]], move: np.ndarray, stencils: list[Stencil]
 ) -> list[Estimate]:
     """The sums of the first stencil whose runs all give numbers.
 
@@ -108,8 +129,8 @@ def _first_finite(
     """
 
     def of(stencil: Stencil) -> list[Estimate]:
-        points = [value + place * move for place in stencil.places]
-        return sums(points=points, weights=stencil.weights / move.sum())
+        changes = [place * move for place in stencil.places]
+        return sums(changes=changes, weights=stencil.weights / move.sum())
 
     for stencil in stencils[:-1]:
         with suppress(NotFiniteError):
@@ -117,38 +138,37 @@ def _first_finite(
     return of(stencils[-1])
 
 
-def _beyond_noise(check: Estimate) -> float:
-    return max(float(abs(check.mean) - 3 * check.standard_error), 0.0)
+def _beyond_noise(check: Estimate) -> np.ndarray:
+    return np.maximum(abs(check.mean) - 3 * check.standard_error, 0)
 
 
 def weighted_sums(
-    setup: Setup,
-    metric: Metric,
+    point: Point,
+    functions: tuple[Metric, ...],
     steps: int,
     path: ParameterPath,
-    points: Sequence[np.ndarray],
+    changes: Sequence[np.ndarray],
     weights: np.ndarray,
     sampling: Sampling,
     precision: float,
 ) -> list[Estimate]:
-    """For each of the (rows, points) weights, a sum of the metric's means on common draws.
+    """For each of the (rows, changes) weights, a (metrics,) sum of means on common draws.
 
-    Each row adds up to 0. Sampling stops once the first sum has a relative error of `precision`.
+    Each row adds up to 0. Sampling stops once the first sum has a relative error under `precision`.
     """
-    models = [_write(setup, {path: point}) for point in points]
-    runner = Runner.of(setup, Summary((metric,)), steps, sampling.likely_runs)
+    models = [model_at(point, {path: change}) for change in changes]
+    runner = Runner.of(models[0], Summary(functions), steps, sampling.likely_runs)
 
-    def batch_means(keys: np.ndarray) -> list[np.ndarray]:
-        samples = [runner(model, {}, keys) for model in models]
-        means = np.mean(np.asarray(samples), axis=(1, 2), dtype=float)
-        with np.errstate(invalid="ignore"):  # an infinite mean is refused by the caller
-            return list(weights @ (means - means[0]))
+    def batch_samples(keys: np.ndarray) -> list[np.ndarray]:
+        samples = np.array([runner(model, {}, keys) for model in models], float)
+        with np.errstate(invalid="ignore"):  # an infinite sample is refused by the caller
+            return list(np.tensordot(weights, samples - samples[0], axes=1))
 
     return sampling.estimate(
-        batch_means,
-        sampling.batch_size(setup.scenario),
-        is_enough=lambda sums: sums[0].relative_error <= precision,
-        runs_per_key=len(points),
+        batch_samples,
+        sampling.batch_size(point.setup.scenario, parts=Differences.RUNS_PER_KEY),
+        is_enough=lambda sums: sums[0].relative_error < precision,
+        runs_per_key=len(changes),
     )
 
 
@@ -164,23 +184,30 @@ def step_size(path: ParameterPath, value: np.ndarray, noise: float) -> np.ndarra
     return min(2 * noise, 0.1) * np.where(scale > 0, scale, 1)
 
 
-def valid_range(setup: Setup, path: ParameterPath, value: np.ndarray) -> tuple[Any, Any]:
+def valid_range(point: Point, path: ParameterPath) -> tuple[Any, Any]:
     """How far a value may move. Resistivity 0 adopts for certain, so none joins or leaves 0."""
     if path.is_multiplier:
+        setup = model_at(point.without(path))
         whole = ParameterPath(path.field, None)
         of_members = np.where(setup.scenario.members(str(path.group)), read(setup, whole), 0)
         domain = domain_of(setup, whole)
         reach = max(abs(domain.low), abs(domain.high))
         return 0, reach / max(float(np.abs(of_members).max()), 1e-30)
-    domain = domain_of(setup, path)
+    domain = domain_of(point.setup, path)
     if path.field == "resistivity":
+        value = np.asarray(point.value(path), float)
         return np.minimum(value, 1e-6), np.where(value == 0, 0, domain.high)
     return domain.low, domain.high
 
 
-def around(
-    setup: Setup, path: ParameterPath, value: np.ndarray, step: np.ndarray
-) -> list[np.ndarray]:
+def is_at_an_end(point: Point, path: ParameterPath) -> bool:
+    """Whether some value is 0, or is 1 in the rule, where that may make a chance sure."""
+    ends = (0, 1) if path.is_of_rule else (0,)
+    return bool(np.isin(np.asarray(point.value(path)), ends).any())
+
+
+def around(point: Point, path: ParameterPath, step: np.ndarray) -> list[np.ndarray]:
     """value - step and value + step, within their valid range."""
-    low, high = valid_range(setup, path, value)
+    value = np.asarray(point.value(path), float)
+    low, high = valid_range(point, path)
     return [np.clip(value + side * step, low, high) for side in (-1, 1)]

@@ -1,6 +1,7 @@
-"""A Monte Carlo mean with its standard error, from all the samples or from one at a time."""
+"""A Monte Carlo mean with its standard error, from all the samples or from a few at a time."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,6 +37,10 @@ class Estimate:
             standard_error = samples.std(axis=-1, ddof=1) / runs**0.5
         return cls(mean=mean, standard_error=standard_error, samples=samples)
 
+    def __getitem__(self, index: Any) -> "Estimate":
+        """The estimate of a part of the array, without its samples."""
+        return Estimate(mean=self.mean[index], standard_error=self.standard_error[index])
+
     @property
     def relative_error(self) -> float:
         """The length of the errors over the length of the mean; 0 if nothing varied."""
@@ -47,13 +52,13 @@ class Estimate:
 
 
 class RunningMean:
-    """Takes samples one at a time and keeps none of them, by Welford's algorithm.
+    """Takes samples a few at a time and keeps none of them, by the algorithm of Chan et al.
 
     >>> running = RunningMean()
-    >>> for sample in 1.0, 3.0:
-    ...     running.add(sample)
-    >>> float(running.estimate.mean), float(running.estimate.standard_error)
-    (2.0, 1.0)
+    >>> for samples in [1.0], [2.0, 6.0]:
+    ...     running.add(samples)
+    >>> float(running.estimate.mean), round(float(running.estimate.standard_error), 3)
+    (3.0, 1.528)
     """
 
     def __init__(self) -> None:
@@ -61,13 +66,15 @@ class RunningMean:
         self._mean = np.zeros(())
         self._squared_deviations = np.zeros(())
 
-    def add(self, sample: ArrayLike) -> None:
-        """Take one more sample, of the same shape as the others. It may be the mean of a batch."""
-        sample = np.asarray(sample, float)
-        self.count += 1
-        deviation = sample - self._mean
-        self._mean = self._mean + deviation / self.count
-        self._squared_deviations = self._squared_deviations + deviation * (sample - self._mean)
+    def add(self, samples: ArrayLike) -> None:
+        """Take more samples, which are on the last axis. Each may be the mean of a batch."""
+        samples = np.asarray(samples, float)
+        earlier, added = self.count, samples.shape[-1]
+        self.count += added
+        shift = samples.mean(axis=-1) - self._mean
+        self._mean = self._mean + shift * added / self.count
+        between = shift**2 * earlier * added / self.count
+        self._squared_deviations = self._squared_deviations + added * samples.var(axis=-1) + between
 
     @property
     def estimate(self) -> Estimate:

@@ -5,18 +5,18 @@ mean over the runs of (2, runs) keys, and its gradient in JAX is that estimator'
 """
 
 import copy
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.base.pytree import assign, pytree
+from epijax.base.pytree import STATIC, assign, pytree
 from epijax.engine.cascade_means import has_cascades, is_estimable, mean_metrics
-from epijax.engine.named_metrics import Metric, measure, metric_values
-from epijax.engine.score import scored_runs, scored_sum
+from epijax.engine.named_metrics import Metric, Summary, measure, metric_values
+from epijax.engine.score import forced_runs, forced_sum, scored_runs, scored_sum
 from epijax.model.network import components
+from epijax.model.noise import Sampled
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
@@ -52,7 +52,9 @@ class Counterfactual:
         return mean_metrics(setup, functions, steps, keys)
 
 
-class Score(NamedTuple):
+@pytree
+@dataclass(frozen=True, eq=False)
+class Score:
     """The score function, for any rule that `has_log_prob`. It is unbiased, and needs many runs.
 
     A person's draws cannot affect other communities, so those are taken out of what the person is
@@ -61,16 +63,23 @@ class Score(NamedTuple):
 
     community: jax.Array  # (people,) those who can affect each other have the same number
     per_total: list[jax.Array]  # (metrics, people) the derivative in each of a person's `_TOTALS`
+    forces: bool = field(metadata=STATIC)  # whether it adds the runs of `engine.forcing`
 
     @classmethod
-    def of(cls, setup: Setup, functions: tuple[Metric, ...], steps: int) -> "Score":
-        """For these metrics of a concrete model."""
+    def of(
+        cls, setup: Setup, functions: tuple[Metric, ...], steps: int, *, forces: bool = False
+    ) -> "Score":
+        """For these metrics of a concrete model. At the end of a range, it needs `forces`."""
         scenario = setup.scenario
         community = np.zeros(scenario.people, int)
         if setup.is_local:
             ends = np.asarray(scenario.speakers), np.asarray(scenario.listeners)
             community = components(*ends, scenario.people, "weak")
-        return cls(jnp.asarray(community), _derivatives_in_totals(setup, functions, steps))
+        return cls(
+            community=jnp.asarray(community),
+            per_total=_derivatives_in_totals(setup, functions, steps),
+            forces=forces and isinstance(setup.rule, Sampled),
+        )
 
     def metrics(
         self, setup: Setup, functions: tuple[Metric, ...], steps: int, keys: jax.Array
@@ -81,11 +90,15 @@ class Score(NamedTuple):
             return metric_values(functions, scenario, run), jnp.asarray(linear)
 
         (samples, linear_parts), log_prob = scored_runs(setup, summary, steps, keys)
-        sums = [
-            scored_sum(sample, log_prob, credit=self._credit(sample, linear))
-            for sample, linear in zip(samples, linear_parts, strict=True)
-        ]
-        return jnp.stack(sums) / keys.shape[1]
+        sums = jnp.stack(
+            [
+                scored_sum(sample, log_prob, credit=self._credit(sample, linear))
+                for sample, linear in zip(samples, linear_parts, strict=True)
+            ]
+        )
+        if self.forces:
+            sums += forced_sum(samples, *forced_runs(setup, Summary(functions), steps, keys))
+        return sums / keys.shape[1]
 
     def _credit(self, sample: jax.Array, linear: jax.Array) -> jax.Array:
         """(people, runs) the sample, less the linear parts of the other communities."""

@@ -12,6 +12,7 @@ from epijax.base.progress import progress_bar
 from epijax.engine.cases import Cases, Grid, Keys
 from epijax.engine.chunks import joined
 from epijax.engine.estimate import Estimate
+from epijax.engine.ex_ante import Pooling
 from epijax.engine.named_metrics import Metric, Summary, measure
 from epijax.engine.runner import RunSummary, dense_batch
 from epijax.engine.workload import Device, Workload, on_devices
@@ -54,9 +55,26 @@ def evaluate(
     >>> evaluate(setup, [ej.metrics.adoption], 5, vary=vary, keys=run_keys(setup, 8, 0)).mean.shape
     (1, 3)
     """
-    functions = tuple(metrics)
+    options: dict[str, Any] = {"vary": vary, "keys": keys, "planned": planned, "progress": progress}
+    if keys is None:
+        return Estimate.of(measure_runs(setup, tuple(metrics), steps, **options))
+    pooling = Pooling.of(setup.scenario, metrics)
+    return Estimate.of(pooling.samples(measure_runs(setup, pooling.figures, steps, **options)))
+
+
+def measure_runs(
+    setup: Setup,
+    functions: tuple[Metric, ...],
+    steps: int,
+    *,
+    vary: Mapping[ParameterPath, ArrayLike] = {},
+    keys: Keys = None,
+    planned: int | None = None,
+    progress: bool = False,
+) -> np.ndarray:
+    """(functions, points, runs) each run by itself, for the arguments of `evaluate`."""
     if keys is None and not vary:
-        return Estimate.of(np.asarray(measure(setup, functions, steps), float)[:, None, None])
+        return np.asarray(measure(setup, functions, steps), float)[:, None, None]
     axes = {path: np.moveaxis(np.asarray(values), -1, 0) for path, values in vary.items()}
     if len({len(axis) for axis in axes.values()}) > 1:
         raise ValueError("The values of every path in vary must have the same number of points.")
@@ -66,7 +84,7 @@ def evaluate(
         setup, Summary(functions), steps, grid, grid.size, planned=planned, progress=progress
     )
     points = grid.sizes.get(_POINT, 1)
-    return Estimate.of(table.astype(float).reshape(len(functions), points, -1))
+    return table.astype(float).reshape(len(functions), points, -1)
 
 
 def run_cases(

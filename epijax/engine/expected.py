@@ -7,28 +7,26 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from epijax import metrics
 from epijax.base import randomness
 from epijax.base.checks import whole_number
 from epijax.base.pytree import STATIC, assign, pytree
 from epijax.dynamics import Dynamics
-from epijax.engine.backends.dense import measure_batch
 from epijax.engine.cascade_means import has_cascades, mean_run
 from epijax.engine.chunks import fitting_chunk
 from epijax.engine.replicates import SEEDS
-from epijax.engine.score import scored_runs, scored_sum, unknown_gradient
+from epijax.engine.score import forced_runs, forced_sum, scored_runs, scored_sum, unknown_gradient
 from epijax.errors import InputError
 from epijax.model import laws
 from epijax.model.deciders import NoisyDecider, dynamics_in, noise_scale
 from epijax.model.fitted import is_fitted
 from epijax.model.noise import Sampled
-from epijax.model.parameters import RELATION_WEIGHTS, ParameterPath, dynamics_paths, read, write
+from epijax.model.policies import LQR
 from epijax.model.rules import RuleView
 from epijax.model.run import MeanState, Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.streams import hash_keys
-
-_PROBING_RUNS = 8  # in which to look for chances of 0 or 1
 
 
 @pytree
@@ -44,9 +42,9 @@ class Expected(NoisyDecider):
     where lead = share - resistivity - shift, at the steps at which it rose and x held out. Any
     other dynamics or policy, and ties that change, take the score function, which needs more runs.
 
-    It works under `jit`, `vmap`, `grad`, `jacrev` and `jacfwd`, and has no second derivative. A
-    seed between 0 and 1 is the chance of being one. A metric is that of the mean run, so a gap is
-    one between expected rates.
+    It works under `jit`, `vmap`, `grad`, `jacrev` and `jacfwd`, and has no second derivative. At
+    the end of a range, such as a payment of 0, the derivative points inwards. A seed between 0 and
+    1 is the chance of being one. Each of `epijax.metrics` gives its mean over the draws.
 
     Args:
         noise: The scale of the noise, by default 0.05. Or a `Sampled` rule or a fit, which then
@@ -160,7 +158,14 @@ class _Averaged(NamedTuple):
     rule_state: MeanState
 
 
-def _averaged_parts(_: Scenario, run: Run) -> _Averaged:
+def _averaged_parts(scenario: Scenario, run: Run) -> _Averaged:
+    nonlinear = [metrics.adoption_gap, metrics.waiting_gap, metrics.worst_adoption]
+    if isinstance(run.policy, LQR):
+        nonlinear.append(metrics.lqr_objective)
+    state = MeanState(
+        dynamics=jax.tree.map(lambda leaf: leaf.astype(float), run.dynamics_state),
+        metrics={metric.__name__: metric(scenario, run) for metric in nonlinear},
+    )
     return _Averaged(
         adoption=run.adoption,
         resistivity=run.resistivity,
@@ -169,68 +174,47 @@ def _averaged_parts(_: Scenario, run: Run) -> _Averaged:
         spend=run.spend,
         waiting=run.waiting,
         rival=run.rival,
-        rule_state=MeanState(jax.tree.map(lambda leaf: leaf.astype(float), run.dynamics_state)),
+        rule_state=state,
     )
 
 
 def _scored_mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | None) -> Run:
     """The mean run with the score function's gradient, a chunk of runs at a time."""
     scenario, runs = setup.scenario, keys.shape[1]
-    spontaneous = setup.rule.spontaneous  # type: ignore[attr-defined]
     chunks = math.ceil(runs / max(fitting_chunk(scenario) // 4, 8))
     width = math.ceil(runs / chunks)
     seed_chances = scenario.seeds[:, None]
     unseen = unknown_gradient(seed_chances, (seed_chances == 0) | (seed_chances == 1))
-    unseen += unknown_gradient(spontaneous, spontaneous == 0)
-    unseen += _unknown_at_sure_chances(setup, steps, keys[:, :_PROBING_RUNS], until)
 
     @jax.checkpoint
     def chunk_sum(indices: jax.Array) -> _Averaged:
         own_keys = keys[:, indices % runs]
         is_seed = _seed_uniforms(own_keys, scenario.people) < seed_chances
-        samples, log_prob = scored_runs(
-            setup, _averaged_parts, steps, own_keys, values={SEEDS: 1.0 * is_seed}, until=until
-        )
+        options: dict[str, Any] = {"values": {SEEDS: 1.0 * is_seed}, "until": until}
+        samples, log_prob = scored_runs(setup, _averaged_parts, steps, own_keys, **options)
+        twins, terms = forced_runs(setup, _averaged_parts, steps, own_keys, **options)
         log_prob += jnp.log(jnp.where(is_seed, seed_chances, 1 - seed_chances)) + unseen
         weights = (indices < runs).astype(float)  # the last chunk is padded
-        return jax.tree.map(lambda part: scored_sum(part, log_prob, weights=weights), samples)
+
+        def summed(part: jax.Array, twin: jax.Array) -> jax.Array:
+            # A gap over nobody is NaN, which must not reach the gradients of the other parts.
+            is_undefined = jnp.isnan(part).any(axis=-1)
+            part, twin = (jnp.where(jnp.isnan(runs), 0, runs) for runs in (part, twin))
+            inwards = forced_sum(part, twin, terms * weights)
+            total = scored_sum(part, log_prob, weights=weights) + inwards
+            return jnp.where(is_undefined, jnp.nan, total)
+
+        return jax.tree.map(summed, samples, twins)
 
     sums = jax.lax.map(chunk_sum, jnp.arange(chunks * width).reshape(chunks, width))
     mean = jax.tree.map(lambda parts: parts.sum(axis=0) / runs, sums)
     return Run(
         **mean._asdict(),
         policy=setup.policy,
-        spontaneous=spontaneous,
+        spontaneous=setup.rule.spontaneous,  # type: ignore[attr-defined]
         dynamics=dynamics_in(setup.rule),
         is_permanent=setup.is_permanent,
     )
-
-
-def _unknown_at_sure_chances(
-    setup: Setup, steps: int, keys: jax.Array, until: int | None
-) -> jax.Array:
-    """0, with a gradient of NaN in each number or relation that moves a chance of 0 or 1."""
-    rule: Any = setup.rule
-    relations = [ParameterPath(RELATION_WEIGHTS, name) for name in setup.scenario.relations]
-    numbers = {path: read(setup, path) for path in [*dynamics_paths(setup), *relations]}
-    if not numbers or not rule.leaves_to_chance(setup.scenario):
-        return jnp.zeros(())
-    fixed_setup, fixed_numbers = jax.lax.stop_gradient((setup, numbers))
-
-    def sure_chances(values: dict[ParameterPath, jax.Array]) -> jax.Array:
-        _, sums = measure_batch(
-            write(fixed_setup, values),
-            {},
-            steps,
-            lambda scenario, run: (),
-            draws=keys,
-            until=until,
-            of_rule=lambda rule, state, run: state.sure_chances,
-        )
-        return sums.sum()
-
-    moves = jax.grad(sure_chances)(fixed_numbers)
-    return jnp.stack([unknown_gradient(numbers[path], moves[path] != 0) for path in numbers]).sum()
 
 
 def _seed_uniforms(keys: jax.Array, people: int) -> jax.Array:

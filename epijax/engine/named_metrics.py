@@ -22,7 +22,7 @@ _BUILT_IN = [getattr(metrics, name) for name in metrics.__all__]
 
 
 @dataclass(frozen=True)
-class _InGroup:
+class InGroup:
     """Unlike a `partial`, this equals its twin, so that a second study does not compile again."""
 
     function: Callable[..., jax.Array]
@@ -30,6 +30,17 @@ class _InGroup:
 
     def __call__(self, scenario: Scenario, run: Run) -> jax.Array:
         return self.function(scenario, run, group=self.group)
+
+
+@dataclass(frozen=True)
+class Lead:
+    """By how much one group's figure exceeds another's."""
+
+    higher: Metric
+    lower: Metric
+
+    def __call__(self, scenario: Scenario, run: Run) -> jax.Array:
+        return self.higher(scenario, run) - self.lower(scenario, run)
 
 
 class _Fresh:
@@ -59,19 +70,25 @@ def find_metric(scenario: Scenario, metric: str | Metric) -> Metric:
     if takes_group is None:
         raise InputError(f"The metric {name} is not defined per group. Leave out [{group}].")
     scenario.members(group)
-    return _InGroup(function, group)
+    return InGroup(function, group)
 
 
 def split_metric(function: Metric) -> tuple[Callable[..., jax.Array], str | None]:
     """The function and the group behind what `find_metric` gave."""
     return (
-        (function.function, function.group) if isinstance(function, _InGroup) else (function, None)
+        (function.function, function.group) if isinstance(function, InGroup) else (function, None)
     )
+
+
+def per_run_terms(function: Metric) -> list[Callable[..., jax.Array]]:
+    """The functions of which a metric is made, without their groups."""
+    terms = [function.higher, function.lower] if isinstance(function, Lead) else [function]
+    return [split_metric(term)[0] for term in terms]
 
 
 def is_built_in(function: Metric) -> bool:
     """Whether what `find_metric` gave is one of ours."""
-    return any(split_metric(function)[0] is ours for ours in _BUILT_IN)
+    return all(any(term is ours for ours in _BUILT_IN) for term in per_run_terms(function))
 
 
 def find_metrics(scenario: Scenario, given: Metrics) -> dict[str, Metric]:

@@ -15,8 +15,9 @@ from epijax.model.scenario import Scenario
 LEAST_BATCHES = 32
 _WIDEST_BATCH = 256
 
-# From (2, runs) keys to the means of some quantities over those runs.
-BatchMeans = Callable[[np.ndarray], Sequence[np.ndarray]]
+# From (2, runs) keys to some quantities, with independent samples of each on a last axis. Those
+# are the runs, or just one mean over them all.
+BatchSamples = Callable[[np.ndarray], Sequence[np.ndarray]]
 IsEnough = Callable[[list[Estimate]], bool]
 
 
@@ -44,43 +45,43 @@ class Sampling:
         """The work for which to choose a back end. Most estimates stop well before their limit."""
         return self.most_runs // 8
 
-    def batch_size(self, scenario: Scenario) -> int:
-        """The runs in a batch: few enough for a difference of five points to have its batches."""
+    def batch_size(self, scenario: Scenario, parts: int) -> int:
+        """The runs in a batch that suits the device, and of which `most_runs` holds so many."""
         fitting = fitting_chunk(scenario)
-        size = max(min(fitting, _WIDEST_BATCH, self.most_runs // (5 * LEAST_BATCHES)), 2)
+        size = max(min(fitting, _WIDEST_BATCH, self.most_runs // parts), 2)
         if fitting < _WIDEST_BATCH:
             # On a large network, a width that is no power of two can double the time.
-            return 2 ** (size - 1).bit_length()
+            return 2 ** size.bit_length() // 2
         return size
 
     def estimate(
         self,
-        batch_means: BatchMeans,
+        batch_samples: BatchSamples,
         size: int,
         is_enough: IsEnough,
+        least_batches: int = LEAST_BATCHES,
         *,
         runs_per_key: int = 1,
-        least_batches: int = LEAST_BATCHES,
     ) -> list[Estimate]:
         """The mean of each quantity, from as many batches as it takes.
 
         Args:
-            batch_means: Gives the quantities for one batch.
+            batch_samples: Gives the quantities for one batch.
             size: The keys in a batch.
             is_enough: Whether the estimates so far will do.
-            runs_per_key: The runs that one key costs, such as the points of a difference.
             least_batches: The batches before which `is_enough` is not asked.
+            runs_per_key: The runs that one key costs, such as the points of a difference.
         """
         runs_per_batch = size * runs_per_key
-        most_batches = max(self.most_runs // runs_per_batch, 2)
+        most_batches = max(self.most_runs // runs_per_batch, 1)
         means: list[RunningMean] = []
         with progress_bar(most_batches * runs_per_batch, "runs", self._progress) as bar:
             for count in range(1, most_batches + 1):
-                batch = [np.asarray(mean, float) for mean in batch_means(self.draws.take(size))]
-                _check_finite(batch)
+                batch = batch_samples(self.draws.take(size))
+                check_finite(batch)
                 means = means or [RunningMean() for _ in batch]
-                for running, mean in zip(means, batch, strict=True):
-                    running.add(mean)
+                for running, samples in zip(means, batch, strict=True):
+                    running.add(samples)
                 self.used += runs_per_batch
                 bar.update(runs_per_batch)
                 if count >= least_batches and is_enough([running.estimate for running in means]):
@@ -88,8 +89,9 @@ class Sampling:
         return [running.estimate for running in means]
 
 
-def _check_finite(batch: list[np.ndarray]) -> None:
-    if not all(np.isfinite(mean).all() for mean in batch):
+def check_finite(batch: Sequence[np.ndarray]) -> None:
+    """Refuse samples of which any is not a number."""
+    if not all(np.isfinite(samples).all() for samples in batch):
         raise NotFiniteError(
             "The metric or its gradient is not finite in some runs. Choose a metric that always "
             "has a value, such as waiting_time in place of completion_time. Under a dynamics "

@@ -7,7 +7,7 @@ so it runs on any device and for any dynamics, but it needs far more runs than c
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,9 @@ import numpy as np
 
 from epijax.engine.backends.counterfactual import refuse_second_derivative
 from epijax.engine.backends.dense import measure_batch
+from epijax.engine.forcing import Forcing
 from epijax.errors import InputError
+from epijax.model.noise import Sampled
 from epijax.model.parameters import ParameterPath
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario
@@ -51,6 +53,35 @@ def _log_prob(drawn_rule: Any, state: Any, run: Run) -> jax.Array:
     if jnp.shape(terms) != run.spend.shape:
         raise InputError(f"log_prob returned shape {jnp.shape(terms)}. Return a term per person.")
     return terms
+
+
+def forced_runs(
+    setup: Setup,
+    summary: Callable[[Scenario, Run], Any],
+    steps: int,
+    keys: jax.Array,
+    *,
+    values: Mapping[ParameterPath, jax.Array] = {},
+    until: int | None = None,
+) -> tuple[Any, jax.Array]:
+    """The twins of `scored_runs` of a `Sampled` rule, with one opening forced in each.
+
+    It gives their summaries, and the (runs,) terms for `forced_sum`.
+    """
+    return measure_batch(
+        setup._replace(rule=Forcing.of(cast(Sampled, setup.rule), steps)),
+        dict(values),
+        steps,
+        summary,
+        draws=keys,
+        until=until,
+        of_rule=lambda rule, state, run: state.forcing.term.sum(),
+    )
+
+
+def forced_sum(samples: jax.Array, forced: jax.Array, terms: jax.Array) -> jax.Array:
+    """0, with the gradient that `scored_sum` misses, from (..., runs) samples and their twins."""
+    return gradient_only(jax.lax.stop_gradient(forced - samples) @ terms)
 
 
 def scored_sum(
@@ -102,6 +133,6 @@ def _without_derivative(value: jax.Array) -> jax.Array:
 _without_derivative.defjvp(lambda *_: refuse_second_derivative())
 
 
-def unknown_gradient(value: jax.Array, where: jax.Array) -> jax.Array:
+def unknown_gradient(value: jax.Array, where: jax.Array | bool) -> jax.Array:
     """0, with a gradient of NaN in some of `value`. No run shows what the impossible would do."""
     return gradient_only((value * jnp.where(where, np.nan, 0)).sum())

@@ -3,6 +3,7 @@
 import math
 import queue
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -107,11 +108,7 @@ class Workload:
             whole_lanes = len(span) + -len(span) % LANES
             enough = max(whole_lanes, cache_chunk(setup.scenario))
             width = min(self.width(device), self.total, enough)
-
-            def chunk(indices: np.ndarray) -> Any:
-                return self._batch(device, setup, *self.cases(indices))
-
-            return in_turn(chunk, span, width, advance)
+            return in_turn(partial(self._chunk, device, setup), span, width, advance)
 
     def width(self, device: Device) -> int:
         """The cases in a chunk: as asked, or to suit a CPU's cache or a device's memory."""
@@ -154,10 +151,10 @@ class Workload:
             )
         return self._runners[device.platform]
 
-    # A workload that takes gradients as well overrides the next five methods.
+    # A workload that takes gradients as well may override the next five methods.
 
-    def _batch(self, device: Device, setup: Setup, values: Values, keys: Keys) -> Any:
-        return self.runner(device)(setup, values, keys)
+    def _chunk(self, device: Device, setup: Setup, indices: np.ndarray) -> Any:
+        return self.runner(device)(setup, *self.cases(indices))
 
     def _lowered(
         self, device: Device, placed: Callable[[Setup], Setup], values: Values, keys: Keys

@@ -28,6 +28,8 @@ from epijax.model.scenario import Scenario
 from epijax.model.streams import first_success, named_uniforms, personal_uniforms
 
 DEFAULT_NOISE = 0.05
+# For derivatives that stand beside exact figures, whose model should stay close to the exact one.
+SLIGHT_NOISE = 0.02
 # Stands for an open end. An infinite one would make the gradients NaN.
 FAR = 1e4
 
@@ -52,12 +54,12 @@ class Bracket(NamedTuple):
     ) -> "Bracket":
         """After some people's lead has reached their offset, and others' has fallen short.
 
-        A lead that is level with an end, but for `rounding`, replaces it. The compiler may round a
+        A lead that is level with an end, but for `rounding`, leaves it. The compiler may round a
         lead in two ways in one backward pass, and a close comparison would then lose its gradient.
         """
         return Bracket(
-            low=jnp.where(fails & (lead >= self.low - rounding), lead, self.low),
-            high=jnp.where(passes & (lead <= self.high + rounding), lead, self.high),
+            low=jnp.where(fails & (lead > self.low + rounding), lead, self.low),
+            high=jnp.where(passes & (lead < self.high - rounding), lead, self.high),
         )
 
 
@@ -67,9 +69,8 @@ class SampledState(NamedTuple):
     dynamics: Any
     brackets: dict[str, Bracket]  # for each decision that is a `Margin`
     log_chance: jax.Array  # (people,) of how every chance so far has come out
-    # (people,) the sum of the chances that were 0 or 1. The score function misses their gradient.
-    sure_chances: jax.Array
     endurance: dict[str, jax.Array]  # what is left of it, for each `CumulativeChance`
+    forcing: Any = None  # only in the runs of `engine.forcing`
 
 
 @pytree
@@ -189,18 +190,21 @@ class Sampled(NoisyDecider):
             dynamics=self.dynamics.init(scenario),
             brackets=dict.fromkeys(drawn.offsets, anywhere),
             log_chance=zeros,
-            sure_chances=zeros,
             endurance=drawn.endurance,
         )
 
     def step(self, state: SampledState, view: RuleView) -> tuple[jax.Array, SampledState]:
         seen = dynamics_view(view, is_relaxed=False)
+        return self._decide(self._decisions(state.dynamics, seen), state, seen)
+
+    def _decide(
+        self, decisions: dict[str, Margin | Chance], state: SampledState, view: DynamicsView
+    ) -> tuple[jax.Array, SampledState]:
         drawn = self.draws_for(view.scenario)
-        decisions = self._decisions(state.dynamics, seen)
         taken = {}
         brackets = {}
         endurance = {}
-        log_chance, sure_chances = state.log_chance, state.sure_chances
+        log_chance = state.log_chance
         for name, decision in decisions.items():
             is_open = jnp.asarray(decision.done < 1)
             decides = is_open & (decision.faces > 0)
@@ -212,13 +216,11 @@ class Sampled(NoisyDecider):
                 else:
                     passes = uniform < decision.chance
                 log_chance += _log_outcome(decision.chance, passes, among=decides)
-                is_sure = decides & ((decision.chance == 0) | (decision.chance == 1))
-                sure_chances += jnp.where(is_sure, decision.chance, 0)
             else:
                 lead = self._lead(name, decision)
                 passes = lead >= drawn.offsets[name]
                 brackets[name] = state.brackets[name].narrowed(
-                    lead, _rounding_of(decision), passes=decides & passes, fails=decides & ~passes
+                    lead, rounding_of(decision), passes=decides & passes, fails=decides & ~passes
                 )
             takes = decides & passes
             if name == ADOPT:
@@ -226,12 +228,11 @@ class Sampled(NoisyDecider):
                 log_chance += _log_outcome(self.chance_at(view.step), unprompted, among=is_open)
                 takes |= unprompted
             taken[name] = jnp.where(takes, 1 - decision.done, 0)
-        adoption, dynamics_state = self._update(state.dynamics, decisions, taken, seen)
+        adoption, dynamics_state = self._update(state.dynamics, decisions, taken, view)
         return adoption, SampledState(
             dynamics=dynamics_state,
             brackets=brackets,
             log_chance=log_chance,
-            sure_chances=sure_chances,
             endurance=endurance,
         )
 
@@ -248,7 +249,7 @@ class Sampled(NoisyDecider):
             terms += laws.log_between(bracket.low, bracket.high, self.temperature, self.law)
         return terms
 
-    def _adopts_unprompted(self, drawn: Drawn, view: RuleView) -> jax.Array:
+    def _adopts_unprompted(self, drawn: Drawn, view: DynamicsView) -> jax.Array:
         """A chance at every step. Its first success is drawn at once, which the kernels rely on."""
         if self.adopts_once:
             return drawn.spontaneous_step <= view.step + 1
@@ -304,14 +305,16 @@ def _worn_down(
     return gives_in, jnp.where(gives_in, laws.offsets(uniform, 1, laws.EXPONENTIAL), left)
 
 
-def _rounding_of(margin: Margin) -> jax.Array:
+def rounding_of(margin: Margin) -> jax.Array:
+    """(people,) by how much two leads may differ and still be level."""
     size = jnp.abs(margin.value) + jnp.abs(margin.threshold)
     return 16 * jnp.finfo(size.dtype).eps * size
 
 
 def _log_outcome(chance: Any, came_up: jax.Array, *, among: jax.Array) -> jax.Array:
     """log(chance) where it came up, log(1 - chance) where it did not, and 0 for everyone else."""
-    # An outcome of probability 0 never occurs, but its logarithm would spoil the gradient.
-    log_hit = jnp.log(jnp.where(chance > 0, jnp.where(chance < 1, chance, 1), 1))
-    log_miss = jnp.log1p(-jnp.where(chance < 1, jnp.where(chance < 0, 0, chance), 0))
-    return jnp.where(among, jnp.where(came_up, log_hit, log_miss), 0)
+    # A sure outcome has no gradient here. `engine.forcing` finds what the other one would do.
+    is_in_doubt = (chance > 0) & (chance < 1)
+    chance = jnp.where(is_in_doubt, chance, 0.5)
+    log_outcome = jnp.where(came_up, jnp.log(chance), jnp.log1p(-chance))
+    return jnp.where(among & is_in_doubt, log_outcome, 0)

@@ -95,6 +95,12 @@ def inner_noise(rule: Any) -> Sampled | None:
     return next(iter(parts_of(rule, Sampled)), None)
 
 
+def noise_in(rule: Any) -> float | None:
+    """The mean scale of its `inner_noise`, if it has any."""
+    sampled = inner_noise(rule)
+    return None if sampled is None else float(np.mean(sampled.temperature))
+
+
 def with_temperature(rule: Any, temperature: float) -> Any:
     """A rule with another scale in its `inner_noise`."""
     first = inner_noise(rule)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from epijax.base.pytree import STATIC, parts_of, pytree
+from epijax.errors import InputError
 from epijax.model.money import Money
 from epijax.model.noise import SampledState
 from epijax.model.policies import Policy
@@ -76,6 +77,17 @@ class MeanState(NamedTuple):
     """Stands for the rule's state in a mean over runs, which cannot be resumed."""
 
     dynamics: Any = None  # the mean of its last state
+    # By name, the means of the metrics that do not follow from the mean run, such as gaps.
+    metrics: dict[str, jax.Array] | None = None
+
+    def mean_of(self, metric: str) -> jax.Array:
+        """The mean over the runs of such a metric."""
+        if self.metrics is None or metric not in self.metrics:
+            raise InputError(
+                f"This run is a mean over draws, from which the mean of {metric} does not follow. "
+                f"Give {metric} to a study, such as sweep, or measure runs of Sampled."
+            )
+        return self.metrics[metric]
 
 
 @pytree

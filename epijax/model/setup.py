@@ -185,15 +185,26 @@ class Setup(NamedTuple):
             )
         return self._replace(rule=pluggable("rule.smooth()", self.rule.smooth(), "Sigmoid()"))
 
-    def unrelaxed(self) -> "Setup":
-        """With the model that a smooth rule of ours approximates. Any other rule is its own."""
-        rule = self.drawing().rule
+    def relaxed_from(self) -> "Setup | None":
+        """With the random rule whose mean a smooth rule of ours approximates; for others None."""
+        rule = self.rule
         if not (isinstance(rule, NoisyDecider) and self.drawing().is_smooth):
+            return None
+        law = rule.relaxed_law or laws.LOGISTIC
+        noise = rule.temperature / laws.WIDTHS[law]
+        return self._replace(rule=Sampled.like(rule, temperature=noise, law=law))
+
+    def unrelaxed(self) -> "Setup":
+        """With the model that a smooth rule of ours stands for. Any other rule is its own.
+
+        That is the rule from which it was made, or else `Exact` if that has all its numbers.
+        """
+        random = self.relaxed_from()
+        if random is None:
             return self.drawing()
-        if rule.relaxed_law is not None:
-            noise = rule.temperature / laws.WIDTHS[rule.relaxed_law]
-            return self._replace(rule=Sampled.like(rule, temperature=noise, law=rule.relaxed_law))
-        return self.without_noise() or self._replace(rule=Sampled.like(rule))
+        if self.rule.relaxed_law is not None:  # type: ignore[attr-defined]
+            return random
+        return self.without_noise() or random
 
     def with_noise(self, noise: float) -> "Setup":
         """An exact model, with a logistic error of this scale on each threshold."""

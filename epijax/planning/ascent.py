@@ -260,6 +260,6 @@ def _mean_gradients(
         steps = len(own_inputs)
         if counts_worst_group:
             return mean_metrics(paying, (worst_adoption,), steps, keys)[0]
-        return goal.of(mean_run(paying, steps, keys).final_adoption)
+        return goal.of(mean_run(paying, steps, keys, compares_groups=False).final_adoption)
 
     return jax.vmap(jax.grad(mean_value))(inputs)

@@ -128,11 +128,31 @@ def test_the_estimator_of_large_networks(name, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "path"),
-    [("cascade", "dynamics.chance"), ("cascade", "weight[kin]"), ("hazard", "dynamics.slope")],
+    [
+        ("cascade", "dynamics.chance"),
+        ("cascade", "weight[kin]"),
+        ("hazard", "dynamics.slope"),
+        ("awareness", "dynamics.by_adopters"),
+    ],
 )
-def test_at_0_counterfactuals_give_the_derivative_inwards(name, path):
+def test_at_0_the_derivative_points_inwards(name, path):
     numbers = OF_THE_NETWORK | CASES[name].numbers | {path: 0.0}
     assert_unbiased(CASES[name], numbers, False, paths=[path])
+
+
+@pytest.mark.slow
+def test_a_payment_of_0_acts_on_those_who_may_give_up_again():
+    case = CASES["giving up"]
+    numbers = OF_THE_NETWORK | case.numbers
+    means = [sums.mean(case.summed, numbers, ties_change=False, payment=paid) for paid in (0, 1e-6)]
+
+    def adoption(payment):
+        rule = ej.Expected(dynamics=case.dynamics, runs=2**17)
+        people, _, rule = ej.set_parameters(five_people(False), numbers, rule=rule)
+        policy = ej.Schedule(payment * np.ones((1, sums.PEOPLE)))
+        return ej.simulate(people, policy=policy, rule=rule, steps=sums.STEPS).final_adoption.mean()
+
+    assert jax.grad(adoption)(0.0) == pytest.approx(np.diff(means).item() / 1e-6, rel=0.06)
 
 
 @pytest.mark.slow

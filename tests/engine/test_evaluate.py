@@ -28,8 +28,8 @@ class Holder(NamedTuple):
 def test_stored_and_streamed_estimates_equal_scipys():
     samples = 1e6 + np.random.default_rng(0).normal(size=(2, 3, 50))
     running = RunningMean()
-    for sample in np.moveaxis(samples, -1, 0):
-        running.add(sample)
+    for some in np.split(samples, [1, 2, 20], axis=-1):
+        running.add(some)
     mean, error = samples.mean(axis=-1), stats.sem(samples, axis=-1)
     for estimate in Estimate.of(samples), running.estimate:
         np.testing.assert_allclose(estimate.mean, mean, rtol=1e-12)

@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 
 import epijax as ej
+from epijax.dynamics import Hazard
 from epijax.engine.backends import counterfactual
-from epijax.engine.cascade_means import mean_metrics
-from epijax.engine.named_metrics import find_metrics
-from epijax.model.setup import Setup
 from tests import histories
 from tests.histories import DOUBTED, STEPS
 
@@ -84,9 +83,8 @@ def test_every_derivative_is_that_of_the_sum_over_histories(name, chancy, monkey
         monkeypatch.setattr(counterfactual, "_FEW_PEOPLE", few_people)
         found, slopes = jax.device_get(estimate(jnp.arange(32)))
         if name == "reactive" and not chancy:
-            for path in CHANCY:
-                assert np.isnan(slopes[path]).all()
-                del truth[path]
+            assert np.isnan(slopes["seeds"]).all()
+            del truth["seeds"]
         precision = 0.1 if name == "reactive" else 0.03
         assert_unbiased(slopes | {"value": found}, truth | {"value": value}, precision)
 
@@ -112,28 +110,116 @@ def test_forward_mode_equals_reverse_mode(name, few_people, precision, monkeypat
         np.testing.assert_allclose(forward[path], backward[path], atol=allowed, err_msg=path)
 
 
-@pytest.mark.parametrize("metric", ["adoption_gap", "worst_adoption", "waiting_gap"])
-def test_the_mean_of_a_gap_is_not_the_gap_of_the_means(metric):
-    def true(outcome):
-        row = outcome[2] / 2 if metric == "waiting_gap" else outcome[0] / np.where(DOUBTED, 3, 2)
-        means = jnp.stack([row @ DOUBTED, row @ ~DOUBTED])
-        return means.min() if metric == "worst_adoption" else jnp.ptp(means)
+def by_group(outcome):
+    """(2, 2) the adoption and the waiting time of the doubted and the rest."""
+    adoption, waiting = outcome[0] / np.where(DOUBTED, 3, 2), outcome[2] / 2
+    return jnp.stack([adoption, waiting]) @ np.c_[DOUBTED, ~DOUBTED]
 
-    def estimated(values, key):
-        setup = Setup(*ej.set_parameters(tiny(), values, rule=ej.Sampled()))
-        functions = tuple(find_metrics(setup.scenario, metric).values())
-        return mean_metrics(
-            setup, functions, STEPS, ej.Expected(runs=4096, random_seed=key)._keys()
-        )[0]
 
-    values = {path: one for path, one in histories.VALUES.items() if path != "seeds"}
+def comparisons(figures):
+    return jnp.stack([jnp.ptp(figures[0]), figures[0].min(), jnp.ptp(figures[1])])
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [("lqr", jax.jacrev), ("none", jax.jacfwd), ("reactive", jax.jacrev)]
+)
+def test_gaps_ex_post_and_ex_ante_are_those_of_the_sum_over_histories(name, mode):
+    policy, own = POLICIES[name]
+    names = ["adoption_gap", "worst_adoption", "waiting_gap"]
+    names += [f"ex_ante_{metric}" for metric in names]
+    fixed = {path: np.array(value, float) for path, value in (histories.VALUES | own).items()}
+    values = {path: fixed[path] for path in ("bias.factor", "resistivity")}
+
+    def true(at):
+        ex_post = histories.mean(fixed | at, lambda outcome: comparisons(by_group(outcome)))
+        means = histories.mean(fixed | at, lambda outcome: by_group(outcome).ravel())
+        return jnp.r_[ex_post, comparisons(means.reshape(2, 2))]
+
+    def estimated(at, key):
+        rule = ej.Expected(runs=4096, random_seed=key)
+        chosen = {path: value for path, value in (fixed | at).items() if path != "seeds"}
+        people, paying, rule = ej.set_parameters(tiny(), chosen, policy=policy, rule=rule)
+        run = ej.simulate(people, policy=paying, rule=rule, steps=STEPS)
+        figures = jnp.stack([getattr(ej.metrics, metric)(people, run) for metric in names])
+        return figures, figures
+
     with jax.enable_x64(True):
-        function = jax.value_and_grad(lambda at: histories.mean(histories.VALUES | at, true))
-        value, truth = jax.device_get(jax.jit(function)(values))
-    found, slopes = over_keys(lambda key: jax.value_and_grad(estimated)(values, key))(
+        value, truth = jax.device_get(jax.jit(lambda at: (true(at), jax.jacfwd(true)(at)))(values))
+    slopes, found = over_keys(lambda key: mode(estimated, has_aux=True)(values, key))(
         jnp.arange(32)
     )
-    assert_unbiased(jax.device_get(slopes | {"value": found}), truth | {"value": value}, 0.05)
+    assert abs(value[:3] - value[3:]).min() > 0.005
+    assert_unbiased(jax.device_get(slopes | {"value": found}), truth | {"value": value}, 0.1)
+
+
+@pytest.mark.parametrize("policy", [ej.LQR(input_weight=3), ej.Budgeted(ej.LQR(), 0.5)])
+def test_a_metric_of_the_mean_run_is_its_mean_over_the_runs_or_is_refused(policy):
+    people, rule = tiny().replace(resistivity=0.5), ej.Expected(0.1, runs=64)
+    mean = ej.simulate(people, policy=policy, rule=rule, steps=STEPS)
+    names = ["adoption_gap", "waiting_gap", "worst_adoption", "mean_cost", "waiting_time"]
+    names += ["lqr_objective"] * isinstance(policy, ej.LQR)
+
+    def measured(run):
+        return [getattr(ej.metrics, name)(people, run) for name in names]
+
+    def drawn(key):
+        sampled = ej.Sampled(0.1, random_seed=key)
+        return measured(ej.simulate(people, policy=policy, rule=sampled, steps=STEPS))
+
+    each = jax.jit(jax.vmap(drawn))(rule._keys().T)
+    np.testing.assert_allclose(measured(mean), np.mean(each, axis=1), rtol=1e-4)
+    with pytest.raises(ej.InputError, match="Give completion_time to a study"):
+        ej.metrics.completion_time(people, mean)
+
+
+class Unforeseen(NamedTuple):
+    """A schedule that does not say that it is local, so that `Expected` takes the score function."""
+
+    inputs: jax.Array
+
+    def init(self, scenario):
+        return None
+
+    def step(self, state, view):
+        return self.inputs[view.step], state
+
+
+@pytest.mark.parametrize("kind", [ej.Schedule, Unforeseen])
+def test_at_payments_and_weights_of_0_the_derivative_points_inwards(kind, monkeypatch):
+    is_silent = np.isin(np.arange(11), [2, 3, 5])  # their listeners hear the seed too
+    zeros = {"policy.inputs": np.zeros((3, 5)), "weight": histories.VALUES["weight"] * ~is_silent}
+    values, policy = histories.VALUES | zeros, kind(np.zeros((3, 5)))
+    with jax.enable_x64(True):
+        true = jax.jit(jax.grad(lambda at: histories.mean(at, lambda one: (MIX * one).sum())))
+        just_inside = {path: value + 1e-9 for path, value in zeros.items()}
+        truth = jax.device_get(true(values | just_inside))
+    del truth["seeds"]
+    estimate = over_keys(lambda key: jax.grad(mixed)(values, key, policy, 4096))
+    for few_people in (5, 0) if kind is ej.Schedule else (5,):
+        monkeypatch.setattr(counterfactual, "_FEW_PEOPLE", few_people)
+        slopes = jax.device_get(estimate(jnp.arange(32)))
+        assert_unbiased(slopes, truth, precision=0.03 if kind is ej.Schedule else 0.1)
+
+
+@pytest.mark.parametrize("lead", [-10, 10])
+@pytest.mark.parametrize("is_hazard", [False, True])
+@pytest.mark.parametrize("others", [0, 500])
+def test_a_rare_event_has_its_small_gradient(lead, is_hazard, others):
+    """Person 1 hears the seed, as do the others, who are all on the brink of adopting."""
+    people = 2 + others
+    star = ej.Scenario.from_edges(
+        [0] * (people - 1), np.arange(1, people), people=people, seeds=[0], resistivity=1
+    )
+
+    def adopts(own_lead, key):
+        leads = jnp.zeros(people).at[1].set(own_lead)
+        numbers = {"dynamics": Hazard(leads - 1, 1.0)} if is_hazard else {"shift": -0.05 * leads}
+        rule = ej.Expected(0.05, **numbers, random_seed=key)
+        return ej.simulate(star, rule=rule, steps=1).final_adoption[1]
+
+    slopes = over_keys(lambda key: jax.grad(adopts)(1.0 * lead, key))(jnp.arange(32))
+    assert (slopes > 0).all()
+    assert slopes.mean() == pytest.approx(expit(lead) * expit(-lead), rel=0.2)
 
 
 def crowd(random_seed, people=40):

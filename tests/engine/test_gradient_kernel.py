@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 from epijax.engine.kernels.gradient.backward import add_gradients
+from epijax.engine.kernels.gradient.groups import Groups
 from epijax.engine.kernels.gradient.model import Derivatives, Model
 from epijax.engine.kernels.gradient.objective import Objective
 from epijax.engine.kernels.gradient.workspace import allocate_workspace
@@ -20,8 +21,15 @@ DENSITY = expit(-1) * expit(1) / 0.1  # of C's offset, at their first lead
 def example(is_two_sided):
     return Model(
         ties=lay_out_ties([A, A, B, C], [B, C, C, D], attention=np.ones(4), people=4),
+        groups=Groups(
+            first_membership=np.zeros(5, np.uint32),
+            group=np.zeros(0, np.uint32),
+            waits=np.zeros(4, bool),
+            per_head=np.zeros((2, 0)),
+        ),
         threshold=np.tile([0.5, 0.5, 0.6, 0.5], (STEPS, 1)),
         max_offset=np.ones(4),
+        least_heard=np.ones(4, np.int32),
         certain_step=np.full(4, STEPS + 1, np.int32),
         temperature=np.array([1e-6, 1e-6, 0.1, 1e-6]),
         log_wait=np.zeros((1, 4)),
@@ -30,14 +38,15 @@ def example(is_two_sided):
         is_redrawn=False,
         steps=STEPS,
         roulette_factor=1e3,  # so that all of C's records are followed
+        least_chance=0.0,
         is_two_sided=is_two_sided,
     )
 
 
 def differentiate_waiting(model, key):
     """The gradients of the total waiting time in one run, and the kernel's workspace after it."""
-    waiting = np.minimum(np.arange(STEPS + 2.0), STEPS)
-    objective = Objective(np.tile(waiting[:, None], 4), portions=np.zeros((0, 0)), is_gap=False)
+    waiting = np.arange(STEPS + 1.0) - STEPS  # over that of never adopting
+    objective = Objective(value=np.tile(waiting[:, None], 4), extreme_weights=np.zeros((2, 2)))
     gradients = Derivatives(
         share=np.zeros(4),
         threshold=np.zeros((STEPS, 4)),

@@ -217,7 +217,7 @@ def test_an_invalid_decision_gives_no_number(rule):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Do not trust the derivative")  # it is small, and so imprecise
 @pytest.mark.parametrize(("path", "end"), [("dynamics.lapse", 0.0), ("dynamics.notice", 1.0)])
-def test_at_a_sure_chance_the_derivative_is_one_sided_or_unknown(path, end):
+def test_at_a_sure_chance_the_derivative_is_one_sided(path, end):
     numbers, inwards = NUMBERS | {path: end}, 1e-6 if end == 0 else -1e-6
     wanted = (true_means(numbers | {path: end + inwards}) - true_means(numbers))[0] / inwards
     people, _, rule = ej.set_parameters(TRIO, numbers, rule=ej.Sampled(dynamics=Rumour()))
@@ -225,11 +225,11 @@ def test_at_a_sure_chance_the_derivative_is_one_sided_or_unknown(path, end):
     assert abs(result.gradient[path] - wanted) < 4 * result.table["standard_error"][0] + 0.01
 
     def adoption(dynamics):
-        mean = ej.Expected(rule, dynamics=dynamics, runs=16)
+        mean = ej.Expected(rule, dynamics=dynamics, runs=2**17)
         return ej.simulate(people, rule=mean, steps=STEPS).final_adoption.mean()
 
     gradient = jax.jit(jax.grad(adoption))(rule.dynamics)._asdict()
-    assert [f"dynamics.{name}" for name in gradient if np.isnan(gradient[name])] == [path]
+    assert gradient[path.removeprefix("dynamics.")] == pytest.approx(wanted, rel=0.1)
 
 
 class InStock(Fickle):

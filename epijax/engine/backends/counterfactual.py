@@ -1,12 +1,11 @@
 """Means over exact runs as JAX operations, whose derivatives come from `kernels.gradient`.
 
 JAX computes the shares and thresholds in `Cascades`, and carries derivatives in them back to any
-parameter. Four primitives call the kernel on the host:
+parameter. Three primitives call the kernel on the host:
 
-    chances    the chance that each person has adopted by each step
-    forward    its derivative along tangents of the inputs, which is linear in them
+    means      the chance that each person has adopted by each step, and the groups' extremes
+    forward    their derivative along tangents of the inputs, which is linear in those
     backward   the transpose of that, from which JAX makes reverse mode
-    spread     the mean of a comparison of groups, and its gradient, which serves both modes
 
 The runs are split into blocks for the threads. Numba is slow to import, so each function imports
 the kernel when it is called.
@@ -23,12 +22,12 @@ from jax.interpreters import ad
 from epijax.base.cores import keep_scratch_memory, memory_limit, usable_cores
 from epijax.base.threads import in_threads
 from epijax.engine.backends.host_primitive import Shape, host_primitive
-from epijax.engine.kernels.ties import TiesBySpeaker, rounded_up
+from epijax.engine.kernels.ties import WEIGHT_SCALE, TiesBySpeaker, first_ties, rounded_up
 from epijax.errors import InputError
 
 if TYPE_CHECKING:
+    from epijax.engine.kernels.gradient.groups import Groups
     from epijax.engine.kernels.gradient.model import Derivatives, Model
-    from epijax.engine.kernels.gradient.objective import Objective
     from epijax.engine.kernels.gradient.workspace import Workspace
 
 Array = jax.Array | np.ndarray
@@ -38,6 +37,12 @@ Scratch = TypeVar("Scratch")
 _FEW_PEOPLE = 2000
 _ROULETTE_FACTOR = 2.25
 _ROULETTE_FACTOR_AMONG_FEW = 8.0
+# However unlikely their records are, each run follows those of this many people, or of this part.
+_LEAST_FOLLOWED = 8
+_LEAST_PART_FOLLOWED = 1 / 32
+
+# A whole weight that is too small to change a run, and just too large to be lost in rounding.
+_TRACE = 8
 
 _UNREACHABLE_SHARE = 1.5
 _MAX_ROUNDED_SHARE = 1.001
@@ -66,31 +71,25 @@ class Cascades(NamedTuple):
     listener: Array  # (ties,)
     keys: Array  # (runs, 4)
     noise: Array  # (2,) the fields of `monotone.Noise`
+    members: Array  # (groups, people) of bool. It has no rows if no groups are to be compared.
+    waits: Array  # (people,) whether their waiting counts
+    heads: Array  # (2, groups) by which adoption and waiting are divided; 0 leaves a group out
 
 
 _DIFFERENTIABLE = ("share", "threshold", "temperature", "spontaneous", "seeds")
 
 
-def adoption_chances(cascades: Cascades, steps: int) -> jax.Array:
-    """(steps + 1, people) the mean adoption over the runs."""
-    return _chances_p.bind(*cascades, steps=steps)[0]
+class Means(NamedTuple):
+    """Over the runs."""
+
+    adoption: jax.Array  # (steps + 1, people)
+    # (2, 2) a row for adoption and one for waiting, each with the highest and the lowest group's.
+    extremes: jax.Array
 
 
-def mean_spread(
-    cascades: Cascades, by_step: jax.Array, portions: jax.Array, is_lowest: bool
-) -> jax.Array:
-    """The mean over the runs of the gap between groups, or of the lowest group's figure.
-
-    A group's figure is the sum over people x of portions[x, group] * by_step[x's adoption step].
-
-    Args:
-        cascades: The runs.
-        by_step: (steps + 2,) values, of which the last is for never adopting. It has no derivative.
-        portions: (people, groups), with no derivative. A group with NaN in it is left out.
-        is_lowest: Take the lowest figure, and not the highest less the lowest.
-    """
-    by_step, portions = jax.lax.stop_gradient((by_step, portions))
-    return _spread_p.bind(*cascades, by_step, portions, is_lowest=is_lowest, wanted=())[0]
+def cascade_means(cascades: Cascades, steps: int) -> Means:
+    """Means that JAX can differentiate once, in either mode."""
+    return Means(*_means_p.bind(*cascades, steps=steps))
 
 
 def refuse_second_derivative() -> NoReturn:
@@ -109,97 +108,74 @@ def _split(operands: Sequence[Any]) -> tuple[Cascades, Sequence[Any]]:
     return Cascades(*operands[:fields]), operands[fields:]
 
 
-def _chances(*operands: np.ndarray, steps: int) -> list[np.ndarray] | None:
+def _means(*operands: np.ndarray, steps: int) -> list[np.ndarray] | None:
     from epijax.engine.kernels.gradient.base_run import BaseRun, allocate_base_run, count_adoptions
+    from epijax.engine.kernels.gradient.groups import allocate_tally
 
     cascades, _ = _split(operands)
     if not _is_valid(cascades):
         return None
     model = _kernel_model(cascades, steps)
+    keys = np.array(cascades.keys)
+    extremes = np.zeros((len(keys), 2, 2))
 
-    def run_block(keys: np.ndarray, run: BaseRun) -> list[np.ndarray]:
+    def run_block(block: slice, run: BaseRun) -> list[np.ndarray]:
         counts = np.zeros((steps + 2, len(model.seeds)))
-        count_adoptions(model, keys, run, counts)
+        tally = allocate_tally(model.groups)
+        count_adoptions(model, keys[block], run, tally, counts, extremes[block])
         return [counts]
 
     # Counts are whole numbers, whose sum is the same in any blocks, so one for each core will do.
-    (counts,) = _sum_over_runs(
-        model, cascades.keys, run_block, lambda: allocate_base_run(model), blocks=usable_cores()
-    )
-    return [np.cumsum(counts[:-1], axis=0) / len(cascades.keys)]
+    (counts,) = _sum_over_runs(model, len(keys), run_block, allocate_base_run, usable_cores())
+    return [np.cumsum(counts[:-1], axis=0) / len(keys), extremes.mean(axis=0)]
 
 
 def _forward(*operands: np.ndarray, steps: int, wanted: tuple[str, ...]) -> list[np.ndarray] | None:
     """Its own operands are the tangents of the wanted fields."""
-    from epijax.engine.kernels.gradient.forward import add_tangents
+    from epijax.engine.kernels.gradient.forward import Response, add_tangents
     from epijax.engine.kernels.gradient.workspace import allocate_workspace
 
     cascades, given = _split(operands)
     if not _is_valid(cascades):
         return None
-    model = _kernel_model(cascades, steps)
+    model = _just_inside(_kernel_model(cascades, steps), wanted)
+    keys = np.array(cascades.keys)
     tangents = _derivatives(cascades, dict(zip(wanted, map(_float64, given), strict=True)))
 
-    def run_block(keys: np.ndarray, work: "Workspace") -> list[np.ndarray]:
-        counts = np.zeros((steps + 2, len(model.seeds)))
-        add_tangents(model, tangents, keys, work, counts)
-        return [counts]
+    def run_block(block: slice, work: "Workspace") -> list[np.ndarray]:
+        counts = np.zeros((steps + 1, len(model.seeds)))
+        response = Response(counts=counts, extremes=np.zeros((2, 2)))
+        add_tangents(model, tangents, keys[block], work, response)
+        return list(response)
 
-    (counts,) = _sum_over_runs(model, cascades.keys, run_block, lambda: allocate_workspace(model))
-    return [np.cumsum(counts[:-1], axis=0) / len(cascades.keys)]
+    counts, extremes = _sum_over_runs(model, len(keys), run_block, allocate_workspace)
+    return [np.cumsum(counts, axis=0) / len(keys), extremes / len(keys)]
 
 
 def _backward(*operands: np.ndarray, wanted: tuple[str, ...]) -> list[np.ndarray] | None:
-    """Its own operand is the (steps + 1, people) cotangent of the chances."""
-    from epijax.engine.kernels.gradient.objective import Objective
-
-    cascades, (cotangent,) = _split(operands)
-    if not _is_valid(cascades):
-        return None
-    # Who adopts at a step has adopted at all later ones. Never adopting has the value 0.
-    from_then_on = np.cumsum(_float64(cotangent)[::-1], axis=0)[::-1]
-    value = np.pad(from_then_on, ((0, 1), (0, 0)))
-    objective = Objective(value=value, portions=np.zeros((0, 0)), is_gap=False)
-    _, *gradients = _mean_and_gradients(cascades, objective, wanted)
-    return gradients
-
-
-def _spread(
-    *operands: np.ndarray, is_lowest: bool, wanted: tuple[str, ...]
-) -> list[np.ndarray] | None:
-    """Its own operands are those of `mean_spread`. It returns the mean, and then the gradients."""
-    from epijax.engine.kernels.gradient.objective import Objective
-
-    cascades, (by_step, portions) = _split(operands)
-    is_compared = ~np.isnan(portions).any(axis=0)
-    if not _is_valid(cascades) or not is_compared.any():
-        return None
-    objective = Objective(
-        value=np.repeat(_float64(by_step)[:, None], len(cascades.seeds), axis=1),
-        portions=_float64(portions[:, is_compared]),
-        is_gap=not is_lowest,
-    )
-    return _mean_and_gradients(cascades, objective, wanted)
-
-
-def _mean_and_gradients(
-    cascades: Cascades, objective: "Objective", wanted: tuple[str, ...]
-) -> list[np.ndarray]:
+    """Its own operands are the cotangents of the `Means`."""
     from epijax.engine.kernels.gradient.backward import add_gradients
+    from epijax.engine.kernels.gradient.objective import Objective
     from epijax.engine.kernels.gradient.workspace import allocate_workspace
 
-    model = _kernel_model(cascades, steps=len(objective.value) - 2)
-    groups = objective.portions.shape[1]
+    cascades, (of_adoption, of_extremes) = _split(operands)
+    if not _is_valid(cascades):
+        return None
+    if not of_extremes.any():
+        cascades = cascades._replace(members=cascades.members[:0], heads=cascades.heads[:, :0])
+    model = _just_inside(_kernel_model(cascades, steps=len(of_adoption) - 1), wanted)
+    keys = np.array(cascades.keys)
+    # Who adopts at a step has adopted at all later ones.
+    from_then_on = np.cumsum(_float64(of_adoption)[::-1], axis=0)[::-1]
+    objective = Objective(value=_float64(from_then_on), extreme_weights=_float64(of_extremes))
 
-    def run_block(keys: np.ndarray, work: "Workspace") -> list[np.ndarray]:
+    def run_block(block: slice, work: "Workspace") -> list[np.ndarray]:
         gradients = {name: np.zeros(getattr(cascades, name).shape) for name in wanted}
-        total = add_gradients(model, objective, keys, work, _derivatives(cascades, gradients))
-        return [np.array(total), *gradients.values()]
+        add_gradients(model, objective, keys[block], work, _derivatives(cascades, gradients))
+        return list(gradients.values())
 
-    sums = _sum_over_runs(
-        model, cascades.keys, run_block, lambda: allocate_workspace(model, groups)
-    )
-    return [total / len(cascades.keys) for total in sums]
+    sums = _sum_over_runs(model, len(keys), run_block, allocate_workspace)
+    return [total / len(keys) for total in sums]
 
 
 def _is_valid(cascades: Cascades) -> bool:
@@ -218,15 +194,18 @@ def _kernel_model(cascades: Cascades, steps: int) -> "Model":
 
     threshold = _float64(cascades.threshold)
     distribution, is_redrawn = cascades.noise
-    has_few_people = len(cascades.seeds) <= _FEW_PEOPLE
+    people = len(cascades.seeds)
+    has_few_people = people <= _FEW_PEOPLE
     return Model(
         ties=TiesBySpeaker(
             first_tie=np.array(cascades.first_tie, np.uint32),
             listener=np.array(cascades.listener, np.uint32),
             weight=rounded_up(cascades.share),
         ),
+        groups=_groups(cascades),
         threshold=threshold,
         max_offset=_UNREACHABLE_SHARE - threshold.min(axis=0),
+        least_heard=np.ones(people, np.int32),
         certain_step=np.array(cascades.certain, np.int32),
         temperature=_float64(cascades.temperature),
         log_wait=np.log1p(-_float64(cascades.spontaneous)),
@@ -235,8 +214,45 @@ def _kernel_model(cascades: Cascades, steps: int) -> "Model":
         is_redrawn=bool(is_redrawn),
         steps=steps,
         roulette_factor=_ROULETTE_FACTOR_AMONG_FEW if has_few_people else _ROULETTE_FACTOR,
+        least_chance=min(max(_LEAST_FOLLOWED / people, _LEAST_PART_FOLLOWED), 1.0),
         is_two_sided=has_few_people and not is_redrawn,
     )
+
+
+def _groups(cascades: Cascades) -> "Groups":
+    from epijax.engine.kernels.gradient.groups import Groups
+
+    member, group = np.nonzero(cascades.members.T)
+    heads = _float64(cascades.heads)
+    return Groups(
+        first_membership=first_ties(member, len(cascades.seeds)),
+        group=group.astype(np.uint32),
+        waits=np.array(cascades.waits),
+        per_head=1 / np.where(heads > 0, heads, np.nan),
+    )
+
+
+def _just_inside(model: "Model", wanted: tuple[str, ...]) -> "Model":
+    """With a trace in place of each payment or weight of 0, so that its derivative points inwards.
+
+    A derivative sees a lead only where it rises, and under a payment of 0 it stays level.
+    """
+    from epijax.engine.kernels.noise import EXPONENTIAL
+
+    if model.is_redrawn:  # every step counts then
+        return model
+    if "threshold" in wanted:
+        paid_so_far = np.arange(len(model.threshold))[:, None] * (_TRACE / WEIGHT_SCALE)
+        model = model._replace(threshold=model.threshold - paid_so_far)
+    ties = model.ties
+    if "share" in wanted and (is_silent := ties.weight == 0).any():
+        model = model._replace(
+            ties=ties._replace(weight=ties.weight + _TRACE * is_silent.astype(np.int32))
+        )
+        if model.distribution != EXPONENTIAL:  # any other has offsets that a trace would reach
+            traces = _TRACE * np.bincount(ties.listener[is_silent], minlength=len(model.seeds))
+            model = model._replace(least_heard=(1 + traces).astype(np.int32))
+    return model
 
 
 def _derivatives(cascades: Cascades, by_name: Mapping[str, np.ndarray]) -> "Derivatives":
@@ -254,17 +270,16 @@ def _float64(array: Array) -> np.ndarray:
 
 def _sum_over_runs(
     model: "Model",
-    keys: Array,
-    run_block: Callable[[np.ndarray, Scratch], list[np.ndarray]],
-    allocate: Callable[[], Scratch],
+    runs: int,
+    run_block: Callable[[slice, Scratch], list[np.ndarray]],
+    allocate: Callable[["Model"], Scratch],
     blocks: int | None = None,
 ) -> list[np.ndarray]:
-    """Add up `run_block` over blocks of the keys, on as many threads as cores and memory allow.
+    """Add up `run_block` over blocks of the runs, on as many threads as cores and memory allow.
 
     By default the blocks do not depend on the number of threads, and they are added in order. So
     the rounding of the result does not depend on it either.
     """
-    runs = len(keys)
     nodes = len(model.seeds) * (model.steps + 1)
     if blocks is None:
         blocks = min(runs // _LEAST_BLOCK_RUNS, _MAX_BLOCKS)
@@ -275,12 +290,13 @@ def _sum_over_runs(
     keep_scratch_memory()
     this_thread = threading.local()
 
-    def with_own_scratch(block_keys: np.ndarray) -> list[np.ndarray]:
+    def with_own_scratch(block: slice) -> list[np.ndarray]:
         if not hasattr(this_thread, "scratch"):
-            this_thread.scratch = allocate()
-        return run_block(block_keys, this_thread.scratch)
+            this_thread.scratch = allocate(model)
+        return run_block(block, this_thread.scratch)
 
-    results = in_threads(with_own_scratch, np.array_split(np.array(keys), blocks), threads)
+    bounds = [runs * block // blocks for block in range(blocks + 1)]
+    results = in_threads(with_own_scratch, map(slice, bounds, bounds[1:]), threads)
     sums = next(results)
     for parts in results:
         for total, part in zip(sums, parts, strict=True):
@@ -291,9 +307,9 @@ def _sum_over_runs(
 # The primitives, and how JAX differentiates them.
 
 
-def _shape_of_chances(*operands: Any, steps: int, **_options: Any) -> list[Shape]:
+def _shapes_of_means(*operands: Any, steps: int, **_options: Any) -> list[Shape]:
     cascades, _ = _split(operands)
-    return [(steps + 1, *cascades.seeds.shape)]
+    return [(steps + 1, *cascades.seeds.shape), (2, 2)]
 
 
 def _shapes_of_gradients(*operands: Any, wanted: tuple[str, ...], **_options: Any) -> list[Shape]:
@@ -301,62 +317,35 @@ def _shapes_of_gradients(*operands: Any, wanted: tuple[str, ...], **_options: An
     return [getattr(cascades, name).shape for name in wanted]
 
 
-def _shapes_of_spread(*operands: Any, **options: Any) -> list[Shape]:
-    return [(), *_shapes_of_gradients(*operands, **options)]
-
-
-def _nonzero_tangents(tangents: Sequence[Any]) -> dict[str, jax.Array]:
-    of_cascades, _ = _split(tangents)
-    by_name = {name: getattr(of_cascades, name) for name in _DIFFERENTIABLE}
-    return {name: tangent for name, tangent in by_name.items() if not isinstance(tangent, ad.Zero)}
-
-
-def _chances_jvp(
+def _means_jvp(
     primals: Sequence[jax.Array], tangents: Sequence[Any], *, steps: int
 ) -> tuple[list[jax.Array], list[jax.Array]]:
-    nonzero = _nonzero_tangents(tangents)
-    chances = _chances_p.bind(*primals, steps=steps)
-    tangent = _forward_p.bind(*primals, *nonzero.values(), steps=steps, wanted=tuple(nonzero))
-    return chances, tangent
+    of_cascades, _ = _split(tangents)
+    given = {name: getattr(of_cascades, name) for name in _DIFFERENTIABLE}
+    nonzero = {name: tangent for name, tangent in given.items() if not isinstance(tangent, ad.Zero)}
+    means = _means_p.bind(*primals, steps=steps)
+    return means, _forward_p.bind(*primals, *nonzero.values(), steps=steps, wanted=tuple(nonzero))
 
 
 def _forward_transpose(
     cotangents: Sequence[Any], *operands: Any, steps: int, wanted: tuple[str, ...]
 ) -> list[jax.Array | None]:
-    (cotangent,) = cotangents
-    if isinstance(cotangent, ad.Zero):
+    if all(isinstance(cotangent, ad.Zero) for cotangent in cotangents):
         return [None] * len(operands)
     cascades, _ = _split(operands)
-    gradients = _backward_p.bind(*cascades, cotangent, wanted=wanted)
+    gradients = _backward_p.bind(*cascades, *map(ad.instantiate_zeros, cotangents), wanted=wanted)
     return [None] * len(cascades) + gradients
-
-
-def _spread_jvp(
-    primals: Sequence[jax.Array],
-    tangents: Sequence[Any],
-    *,
-    is_lowest: bool,
-    wanted: tuple[str, ...],
-) -> tuple[list[jax.Array], list[Any]]:
-    if wanted:  # this call already returns gradients
-        refuse_second_derivative()
-    nonzero = _nonzero_tangents(tangents)
-    mean, *gradients = _spread_p.bind(*primals, is_lowest=is_lowest, wanted=tuple(nonzero))
-    pairs = zip(gradients, nonzero.values(), strict=True)
-    return [mean], [sum((gradient * tangent).sum() for gradient, tangent in pairs)]
 
 
 def _refusing_jvp(*_: Any, **_options: Any) -> NoReturn:
     refuse_second_derivative()
 
 
-_chances_p = host_primitive("epijax_chances", _chances, _shape_of_chances)
-_forward_p = host_primitive("epijax_chances_forward", _forward, _shape_of_chances)
-_backward_p = host_primitive("epijax_chances_backward", _backward, _shapes_of_gradients)
-_spread_p = host_primitive("epijax_spread", _spread, _shapes_of_spread)
+_means_p = host_primitive("epijax_means", _means, _shapes_of_means)
+_forward_p = host_primitive("epijax_means_forward", _forward, _shapes_of_means)
+_backward_p = host_primitive("epijax_means_backward", _backward, _shapes_of_gradients)
 
-ad.primitive_jvps[_chances_p] = _chances_jvp
+ad.primitive_jvps[_means_p] = _means_jvp
 ad.primitive_jvps[_forward_p] = _refusing_jvp
 ad.primitive_jvps[_backward_p] = _refusing_jvp
-ad.primitive_jvps[_spread_p] = _spread_jvp
 ad.primitive_transposes[_forward_p] = _forward_transpose

@@ -12,6 +12,7 @@ from epijax.base.progress import progress_bar
 from epijax.base.pytree import assign
 from epijax.base.threads import in_threads, meanwhile
 from epijax.engine.estimate import Estimate
+from epijax.engine.ex_ante import Pooling
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.runner import Runner
 from epijax.errors import warn
@@ -55,10 +56,11 @@ def fitted_effect(
     model = make_setup(people, policy)
 
     total = 2 * runs * _USUAL_BATCHES
-    runner = Runner.of(model, Summary(functions), steps, total)
+    pooling = Pooling.of(people, functions)
+    runner = Runner.of(model, Summary(pooling.figures), steps, total)
 
     def runs_under(at: np.ndarray, keys: np.ndarray, others: Sequence[Bias] = ()) -> np.ndarray:
-        """(biases, metrics, runs) on common draws: as drawn, under any others, and fair."""
+        """(biases, figures, runs) on common draws: as drawn, under any others, and fair."""
         scenario, _, rule = unknowns.unlabelled_setup(at)
         scenario, rule = tied_together(scenario, cast(Sampled, rule), people.rule.fit_id)
         biased = [scenario, *(assign(copy.copy(scenario), bias=bias) for bias in others)]
@@ -75,14 +77,16 @@ def fitted_effect(
 
     def effects(outcomes: list[np.ndarray]) -> np.ndarray:
         """(draws, biases, metrics)."""
-        return np.array([(outcome[:-1] - outcome[-1]).mean(axis=-1) for outcome in outcomes])
+        each = (np.array([*map(pooling.samples, outcome)]).mean(axis=-1) for outcome in outcomes)
+        return np.array([means[:-1] - means[-1] for means in each])
 
     with meanwhile(partial(runs_under, vector), [np.zeros((2, runs), np.uint32)]):  # to compile
         refits = make_refits()
     few_draws = [vector, *refits[: DRAWS_PER_BIAS - 1]] if biases else []
     count = _BATCHES_AT_ESTIMATE + (0 if biases is None else len(refits) + len(few_draws))
     with progress_bar(count, "effects", progress) as bar, np.errstate(invalid="ignore"):
-        biased, fair = np.concatenate(in_turn([vector] * _BATCHES_AT_ESTIMATE), axis=-1)
+        twins = np.concatenate(in_turn([vector] * _BATCHES_AT_ESTIMATE), axis=-1)
+        biased, fair = map(pooling.samples, twins)
         if biases is not None:
             by_group = [_by_group(bias, people.groups) for bias in biases]
             of_refits = effects(in_turn(list(refits)))

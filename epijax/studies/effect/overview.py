@@ -95,7 +95,7 @@ def overview(
         blocked_if_fair=blocked_if_fair,
         effects=dict(zip(runs, tables, strict=True)),
         runs=runs,
-        slope=factor_slope(scenario, headline, policy, steps) if has_slope else None,
+        slope=factor_slope(scenario, headline, policy, steps, random_seed) if has_slope else None,
         draws=DRAWS if model.is_random else 0,
         is_fitted=is_fitted,
         model_name=None if model.is_threshold_model else model.name,
@@ -222,9 +222,12 @@ def key(found: Overview) -> str:
 
 
 def slope_in_words(slope: Slope) -> str:
-    """The smooth derivative beside the exact difference."""
-    verdict = "They agree." if slope.agrees else "They disagree: do not trust the smooth figure."
+    """Both figures, and whether they agree."""
+    verdict = (
+        "They agree." if slope.agrees else "They disagree, so the outcome moves in jumps here."
+    )
     return (
-        f"Change in {slope.metric} per unit of bias factor: {slope.smooth:+.4g} (smooth "
-        f"derivative), {slope.exact:+.4g} (exact, over ±{slope.half_width:g}). {verdict}"
+        f"Change in {slope.metric} per unit of bias factor: {slope.smooth:+.4g} ± "
+        f"{slope.standard_error:.2g} (of the mean under threshold noise {slope.noise:g}), "
+        f"{slope.exact:+.4g} (exact, over ±{slope.half_width:g}). {verdict}"
     )

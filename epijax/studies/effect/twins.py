@@ -1,31 +1,33 @@
 """What prejudice changes: a metric minus its value in the fair network."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
+from epijax.engine.differences import step_size
 from epijax.engine.draws import run_keys
 from epijax.engine.estimate import Estimate
-from epijax.engine.evaluate import evaluate
-from epijax.engine.named_metrics import Metric, Metrics, find_metric, find_metrics, measure
+from epijax.engine.evaluate import evaluate, measure_runs
+from epijax.engine.named_metrics import Metric, Metrics, find_metric, find_metrics
+from epijax.engine.relaxation_check import warn_of_disagreement
 from epijax.errors import warn
 from epijax.model.bias import Bias, moving_factors
 from epijax.model.fitted import DRAWS_PER_BIAS, NO_EFFECT, Fitted, effect_range, is_fitted
 from epijax.model.network import components
+from epijax.model.noise import SLIGHT_NOISE
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, has_prejudice_model
 from epijax.model.setup import Setup, make_setup
+
+_RUNS_OF_SLOPE = 256
 
 
 def effect_of_bias(
@@ -73,6 +75,7 @@ def effect_of_bias(
     setup = make_setup(scenario, policy, rule).drawing()
     keys = run_keys(setup, runs, random_seed)
     (table,) = compare_twins([setup], metrics, steps, keys, shuffles, random_seed, progress)
+    warn_of_disagreement(setup, find_metrics(setup.scenario, metrics), steps)
     if not (is_fitted(scenario) and setup.rule is scenario.rule):
         return table
     biases = scenario.allowed_biases()
@@ -175,40 +178,51 @@ def _middle(effects: np.ndarray) -> list[float]:
 
 
 class Slope(NamedTuple):
-    """How a metric moves with the bias factor, by two methods."""
+    """How a metric moves with the bias factor: as a mean under threshold noise, and without."""
 
     metric: str
-    smooth: float  # the derivative under `Sigmoid()`
+    smooth: float  # the derivative of the exact model's mean
     exact: float  # the exact model's central difference
     half_width: float
+    standard_error: float  # of `smooth`
+    noise: float
 
     @property
     def agrees(self) -> bool:
-        """Whether the two lie within a quarter of the larger one."""
+        """Whether the two lie within a quarter of the larger one, or two standard errors."""
         larger = max(abs(self.smooth), abs(self.exact))
-        return abs(self.smooth - self.exact) <= max(0.25 * larger, 1e-4)
+        return abs(self.smooth - self.exact) <= max(0.25 * larger, 2 * self.standard_error, 1e-4)
 
 
-def factor_slope(scenario: Scenario, metric: str, policy: Policy | None, steps: int) -> Slope:
-    """Move the factors by ±0.1, or by half the smallest if that is less."""
+def factor_slope(
+    scenario: Scenario, metric: str, policy: Policy | None, steps: int, random_seed: Any = 0
+) -> Slope:
+    """The exact difference moves the factors by ±0.1, or by half the smallest if that is less.
+
+    The mean's derivative is a difference over a narrower step, on common draws.
+    """
     setup, functions = make_setup(scenario, policy), (find_metric(scenario, metric),)
     factor = np.asarray(read(setup, FACTOR), float)
     moving = moving_factors(factor)
+
+    def difference(model: Setup, half_width: float, keys: np.ndarray | None) -> Estimate:
+        low, high = (
+            measure_runs(
+                write(model, {FACTOR: factor + shift * moving}), functions, steps, keys=keys
+            )
+            for shift in (-half_width, half_width)
+        )
+        return Estimate.of((high - low)[0, 0] / (2 * half_width))
+
     width = round(min(0.1, factor.min() / 2), 7) or factor.min() / 2
-    low, high = (
-        evaluate(write(setup, {FACTOR: factor + shift * moving}), functions, steps).mean.item()
-        for shift in (-width, width)
+    noisy = setup.with_noise(SLIGHT_NOISE)
+    narrow_width = float(step_size(FACTOR, factor, SLIGHT_NOISE).min())
+    mean = difference(noisy, narrow_width, run_keys(noisy, _RUNS_OF_SLOPE, random_seed))
+    return Slope(
+        metric=metric,
+        smooth=float(mean.mean),
+        exact=float(difference(setup, width, None).mean),
+        half_width=float(width),
+        standard_error=float(mean.standard_error),
+        noise=SLIGHT_NOISE,
     )
-    smooth = _derivative(setup.relaxed(), functions, steps, jnp.asarray(moving))
-    return Slope(metric, float(smooth), float((high - low) / (2 * width)), float(width))
-
-
-@partial(jax.jit, static_argnums=(1, 2))
-def _derivative(
-    setup: Setup, functions: tuple[Metric, ...], steps: int, moving: jax.Array
-) -> jax.Array:
-    def at(factor: jax.Array) -> jax.Array:
-        return measure(write(setup, {FACTOR: factor}), functions, steps)[0]
-
-    factor = read(setup, FACTOR)
-    return jax.jvp(at, (factor,), (moving.astype(factor.dtype),))[1]

@@ -4,32 +4,29 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from epijax.base.checks import check_steps, one_number, whole_number
-from epijax.base.pytree import in_current_precision
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
 from epijax.engine.draws import Draws, run_keys
 from epijax.engine.estimate import Estimate
-from epijax.engine.estimators import Counterfactual, Estimator, Relaxed
-from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric, find_one_metric
+from epijax.engine.relaxation_check import disagreement, disagrees
 from epijax.errors import InputError, suggest, warn
 from epijax.model.deciders import NoisyDecider
 from epijax.model.fitted import Fitted
-from epijax.model.parameters import FACTOR, read, write
+from epijax.model.noise import SLIGHT_NOISE
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
+from epijax.studies.sensitivity.game import Game, doubted_parts
 from epijax.studies.sensitivity.splitting import integrated_gradients, sampled_integral, shapley
 
-_TEMPERATURES = [0.02 / 2**halvings for halvings in range(10)]
 _NEGLIGIBLE = 1e-9
-_RUNS_PER_GRADIENT = 8
+_MOST_RELATIVE_ERROR = 0.44  # of the parts as a whole, which leaves a cosine of 0.9 with the truth
 _KINDS_OF_PART = ("group", "intersection", "speaker")
 _METHODS = ("shapley", "gradients")
 
@@ -42,9 +39,12 @@ class Attribution(Result):
         metric: The metric's name; `by` and `method` are as chosen.
         table: A row per group, intersection or speaker: its `part` of the effect, and the
             `standard_error` of one from sampled orders or draws (otherwise 0).
-        effect: Biased minus fair, under the rule; `standard_error` is 0 unless that is random.
-        temperature: That of the integrated gradients; None for Shapley values.
-        remedy: What to do if the parts do not add up; otherwise empty.
+        effect: Biased minus fair, to which the parts add up. If it is a mean over draws, it has a
+            `standard_error`.
+        temperature: That of the `Sigmoid` whose gradients were asked for, or None.
+        remedy: What to do if the parts cannot be trusted; otherwise empty.
+        exact_effect: Under an exact rule, the effect without any noise; otherwise NaN.
+        noise: The scale of the threshold noise that an exact rule was given, or None.
     """
 
     metric: str
@@ -55,10 +55,12 @@ class Attribution(Result):
     temperature: float | None
     remedy: str
     standard_error: float = 0.0
+    exact_effect: float = np.nan
+    noise: float | None = None
 
     @property
     def cautions(self) -> tuple[str, ...]:
-        """There is one unless the parts add up to `effect` within 1%, or three standard errors."""
+        """For parts that are mostly noise, or miss `effect` by 1% and three standard errors."""
         return (self.remedy,) if self.remedy else ()
 
     def largest(self, count: int) -> pd.DataFrame:
@@ -77,6 +79,11 @@ class Attribution(Result):
         source = "Shapley values" if self.method == "shapley" else "Integrated gradients"
         if self.temperature is not None:
             source += f" on the smooth model, at temperature {self.temperature:.2g}"
+        if self.noise is not None:
+            source += (
+                f" of the mean under threshold noise of scale {self.noise:.3g}. Without noise the "
+                f"effect is {self.exact_effect:+.4g}"
+            )
         heading = f"The effect of bias on {self.metric}, {self.effect:+.4g}{error}, by {self.by}"
         return [Section(heading, rows.reset_index(), [f"{source}."])]
 
@@ -90,6 +97,7 @@ def attribute(
     policy: Policy | None = None,
     rule: Rule | None = None,
     steps: int = 20,
+    noise: float | None = None,
     temperature: float | None = None,
     permutations: int = 32,
     runs: int = 256,
@@ -104,14 +112,15 @@ def attribute(
         by: "group" switches each group's factor on. "intersection" does so for the speakers who
             are in exactly one combination of groups, and "speaker" for each person.
         method: "shapley" takes Shapley values; over ten parts, it samples `permutations` orders
-            at a run per part. "gradients" integrates along factor ** t, from t = 0 to 1: those
-            of `Expected` under `Sampled`, and else those of the rule's smooth form. The latter
-            method is the default for speakers only, and only if the rule has a smooth form.
+            at a run per part. "gradients" integrates the unbiased gradient of the mean along
+            factor ** t, from t = 0 to 1. It is the default for speakers, if the model has one.
         policy: The policy that pays; by default none.
-        rule: The model. A random one is averaged over `runs` common draws.
+        rule: The model. A random one is averaged over `runs` common draws. A smooth one is taken
+            as it is, and its effect is checked against exact runs.
         steps: The number of steps.
-        temperature: Of the `Sigmoid` that stands for the exact rule. By default, it is halved
-            from 0.02 until the smooth effect is the exact one.
+        noise: Split an exact rule's mean under threshold noise of this scale. Gradients need some,
+            and by default take 0.02.
+        temperature: Integrate the gradients of a `Sigmoid` this warm, in place of the mean's.
         permutations: The orders from which Shapley values are sampled.
         runs: The draws of a random rule.
         random_seed: Seeds the draws and the orders.
@@ -122,52 +131,46 @@ def attribute(
     >>> list(found.table.index), bool(np.isclose(found.table["part"].sum(), found.effect))
     (['women', 'low_income', 'older'], True)
     """
-    setup = make_setup(scenario, policy, rule).drawing()
-    name, function = find_one_metric(setup.scenario, metric)
-    method = _method(setup, by, method)
+    given = make_setup(scenario, policy, rule).drawing()
+    name, function = find_one_metric(given.scenario, metric)
+    if noise is not None:
+        noise = one_number("noise", noise)
     if temperature is not None:
         temperature = one_number("temperature", temperature)
+    method, model = _method_and_model(given, by, method, noise, temperature)
     orders = whole_number("permutations", permutations, 2)
     generator = numpy_generator(random_seed)
-    names, part_of = _parts(setup.scenario, by)
-    game = _Game(
-        setup=setup,
+    names, part_of = doubted_parts(given.scenario, by)
+    game = Game(
+        setup=model,
         metric=function,
         steps=check_steps(steps, 1),
         part_of=part_of,
         players=len(names),
-        keys=run_keys(setup, runs, random_seed),
+        keys=run_keys(model, runs, random_seed),
     )
 
     # An effect can be a thousandth of the metric, which float32 would blur.
     with jax.enable_x64(True):
-        effect = game.effect()
-        error_of_sum, used_temperature = 0.0, None
+        exact_effect = replace(game, setup=given, keys=None).effect() if given.is_exact else None
+        effect = exact_effect if exact_effect and not model.is_random else game.effect()
         if method == "shapley":
             parts = shapley(game.value, game.players, orders, generator, progress)
-        elif Counterfactual.suits(setup, (function,)):
-            fresh = Draws(random_seed, setup.rule)
+        elif model.is_random:
+            fresh = Draws(random_seed, model.rule)
             fresh.take(runs)  # those of the effect
-            parts = sampled_integral(
-                lambda shares: game.noisy_gradient(shares, fresh),
-                game.players,
-                runs,
-                generator,
-                progress,
-            )
-            sums = np.asarray(parts.samples).sum(axis=0)
-            error_of_sum = float(Estimate.of(sums).standard_error)
+            noisy_gradient = game.noisy_gradient(fresh)
+            parts = sampled_integral(noisy_gradient, game.players, runs, generator, progress)
         else:
-            smooth, used_temperature = _relaxed(game, float(effect.mean), temperature)
-            integral = integrated_gradients(smooth.value_and_gradient, game.players, progress)
+            integral = integrated_gradients(game.value_and_gradient, game.players, progress)
             parts = Estimate.of(integral[:, None])
-    if not np.isfinite([effect.mean, *parts.mean]).all():
-        raise InputError(
-            f"{name} is not finite in every run. Raise steps, or choose another metric."
-        )
-
-    error = float(np.hypot(effect.standard_error, error_of_sum))
-    remedy = _remedy(float(parts.mean.sum()), float(effect.mean), error)
+        if not np.isfinite([effect.mean, *parts.mean]).all():
+            raise InputError(
+                f"{name} is not finite in every run. Raise steps, or choose another metric."
+            )
+        remedy = _if_parts_miss(parts, effect, method)
+        if given.is_smooth and not remedy:
+            remedy = _if_exact_runs_disagree(game, float(effect.mean), runs, random_seed)
     if remedy:
         warn(remedy)
     index = pd.Index(names, name=by, tupleize_cols=False)
@@ -177,144 +180,71 @@ def attribute(
         method=method,
         table=pd.DataFrame({"part": parts.mean, "standard_error": parts.standard_error}, index),
         effect=float(effect.mean),
-        temperature=used_temperature,
+        temperature=temperature if model.is_smooth and given.is_exact else None,
         remedy=remedy,
         standard_error=float(effect.standard_error),
+        exact_effect=np.nan if exact_effect is None else float(exact_effect.mean),
+        noise=noise or SLIGHT_NOISE if model.is_random and given.is_exact else None,
     )
 
 
-def _method(setup: Setup, by: str, given: str | None) -> str:
+def _method_and_model(
+    setup: Setup, by: str, method: str | None, noise: float | None, temperature: float | None
+) -> tuple[str, Setup]:
+    """The method, and the model whose effect it splits."""
     if by not in _KINDS_OF_PART:
         raise InputError(f"Cannot attribute by {by!r}. {suggest(by, _KINDS_OF_PART)}")
-    if given is None:
-        return "gradients" if by == "speaker" and setup.has_smooth_form else "shapley"
-    if given not in _METHODS:
-        raise InputError(f"There is no method {given!r}. {suggest(given, _METHODS)}")
-    if given == "gradients" and not setup.has_smooth_form:
-        raise InputError('This rule has no smooth form to take gradients of: use method="shapley".')
-    return given
+    if method is not None and method not in _METHODS:
+        raise InputError(f"There is no method {method!r}. {suggest(method, _METHODS)}")
+    if noise is not None and (temperature is not None or not setup.is_exact):
+        raise InputError("noise concerns an exact rule, without a temperature. Leave it out.")
+    model = setup if noise is None else setup.with_noise(noise)
+    if method == "shapley" or (method is None and by != "speaker"):
+        return "shapley", model
+
+    differentiable = _differentiable(model, temperature)
+    if differentiable is not None:
+        return "gradients", differentiable
+    if method is not None:
+        raise InputError('This rule has no gradient to integrate: use method="shapley".')
+    return "shapley", model
 
 
-@dataclass(frozen=True)
-class _Game:
-    """The metric as a function of (players,) shares, from none of a part's bias to all of it."""
+def _differentiable(setup: Setup, temperature: float | None) -> Setup | None:
+    """A smooth model, or a random one whose mean has a gradient in every speaker; if any."""
+    if setup.is_exact and temperature is not None and setup.has_smooth_form:
+        smooth = setup.relaxed()
+        if isinstance(smooth.rule, NoisyDecider):
+            return smooth._replace(rule=smooth.rule.like(smooth.rule, temperature=temperature))
+        return smooth
+    if setup.is_exact and not setup.makes_whole_runs:
+        setup = setup.with_noise(SLIGHT_NOISE)
+    has_gradient = setup.is_smooth or (setup.has_log_prob and not setup.needs_whole_adoption)
+    return setup if has_gradient else None
 
-    setup: Setup
-    metric: Metric
-    steps: int
-    part_of: np.ndarray | None  # as from `_parts`
-    players: int
-    keys: np.ndarray | None
 
-    def value(self, shares: np.ndarray) -> np.ndarray:
-        """(runs,)"""
-        model = _partly_biased(self.setup, self.part_of, shares.astype(float))
-        samples: Any = evaluate(model, [self.metric], self.steps, keys=self.keys).samples
-        return samples[0, 0]
-
-    def effect(self) -> Estimate:
-        return Estimate.of(self.value(np.ones(self.players)) - self.value(np.zeros(self.players)))
-
-    def value_and_gradient(self, shares: np.ndarray) -> tuple[float, np.ndarray]:
-        """Of a smooth model."""
-        return self._differentiated(shares, Relaxed(), None)
-
-    def noisy_gradient(self, shares: np.ndarray, draws: Draws) -> np.ndarray:
-        """An unbiased one, on fresh draws."""
-        return self._differentiated(shares, Counterfactual(), draws.take(_RUNS_PER_GRADIENT))[1]
-
-    def _differentiated(
-        self, shares: np.ndarray, estimator: Estimator, keys: np.ndarray | None
-    ) -> tuple[float, np.ndarray]:
-        value, gradient = _value_and_gradient(
-            shares, self.setup, self.metric, self.steps, self.part_of, estimator, keys
+def _if_parts_miss(parts: Estimate, effect: Estimate, method: str) -> str:
+    total, error = float(parts.mean.sum()), float(effect.standard_error)
+    is_sampled_integral = method == "gradients" and parts.standard_error.any()
+    if is_sampled_integral:
+        error = np.hypot(error, Estimate.of(np.sum(parts.samples, axis=0)).standard_error)
+    if abs(total - effect.mean) > max(0.01 * abs(effect.mean), 3 * error) + _NEGLIGIBLE:
+        return (
+            f"The parts add up to {total:.4g}, but the exact effect is {effect.mean:.4g}. "
+            'Use method="shapley".'
         )
-        return float(value), np.asarray(gradient)
+    if is_sampled_integral and parts.relative_error > _MOST_RELATIVE_ERROR:
+        return "The parts are mostly noise. Raise `runs` or `noise`, or attribute by group."
+    return ""
 
 
-def _relaxed(game: _Game, effect: float, temperature: float | None) -> tuple[_Game, float | None]:
-    """The game under the rule's smooth form, and the temperature to which that was cooled.
-
-    That is the warmest at which the smooth effect is exact, as colder costs more to integrate.
-    """
-    smooth = game.setup.relaxed()
-    rule = smooth.rule
-    if not (game.setup.is_exact and isinstance(rule, NoisyDecider)):
-        return replace(game, setup=smooth, keys=None), None
-
-    def at(temperature: float) -> _Game:
-        return replace(game, setup=smooth._replace(rule=rule.like(rule, temperature=temperature)))
-
-    if temperature is not None:
-        return at(temperature), temperature
-    misses = {}
-    for tried in _TEMPERATURES:
-        misses[tried] = abs(float(at(tried).effect().mean) - effect)
-        if misses[tried] <= 0.007 * abs(effect) + _NEGLIGIBLE:
-            break
-    best = min(misses, key=misses.__getitem__)
-    return at(best), best
-
-
-def _remedy(total: float, exact: float, error: float) -> str:
-    if abs(total - exact) <= max(0.01 * abs(exact), 3 * error) + _NEGLIGIBLE:
+def _if_exact_runs_disagree(game: Game, effect: float, runs: int, random_seed: Any) -> str:
+    """For a game under a smooth rule."""
+    random = game.setup.relaxed_from()
+    if random is None:
         return ""
-    return (
-        f"The parts add up to {total:.4g}, but the exact effect is {exact:.4g}. "
-        'Use method="shapley".'
-    )
-
-
-def _parts(scenario: Scenario, by: str) -> tuple[list[Any], np.ndarray | None]:
-    """The parts' names, and each speaker's part (-1 if nobody doubts them); None for groups."""
-    if by == "group":
-        if not scenario.groups or scenario.credibility is not None:
-            raise InputError(
-                "No group's factor acts in this scenario. Give it groups, or if credibility is "
-                'given per tie, attribute by "speaker".'
-            )
-        return list(scenario.groups), None
-    speakers = np.asarray(scenario.speakers)
-    is_biased = np.asarray(scenario.tie_credibility()) != np.asarray(scenario.reliability)[speakers]
-    doubted = np.unique(speakers[is_biased])
-    if doubted.size == 0:
-        raise InputError("Everyone is believed as they deserve. Give the scenario a bias to split.")
-    part_of = np.full(scenario.people, -1)
-    if by == "speaker":
-        part_of[doubted] = np.arange(len(doubted))
-        labels = names_of(scenario)
-        return [labels[person] for person in doubted], part_of
-    profiles, part_of[doubted] = np.unique(
-        np.asarray(scenario.membership).T[doubted], axis=0, return_inverse=True
-    )
-    names = np.array(scenario.groups, object)
-    return [" & ".join(names[profile]) or "no group" for profile in profiles], part_of
-
-
-@jax.jit
-def _partly_biased(setup: Setup, part_of: jax.Array | None, shares: jax.Array) -> Setup:
-    """With each part's bias between none (share 0) and all of it (share 1)."""
-    setup = in_current_precision(setup)
-    scenario = setup.scenario
-    if part_of is None:
-        return write(setup, {FACTOR: read(setup, FACTOR) ** shares})
-    share = jnp.append(shares, 0)[part_of[scenario.speakers]]
-    fair, biased = scenario.reliability[scenario.speakers], scenario.tie_credibility()
-    has_ratio = (fair > 0) & (biased > 0)
-    ratio = jnp.where(has_ratio, biased / jnp.where(has_ratio, fair, 1), 1)
-    between = jnp.where(has_ratio, fair * ratio**share, fair + share * (biased - fair))
-    return setup._replace(scenario=scenario.replace(credibility=between))
-
-
-@jax.jit(static_argnums=(2, 3))
-@jax.value_and_grad
-def _value_and_gradient(
-    shares: jax.Array,
-    setup: Setup,
-    metric: Metric,
-    steps: int,
-    part_of: jax.Array | None,
-    estimator: Estimator,
-    keys: Any,
-) -> jax.Array:
-    return estimator.metrics(_partly_biased(setup, part_of, shares), (metric,), steps, keys)[0]
+    exact = replace(game, setup=random, keys=run_keys(random, runs, random_seed)).effect()
+    if not disagrees(np.asarray(effect), exact, tolerance=0.1, level=np.zeros(())):
+        return ""
+    on_exact = f"{exact.mean:.3g} ± {exact.standard_error:.2g} on the exact model"
+    return disagreement(game.setup, f"the effect is {effect:.3g}, but {on_exact}")

@@ -1,7 +1,7 @@
 """Derivatives of a metric at one point, each checked against exact runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,19 @@ from epijax.base.checks import check_steps, one_number, whole_number
 from epijax.base.result import Result, Section
 from epijax.engine.differences import around, step_size
 from epijax.engine.draws import Draws
-from epijax.engine.evaluate import evaluate
+from epijax.engine.estimate import Estimate
+from epijax.engine.evaluate import evaluate, measure_runs
+from epijax.engine.ex_ante import Pooling
 from epijax.engine.gradient import RUNS_FOR_ZERO
-from epijax.engine.named_metrics import Metrics, find_metrics
-from epijax.engine.sampling import Sampling
+from epijax.engine.named_metrics import Metric, Metrics, find_metrics
+from epijax.engine.point import Point
+from epijax.engine.sampling import Sampling, check_finite
 from epijax.errors import InputError, warn
 from epijax.model.fitted import Fitted
 from epijax.model.noise import DEFAULT_NOISE
 from epijax.model.parameters import ParameterPath, element_names, parse_all, read
 from epijax.model.policies import Policy
-from epijax.model.random_rules import inner_noise
+from epijax.model.random_rules import UncertainThresholds, inner_noise, noise_in
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
@@ -31,6 +34,10 @@ from epijax.studies.sensitivity.tipping import largest_tip
 # Runs times steps times (people + ties / 8), which is about half a minute on two cores.
 _EFFORT = 3e9
 _LEAST_RUNS, _MOST_DEFAULT_RUNS = 256, 2**17
+_CONTESTED = (
+    "The groups that lead or trail are too close to tell apart, so this metric may have a kink "
+    "here. Raise `runs`, or take the derivative of each group's figure."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +56,8 @@ class Sensitivity(Result):
             warning about a tipping point nearby.
         runs: The number of exact runs that were used.
         value_error: The standard error of `value`.
+        noise: The scale of the threshold noise under which the mean is taken, or NaN if the model
+            has none.
     """
 
     metric: str
@@ -59,6 +68,7 @@ class Sensitivity(Result):
     checks: pd.DataFrame
     runs: int
     value_error: float = np.nan
+    noise: float = np.nan
 
     @property
     def method(self) -> str:
@@ -104,7 +114,8 @@ class Sensitivity(Result):
         if len(rows) < len(self.table):
             notes.append("Of each array, the largest five are shown.")
         rows = rows.drop(columns="sampled") if rows["sampled"].equals(rows["derivative"]) else rows
-        return [Section(heading, rows, [*notes, f"From {self.runs:,} exact runs."])]
+        noise = "" if np.isnan(self.noise) else f", under threshold noise of scale {self.noise:.3g}"
+        return [Section(heading, rows, [*notes, f"From {self.runs:,} exact runs{noise}."])]
 
 
 class Sensitivities(dict[str, Sensitivity], Result):
@@ -151,13 +162,13 @@ def sensitivity(
         wrt: Parameter paths (see `set_parameters`), those of the rule and its dynamics included.
         policy: The policy that pays; by default none.
         rule: The model. A random rule has its mean differentiated, and a smooth one is
-            differentiated as it is. Any other moves in jumps, and so is given `noise`.
+            differentiated as it is, and checked against exact runs. Any other moves in jumps, and
+            so is given `noise`.
         steps: The number of steps.
         noise: The scale of logistic noise on each threshold, which the policy does not see. By
             default 0.05. A rule of your own sees it in `view.resistivity`.
-        method: "expected", "sampled", "message_passing" or "sigmoid". "auto" is the first for our
-            metrics of the threshold model under a local policy. Otherwise it samples, and takes
-            the model's smooth form where the samples are too noisy and show that to be closer.
+        method: "expected", "sampled", "message_passing" or "sigmoid". "auto" is the first
+            wherever that applies, and otherwise the second. Both are unbiased.
         runs: The most exact runs for each estimate, which stops early once it is precise. By
             default, from 2,048 to 131,072 by the size of the problem.
         random_seed: Seeds the draws, together with any seed that the rule holds.
@@ -201,8 +212,7 @@ def _differentiable_model(setup: Setup, noise: float | None) -> tuple[Setup, flo
         return setup.with_noise(scale), scale
     if noise is not None:
         raise InputError("noise concerns the exact rule, and this one has its own. Leave it out.")
-    sampled = inner_noise(setup.rule)
-    return setup, DEFAULT_NOISE if sampled is None else float(np.mean(sampled.temperature))
+    return setup, noise_in((setup.relaxed_from() or setup).rule) or DEFAULT_NOISE
 
 
 def _affordable_runs(scenario: Scenario, steps: int) -> int:
@@ -213,10 +223,13 @@ def _affordable_runs(scenario: Scenario, steps: int) -> int:
 def _sensitivity(
     name: str, inquiry: Inquiry, method: str, tips: dict[ParameterPath, str], exact: Setup | None
 ) -> Sensitivity:
-    value, findings = find_derivatives(inquiry, list(tips), method)
     exact_value = np.nan
     if exact is not None:
         exact_value = evaluate(exact, [inquiry.metric], inquiry.steps).mean.item()
+    value, per_run, is_contested = _mean_of(inquiry)
+    findings = find_derivatives(replace(inquiry, metric=per_run), list(tips), method)
+    if is_contested:
+        findings = {path: own._replace(remedy=_CONTESTED) for path, own in findings.items()}
     checks = [
         {
             "method": finding.method,
@@ -237,7 +250,28 @@ def _sensitivity(
         checks=pd.DataFrame(checks, pd.Index(map(str, findings), name="parameter")),
         runs=inquiry.sampling.used,
         value_error=float(value.standard_error),
+        noise=inquiry.noise if _has_threshold_noise(inquiry.setup) else np.nan,
     )
+
+
+def _mean_of(inquiry: Inquiry) -> tuple[Estimate, Metric, bool]:
+    """The metric's mean, its form for single runs, and whether that form is in doubt."""
+    setup, sampling = inquiry.setup, inquiry.sampling
+    keys = None
+    if setup.is_random:
+        keys = sampling.draws.take(max(sampling.most_runs // 16, _LEAST_RUNS))
+        sampling.used += keys.shape[1]
+    pooling = Pooling.of(setup.scenario, [inquiry.metric])
+    table = measure_runs(setup, pooling.figures, inquiry.steps, keys=keys)[:, 0]
+    samples = pooling.samples(table)[0]
+    check_finite([samples])
+    return Estimate.of(samples), pooling.linearised(table)[0], pooling.is_contested(table)[0]
+
+
+def _has_threshold_noise(setup: Setup) -> bool:
+    rule = (setup.relaxed_from() or setup).rule
+    is_ours = isinstance(rule, UncertainThresholds) or inner_noise(rule) is not None
+    return is_ours and setup.has_thresholds
 
 
 def _tipping(setup: Setup, path: ParameterPath, steps: int, noise: float) -> str:
@@ -245,7 +279,7 @@ def _tipping(setup: Setup, path: ParameterPath, steps: int, noise: float) -> str
     if path.field == "seeds" or not setup.is_exact:
         return ""
     value = np.asarray(read(setup, path), float)
-    low, high = around(setup, path, value, 2 * step_size(path, value, noise))
+    low, high = around(Point(setup, {}), path, 2 * step_size(path, value, noise))
     tip = largest_tip(setup, path, low, high, steps)
     if tip is None:
         return ""

@@ -6,19 +6,22 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.engine.differences import Differences, around, step_size, weighted_sums
+from epijax.engine.differences import Differences, around, is_at_an_end, step_size, weighted_sums
 from epijax.engine.estimate import Estimate
-from epijax.engine.estimators import Counterfactual, Estimator, Relaxed, Score
+from epijax.engine.estimators import Counterfactual, Relaxed, Score
 from epijax.engine.gradient import (
-    COUNTERFACTUAL_BATCH,
     RUNS_FOR_ZERO,
-    Gradient,
+    Derivative,
+    Method,
+    counterfactual_batch,
     gradient,
-    value_and_gradient,
+    is_shared,
+    jacobian,
 )
 from epijax.engine.named_metrics import Metric
+from epijax.engine.point import Point
 from epijax.engine.sampling import Sampling
-from epijax.model.parameters import ParameterPath, read
+from epijax.model.parameters import RELATION_WEIGHTS, ParameterPath, read
 from epijax.model.random_rules import UncertainThresholds
 from epijax.model.setup import Setup
 
@@ -30,8 +33,8 @@ _ARRAY_PRECISION, _NUMBER_PRECISION = 0.14, 0.02
 _IMPRECISE = "The standard error is over a tenth of the derivative. Raise `runs`, or report both."
 _KINK = "The metric has a kink or a jump here. Sweep this parameter instead."
 _NOISY = "The gradient is noisy. Raise `runs` or `noise`, or ask for a group's multiplier."
-_ONE_SIDED_EFFECT = "Exact runs miss the one-sided effect of values that are 0. Start them above 0."
-_WHOLE_SEEDS = "Exact runs have whole seeds, and no derivative in them. Compare sets of seeds."
+_ONE_SIDED_EFFECT = "Values that are 0 can have an effect that jumps. Start them above 0."
+_OF_TIES = ("weight", RELATION_WEIGHTS, "credibility", "reliability")
 
 
 class Finding(NamedTuple):
@@ -57,51 +60,65 @@ class Inquiry:
     noise: float  # the scale of the threshold noise, which sets the size of a small step
     sampling: Sampling
 
+    @property
+    def point(self) -> Point:
+        return Point(self.setup, {})
+
     def value_at(self, path: ParameterPath) -> np.ndarray:
         return np.asarray(read(self.setup, path), float)
 
     def is_shared(self, path: ParameterPath) -> bool:
         """Whether a path holds few enough numbers to take a difference in each."""
-        return self.value_at(path).ndim == 0 or path.is_by_name
+        return is_shared(self.point, path)
 
     def gradient(
-        self,
-        method: Estimator | Differences,
-        paths: list[ParameterPath],
-        setup: Setup | None = None,
-    ) -> Gradient:
-        """In the model itself, or in a `setup` that relaxes it."""
+        self, method: Method, paths: list[ParameterPath], setup: Setup | None = None
+    ) -> dict[ParameterPath, Derivative]:
+        """In the model itself, or in a `setup` that relaxes it, each in its parameter's shape."""
         precisions = {
             path: _NUMBER_PRECISION
             if self.is_shared(path) or isinstance(method, Differences)
             else _ARRAY_PRECISION
             for path in paths
         }
-        model = setup or self.setup
-        return gradient(
-            model, self.metric, self.steps, precisions, method=method, sampling=self.sampling
+        point = Point(setup or self.setup, {})
+        derivatives = gradient(
+            point, (self.metric,), self.steps, precisions, method=method, sampling=self.sampling
         )
+        return {path: Derivative(own[0], bias[0]) for path, (own, bias) in derivatives.items()}
 
 
-def by_autodiff(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Estimate, Findings]:
-    """The value and the derivatives of a model that is itself smooth."""
-    value, derivatives, _ = inquiry.gradient(Relaxed(), paths)
+def by_method(inquiry: Inquiry, method: Method, paths: list[ParameterPath]) -> Findings:
+    """The derivatives in these paths, with the checks that suit the method."""
+    if isinstance(method, Relaxed):
+        return _by_autodiff(inquiry, paths)
+    if isinstance(method, Counterfactual):
+        return _by_counterfactuals(inquiry, paths)
+    if isinstance(method, Score):
+        return _by_scores(inquiry, method, paths)
+    return _by_differences(inquiry, method, paths)
+
+
+def _by_autodiff(inquiry: Inquiry, paths: list[ParameterPath]) -> Findings:
+    """The derivatives of a model that is itself smooth."""
     findings = {}
-    for path, exact in derivatives.items():
+    for path, (exact, _) in inquiry.gradient(Relaxed(), paths).items():
         remedy = "" if np.isfinite(exact.mean).all() else "It is not finite. Choose another metric."
         findings[path] = Finding("autodiff", exact.mean, exact, agreement=1.0, remedy=remedy)
-    return value, findings
+    return findings
 
 
-def by_counterfactuals(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Estimate, Findings]:
-    """The mean, and each path's gradient. It is unbiased, so its noise alone judges it."""
-    value, derivatives, _ = inquiry.gradient(Counterfactual(), paths)
-    kinked = _paths_at_a_kink(inquiry, derivatives)
+def _by_counterfactuals(inquiry: Inquiry, paths: list[ParameterPath]) -> Findings:
+    """Each path's gradient is unbiased, so its noise alone judges it."""
+    used_before = inquiry.sampling.used
+    derivatives = inquiry.gradient(Counterfactual(), paths)
+    estimates = {path: derivative.estimate for path, derivative in derivatives.items()}
+    kinked = _paths_at_a_kink(inquiry, estimates, runs=inquiry.sampling.used - used_before)
     findings = {}
-    for path, sampled in derivatives.items():
+    for path, sampled in estimates.items():
         is_shared = inquiry.is_shared(path)
         agreement = max(1 - sampled.relative_error, 0) if is_shared else _implied_cosine(sampled)
-        if _has_zeros(inquiry, path) and path.kind not in ("seeds", "rule.spontaneous"):
+        if _has_silent_ties(inquiry, path):
             remedy = _ONE_SIDED_EFFECT
         elif agreement < LEAST_AGREEMENT:
             remedy = _IMPRECISE if is_shared else _NOISY
@@ -110,11 +127,11 @@ def by_counterfactuals(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Es
         else:
             remedy = _if_unanswered(inquiry, sampled)
         findings[path] = Finding(EXPECTED, sampled.mean, sampled, agreement, remedy)
-    return value, findings
+    return findings
 
 
 def _paths_at_a_kink(
-    inquiry: Inquiry, derivatives: dict[ParameterPath, Estimate]
+    inquiry: Inquiry, derivatives: dict[ParameterPath, Estimate], runs: int
 ) -> list[ParameterPath]:
     """The shared numbers whose derivative jumps under a nudge too small for most runs to notice."""
     shared = [path for path in derivatives if inquiry.is_shared(path)]
@@ -124,16 +141,17 @@ def _paths_at_a_kink(
     for path in derivatives:  # all of them, so that nothing is compiled again
         value = inquiry.value_at(path)
         size = 1e-3 * step_size(path, value, inquiry.noise) if path in shared else 0 * value
-        nudges[path] = np.array(around(inquiry.setup, path, value, size)) - value
-    keys = inquiry.sampling.draws.take(COUNTERFACTUAL_BATCH)
+        nudges[path] = np.array(around(inquiry.point, path, size)) - value
+    batch = counterfactual_batch(inquiry.sampling)
+    keys = inquiry.sampling.draws.take(batch)
 
     def derivatives_on(side: int) -> dict[ParameterPath, np.ndarray]:
         changes = {path: jnp.asarray(nudge[side]) for path, nudge in nudges.items()}
-        problem = inquiry.setup, inquiry.metric, inquiry.steps
-        return value_and_gradient(changes, *problem, Counterfactual(), keys)[1]
+        functions = (inquiry.metric,)
+        return jacobian(changes, inquiry.point, functions, inquiry.steps, Counterfactual(), keys)
 
     below, above = derivatives_on(0), derivatives_on(1)
-    batches = inquiry.sampling.used / COUNTERFACTUAL_BATCH
+    batches = runs / batch
 
     def jumps(path: ParameterPath) -> bool:
         error_of_a_batch = derivatives[path].standard_error * batches**0.5
@@ -143,29 +161,30 @@ def _paths_at_a_kink(
     return [path for path in shared if jumps(path)]
 
 
-def by_differences(inquiry: Inquiry, paths: list[ParameterPath]) -> tuple[Estimate, Findings]:
-    """The mean, and a difference on common draws in each number of each path."""
-    value, derivatives, biases = inquiry.gradient(Differences(inquiry.noise), paths)
+def _by_differences(inquiry: Inquiry, method: Differences, paths: list[ParameterPath]) -> Findings:
+    """A difference on common draws in each number of each path."""
     findings = {}
-    for path, sampled in derivatives.items():
-        error, bias = sampled.standard_error, biases[path]
+    for path, (sampled, bias) in inquiry.gradient(method, paths).items():
+        error = sampled.standard_error
         with_bias = Estimate(mean=sampled.mean, standard_error=np.hypot(error, bias))
         agreement = max(1 - with_bias.relative_error, 0)
+        if path.field == "seeds":
+            agreement = _implied_cosine(sampled)
         if agreement >= LEAST_AGREEMENT:
             remedy = _if_unanswered(inquiry, sampled)
         else:
             remedy = _KINK if np.linalg.norm(bias) > np.linalg.norm(error) else _IMPRECISE
         findings[path] = Finding(SAMPLED, sampled.mean, sampled, agreement, remedy)
-    return value, findings
+    return findings
 
 
-def by_scores(inquiry: Inquiry, paths: list[ParameterPath]) -> Findings:
+def _by_scores(inquiry: Inquiry, method: Score, paths: list[ParameterPath]) -> Findings:
     """Gradients by the score function, judged by their noise and by a step on fresh draws."""
-    method = Score.of(inquiry.setup, (inquiry.metric,), inquiry.steps)
     findings = {}
-    for path, sampled in inquiry.gradient(method, paths).derivatives.items():
+    for path, (sampled, _) in inquiry.gradient(method, paths).items():
         agreement = _implied_cosine(sampled)
-        if _has_zeros(inquiry, path):
+        misses_an_end = is_at_an_end(inquiry.point, path) and not method.forces
+        if misses_an_end or _has_silent_ties(inquiry, path):
             remedy = _ONE_SIDED_EFFECT
         elif agreement < LEAST_AGREEMENT:
             remedy = _NOISY
@@ -182,13 +201,13 @@ def _predicts_a_step(inquiry: Inquiry, path: ParameterPath, sampled: Estimate) -
     step = step_size(path, value, inquiry.noise)
     gains = sampled.mean * step
     for scale in 1, 1 / 8:  # the longer step may cross a kink
-        low, high = around(inquiry.setup, path, value, scale * step * gains / np.abs(gains).max())
+        low, high = around(inquiry.point, path, scale * step * gains / np.abs(gains).max())
         (change,) = weighted_sums(
-            inquiry.setup,
-            inquiry.metric,
+            inquiry.point,
+            (inquiry.metric,),
             inquiry.steps,
             path,
-            points=[low, high],
+            changes=[low - value, high - value],
             weights=np.array([[-1.0, 1.0]]),
             sampling=inquiry.sampling,
             precision=0.1,
@@ -200,23 +219,15 @@ def _predicts_a_step(inquiry: Inquiry, path: ParameterPath, sampled: Estimate) -
     return False
 
 
-def no_derivative_in_seeds(inquiry: Inquiry, path: ParameterPath) -> Finding:
-    """What sampling can say of the seeds."""
-    unknown = np.full(inquiry.value_at(path).shape, np.nan)
-    sampled = Estimate(mean=unknown, standard_error=unknown)
-    return Finding(SAMPLED, unknown, sampled, agreement=0.0, remedy=_WHOLE_SEEDS)
-
-
 def _implied_cosine(sampled: Estimate) -> float:
     """That between an unbiased estimate and the truth, by its standard errors."""
     return float(np.sqrt(1 - min(sampled.relative_error, 1) ** 2))
 
 
-def _has_zeros(inquiry: Inquiry, path: ParameterPath) -> bool:
-    """Whether some values are 0, at what may be the end of their range."""
-    may_end_at_zero = path.domain.low == 0 or path.field.startswith("dynamics.")
-    has_zeros = bool(np.any(inquiry.value_at(path) == 0))
-    return path.field != "resistivity" and may_end_at_zero and has_zeros
+def _has_silent_ties(inquiry: Inquiry, path: ParameterPath) -> bool:
+    """Under thresholds, the faintest voice can persuade someone who heard no adopter."""
+    has_zeros = path.field in _OF_TIES and bool(np.any(inquiry.value_at(path) == 0))
+    return has_zeros and inquiry.setup.has_thresholds
 
 
 def _if_unanswered(inquiry: Inquiry, sampled: Estimate) -> str:
@@ -256,5 +267,5 @@ def judged_by_samples(
     elif referee.remedy:
         remedy = f"Exact runs cannot confirm it. {referee.remedy}"
     else:
-        remedy = 'Exact runs contradict it. Use method="sampled".'
+        remedy = "Exact runs contradict it. Leave out the smooth rule or method."
     return Finding(method, derivative, referee.sampled, float(np.nan_to_num(agreement)), remedy)

@@ -11,8 +11,12 @@ from epijax.io.study import Study
 FORMAT_VERSION = 1
 
 _KEYS = {
-    "derivatives": "metric value value_error exact_value table checks runs method agreement remedy",
-    "attribution": "metric by method table effect standard_error temperature remedy",
+    "derivatives": (
+        "metric value value_error exact_value noise table checks runs method agreement remedy"
+    ),
+    "attribution": (
+        "metric by method table effect standard_error exact_effect noise temperature remedy"
+    ),
     "global": "metric method table constant runs",
     "tipping": "metric path table",
 }

@@ -14,6 +14,7 @@ from epijax.base.result import Result, Section
 from epijax.engine.draws import run_keys
 from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric, find_one_metric
+from epijax.engine.relaxation_check import warn_of_disagreement
 from epijax.errors import InputError, suggest, warn
 from epijax.model.fitted import Fitted
 from epijax.model.parameters import checked_ranges
@@ -139,6 +140,13 @@ def global_sensitivity(
     keys = run_keys(setup, runs, random_seed)
     vary = dict(zip(bounds, design.T, strict=True))
     estimate: Any = evaluate(setup, [function], steps, vary=vary, keys=keys, progress=progress)
+    warn_of_disagreement(
+        setup,
+        {name: function},
+        steps,
+        lambda rows: ({path: values[rows] for path, values in vary.items()}, None),
+        len(design),
+    )
     each_run = estimate.samples[0]
     outputs = each_run.mean(axis=1)
     if faults := np.count_nonzero(~np.isfinite(each_run)):

@@ -119,7 +119,8 @@ def tipping_points(
     name, function = find_one_metric(setup.scenario, metric)
     ((parsed, (low, high)),) = checked_ranges(setup, {path: between}).items()
     if timing is None:
-        timing = split_group(name)[0] not in ("adoption", "adoption_gap", "worst_adoption")
+        plain_name = split_group(name)[0].removeprefix("ex_ante_")
+        timing = plain_name not in ("adoption", "adoption_gap", "worst_adoption")
     probe = partial(_probe, setup, parsed, low, high, function, steps, bool(timing))
     grid = np.linspace(0, 1, whole_number("resolution", resolution, 1) + 1)
     jumps, curve = _search(probe, grid, whole_number("least_people", least_people, 1), progress)

@@ -112,9 +112,11 @@ class Points(Grid):
         shapes: The shape of one scenario's value, for each path that is swept or drawn.
     """
 
-    def __init__(self, setup: Setup, design: Design, replicates: Replicates | None) -> None:
+    def __init__(
+        self, setup: Setup, design: Design, replicates: Replicates | None, may_be_empty: bool
+    ) -> None:
         rows = design.values if isinstance(design, Paired) else design
-        if not isinstance(rows, Mapping) or not (rows or replicates):
+        if not isinstance(rows, Mapping) or not (rows or replicates or may_be_empty):
             raise InputError(
                 "grid must map parameter paths to their values, as in {'bias.factor': [0.5, 1]}."
             )
@@ -160,8 +162,6 @@ def _check_draws(
             f"{setup.name} has no thresholds, so drawing the resistivity may change nothing. "
             "To vary who is ready to adopt, sweep the numbers of the dynamics."
         )
-    if replicates is None and setup.is_random:
-        warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
     if RESISTIVITY in swept | drawn and any(
         np.any(rule.shift) for rule in parts_of(setup.rule, NoisyDecider)
     ):

@@ -83,7 +83,16 @@ class Store:
             if all(entry.name.startswith(".") for entry in folder.iterdir()):
                 _replace(folder / _MANIFEST, text.encode())
         store = cls(folder)
-        if changed := _differences(store._manifest["identity"], identity):
+        changed = _differences(store._manifest["identity"], identity)
+        if (
+            "options.wrt_runs" in changed
+            and "wrt_runs" not in store._manifest["identity"]["options"]
+        ):
+            raise InputError(
+                f"{folder} holds derivatives of Sigmoid from an earlier release, which could have "
+                "the wrong sign. load_sweep still reads them. Give --out another folder."
+            )
+        if changed:
             raise InputError(
                 f"{folder} holds a sweep that differs in {listing(changed)}. Repeat its settings "
                 f"(see its {_MANIFEST}) to resume, or give --out another folder."

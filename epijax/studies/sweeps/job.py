@@ -9,29 +9,37 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.base.checks import check_steps, whole_number
+from epijax.base.checks import check_steps, one_number, whole_number
 from epijax.base.cores import devices
 from epijax.engine.draws import RandomSeed, is_given
 from epijax.engine.estimators import Counterfactual
+from epijax.engine.ex_ante import Pooling, is_ex_ante
 from epijax.engine.named_metrics import Metric, Metrics, Summary, find_metrics
 from epijax.engine.replicates import Replicates
 from epijax.engine.workload import Device, Workload
 from epijax.errors import InputError, listing, warn
 from epijax.model.fitted import Fitted
-from epijax.model.parameters import parse_all
+from epijax.model.noise import DEFAULT_NOISE, SLIGHT_NOISE
+from epijax.model.parameters import ParameterPath, parse_all
 from epijax.model.policies import Policy
+from epijax.model.random_rules import noise_in
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
 from epijax.studies.sweeps.designs import Design, Points
-from epijax.studies.sweeps.gradients import own_dimensions
-from epijax.studies.sweeps.with_gradients import WithGradients, differentiated
+from epijax.studies.sweeps.with_gradients import (
+    Averaging,
+    Variables,
+    WithGradients,
+    WithGradientsOfMeans,
+)
 
 GRAPH = "graph"
+# The runs behind each derivative of a mean. Replicates are averaged in their turn, and need fewer.
+_GRADIENT_RUNS, _GRADIENT_RUNS_PER_REPLICATE = 256, 32
 
 Scenarios = Scenario | Mapping[Any, Scenario] | Sequence[Scenario] | Fitted
 Columns = dict[str, np.ndarray]
-Variables = dict[str, dict[str, int]]
 
 
 class Part(NamedTuple):
@@ -46,6 +54,13 @@ class Part(NamedTuple):
         return self.stop - self.first
 
 
+class Pooled(NamedTuple):
+    """The variables of a metric ex ante, one for each group. They are dropped from the result."""
+
+    groups: list[str]
+    is_gap: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """All that a worker needs. It holds NumPy arrays, which keep their precision when pickled.
@@ -53,7 +68,8 @@ class Job:
     Attributes:
         workloads: One for each graph.
         points: The design, as checked against the first graph.
-        metrics: Their names.
+        metrics: Their functions, by name.
+        pooled: For each metric ex ante, the variables that give it once all replicates are there.
         variables: Each result's name, with the sizes of the dimensions that it has in one scenario.
         labels: The coordinates of the graphs, if several were given, and of those dimensions.
         is_float64: Whether the caller computes in double precision.
@@ -62,7 +78,8 @@ class Job:
 
     workloads: list[Workload]
     points: Points
-    metrics: tuple[str, ...]
+    metrics: dict[str, Metric]
+    pooled: dict[str, Pooled]
     variables: Variables
     labels: dict[str, list[int] | list[str]]
     is_float64: bool
@@ -73,6 +90,12 @@ class Job:
         """The dimensions of the result."""
         graphs = {GRAPH: len(self.workloads)} if GRAPH in self.labels else {}
         return graphs | self.points.sizes
+
+    @property
+    def averaging(self) -> Averaging | None:
+        """How each scenario's mean and its derivatives are taken, if they are."""
+        first = self.workloads[0]
+        return first.averaging if isinstance(first, WithGradientsOfMeans) else None
 
     @property
     def least_bytes(self) -> int:
@@ -107,10 +130,14 @@ def make_job(
     gradients: bool | str | Sequence[str] = False,
     replicates: Replicates | None = None,
     runs: int | None = None,
+    noise: float | None = None,
     random_seed: RandomSeed = 0,
     chunk_size: int | None = None,
 ) -> Job:
-    """Check the arguments of `sweep`, which describes them. `runs` become replicates."""
+    """Check the arguments of `sweep`, which describes them.
+
+    Without gradients, `runs` become replicates, over which the caller then takes the mean.
+    """
     if not isinstance(replicates, Replicates | None):
         raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
     if chunk_size is not None:
@@ -120,14 +147,19 @@ def make_job(
     setups = [make_setup(graph, policy, rule) for graph in scenarios]
     if runs is not None:
         setups = [setup.drawing() for setup in setups]
+        runs = whole_number("runs", runs, 2)
+    averaging = _averaging(setups, gradients, replicates, runs, noise, random_seed)
+    if runs is not None and averaging is None:
         if replicates is not None or not all(setup.is_random for setup in setups):
             raise InputError("runs needs a random rule, and no replicates. Leave it out.")
-        replicates = Replicates(whole_number("runs", runs, 2))
-    if is_given(random_seed) and replicates is None:
+        replicates = Replicates(runs)
+    if is_given(random_seed) and replicates is None and averaging is None:
         warn(
             "random_seed changes nothing, as the sweep has neither runs nor replicates to draw. "
             "Add one of them, or give the seed to the rule."
         )
+    if replicates is None and averaging is None and any(setup.is_random for setup in setups):
+        warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
 
     # Beside a random model, an exact one simply has the same figures in each replicate.
     draws_nothing = replicates is not None and not replicates.extremes(setups[0].scenario)
@@ -142,12 +174,14 @@ def make_job(
     for setup in setups:
         seeded_rule = setup.rule if setup.is_random else None  # a mean uses its seed itself
         seeded = None if replicates is None else replicates.with_seeds_of(random_seed, seeded_rule)
-        points = Points(setup, grid, seeded)
+        points = Points(setup, grid, seeded, may_be_empty=averaging is not None)
         named = find_metrics(setup.scenario, metrics)
-        workload = _workload(points, tuple(named.values()), steps, gradients, chunk_size)
+        wrt = _paths_to_differentiate(points, gradients, averaging)
+        measured, pooled = _measured(points, named, wrt, averaging)
+        workload = _workload(points, tuple(measured.values()), steps, wrt, averaging, chunk_size)
         designs.append(points)
         workloads.append(workload)
-        layouts.append(_variables(workload, list(named)))
+        layouts.append(_variables(workload, list(measured)))
     variables = _shared_variables(layouts)
 
     labels = _shared_labels([setup.scenario for setup in setups], variables)
@@ -156,7 +190,8 @@ def make_job(
     job = Job(
         workloads=workloads,
         points=designs[0],
-        metrics=tuple(named),
+        metrics=named,
+        pooled=pooled,
         variables=variables,
         labels=labels,
         is_float64=jnp.result_type(float) == jnp.float64,
@@ -179,47 +214,109 @@ def _named_scenarios(given: Scenarios) -> tuple[list[Hashable] | None, list[Any]
     return list(named), list(named.values())
 
 
+def _averaging(
+    setups: list[Setup],
+    gradients: bool | str | Sequence[str],
+    replicates: Replicates | None,
+    runs: int | None,
+    noise: float | None,
+    random_seed: RandomSeed,
+) -> Averaging | None:
+    """How the derivatives of a mean are taken in each scenario, or None if none are wanted.
+
+    A smooth rule has derivatives of its own, and so has each replicate of a random one.
+    """
+    is_exact = all(setup.is_exact for setup in setups)
+    is_random = all(setup.is_random for setup in setups)
+    if noise is not None and not (gradients and is_exact):
+        raise InputError("noise concerns the gradients of an exact rule. Leave it out.")
+    if not gradients:
+        return None
+    if is_exact:
+        noise = SLIGHT_NOISE if noise is None else one_number("noise", noise)
+    elif is_random and replicates is None:
+        noise = noise_in(setups[0].rule) or DEFAULT_NOISE
+    elif is_random or all(setup.is_smooth for setup in setups):
+        return None
+    else:
+        raise InputError(
+            "The graphs have unlike kinds of rule. Take each one's gradients by itself."
+        )
+    usual_runs = _GRADIENT_RUNS if replicates is None else _GRADIENT_RUNS_PER_REPLICATE
+    return Averaging(noise=noise, runs=runs or usual_runs, random_seed=random_seed)
+
+
+def _paths_to_differentiate(
+    points: Points, gradients: bool | str | Sequence[str], averaging: Averaging | None
+) -> tuple[ParameterPath, ...]:
+    if not gradients:
+        return ()
+    paths = [str(path) for path in points.axes] if gradients is True else gradients
+    if not paths:
+        raise InputError("gradients is True, but no path is swept. Name the paths.")
+    setup = points.setup
+    return parse_all(
+        setup.with_noise(averaging.noise) if averaging and setup.is_exact else setup, paths
+    )
+
+
+def _measured(
+    points: Points,
+    metrics: dict[str, Metric],
+    wrt: tuple[ParameterPath, ...],
+    averaging: Averaging | None,
+) -> tuple[dict[str, Metric], dict[str, Pooled]]:
+    """What to measure in each scenario, and how the metrics ex ante follow from that."""
+    ex_ante = [name for name, function in metrics.items() if is_ex_ante(function)]
+    is_one_draw = points.setup.is_random and points.replicates is None and averaging is None
+    if ex_ante and (is_one_draw or (wrt and points.replicates is not None)):
+        raise InputError(
+            f"{ex_ante[0]} compares means over draws. Give runs=256, and for its gradients no "
+            "replicates."
+        )
+    if points.replicates is None:
+        return metrics, {}
+    measured, pooled = {}, {}
+    for name, function in metrics.items():
+        if name not in ex_ante:
+            measured[name] = function
+            continue
+        pooling = Pooling.of(points.setup.scenario, [function])
+        groups = {f"{name} {row}": figure for row, figure in enumerate(pooling.figures)}
+        measured |= groups
+        pooled[name] = Pooled(groups=list(groups), is_gap=pooling.sources[0].is_gap)
+    return measured, pooled
+
+
 def _workload(
     points: Points,
     functions: tuple[Metric, ...],
     steps: int,
-    gradients: bool | str | Sequence[str],
+    wrt: tuple[ParameterPath, ...],
+    averaging: Averaging | None,
     chunk_size: int | None,
 ) -> Workload:
     """The work on one graph."""
     setup = points.setup
-    if not gradients:
+    if not wrt:
         summary = Summary(functions)
         return Workload(setup, summary, steps, points, points.size, chunk_size=chunk_size)
-    paths = [str(path) for path in points.axes] if gradients is True else gradients
-    if not paths:
-        raise InputError("gradients is True, but no path is swept. Name the paths.")
-    wrt = parse_all(differentiated(setup), paths)
-    if setup.is_random and not _has_unbiased_gradient(setup, points, functions):
+    if averaging is not None:
+        return WithGradientsOfMeans(points, functions, steps, wrt, averaging)
+    if setup.is_random and not Counterfactual.suits(setup, functions):
         raise InputError(
-            "A sweep has gradients of a random rule only for Threshold, Hazard or Cascade on "
-            "ties that stay, under a local policy, with runs or replicates, and for our metrics of "
-            "adoption, cost or waiting: give rule=Expected(...), or take them with sensitivity."
+            "A single replicate has a gradient only for Threshold, Hazard or Cascade on ties that "
+            "stay, under a local policy, and for our metrics of adoption, cost or waiting. Give "
+            "runs in place of replicates."
         )
     return WithGradients(points, functions, steps, wrt, chunk_size)
 
 
-def _has_unbiased_gradient(setup: Setup, points: Points, functions: tuple[Metric, ...]) -> bool:
-    has_draws = points.replicates is not None
-    return has_draws and Counterfactual.suits(setup, functions)
-
-
 def _variables(workload: Workload, metrics: list[str]) -> Variables:
     """A workload's results, in the order of its tables' rows."""
-    variables: Variables = {name: {} for name in metrics}
-    if not isinstance(workload, WithGradients):
-        return variables
-    if workload.setup.is_exact:
-        variables |= {f"smooth_{name}": {} for name in metrics}
-    for path, shape in workload.shapes.items():
-        sizes = dict(zip(own_dimensions(path, len(shape)), shape, strict=True))
-        variables |= {f"d_{name}_d_{path}": sizes for name in metrics}
-    return variables
+    if isinstance(workload, WithGradients | WithGradientsOfMeans):
+        return workload.variables(metrics)
+    return {name: {} for name in metrics}
 
 
 def _shared_variables(layouts: list[Variables]) -> Variables:

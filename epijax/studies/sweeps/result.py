@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ import xarray as xr
 from epijax._version import __version__
 from epijax.engine.cases import REPLICATE
 from epijax.engine.estimate import Estimate
+from epijax.engine.ex_ante import pooled
 from epijax.errors import warn
 from epijax.studies.sweeps.job import Columns, Job, Part
 
@@ -39,12 +41,17 @@ def frame(job: Job) -> xr.Dataset:
         "per_graph": job.points.size,
         "variables": job.variables,
         "precision": precision,
+        "pooled": job.pooled,
     }
-    attributes = {
+    attributes: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "settings": json.dumps(settings),
         "layout": json.dumps(layout),
     }
+    if job.averaging is not None:
+        attributes["runs"] = job.averaging.runs
+        if first.setup.is_exact:
+            attributes["noise"] = job.averaging.noise
     return xr.Dataset(coords=job.points.coordinates() | job.labels, attrs=attributes)
 
 
@@ -62,14 +69,22 @@ def assemble(empty: xr.Dataset, parts: Iterable[tuple[Part, Columns]]) -> xr.Dat
         name: np.full((total, *own.values()), np.nan, layout["precision"])
         for name, own in variables.items()
     }
-    faults = dict.fromkeys(variables, 0)
+    is_filled = np.zeros(total, bool)
     for part, columns in parts:
         first = part.graph * layout["per_graph"] + part.first
+        is_filled[first : first + part.size] = True
         for name, column in columns.items():
             flat[name][first : first + part.size] = column
-            faults[name] += int((~np.isfinite(column)).reshape(part.size, -1).any(axis=1).sum())
+    for name, (groups, is_gap) in layout.get("pooled", {}).items():
+        by_group = np.stack([flat.pop(group) for group in groups])
+        flat[name] = pooled(by_group.reshape(len(groups), -1, sizes[REPLICATE]), is_gap).ravel()
+        variables = {key: own for key, own in variables.items() if key not in groups} | {name: {}}
 
-    faults = {name: count for name, count in faults.items() if count}
+    faults = {}
+    for name, column in flat.items():
+        is_finite = np.isfinite(column).reshape(total, -1).all(axis=1)
+        if count := np.count_nonzero(is_filled & ~is_finite):
+            faults[name] = int(count)
     if faults:
         listed = ", ".join(f"{name} in {count:,}" for name, count in faults.items())
         warn(

@@ -10,16 +10,19 @@ from epijax.base.cores import devices
 from epijax.base.progress import progress_bar
 from epijax.engine.draws import RandomSeed
 from epijax.engine.named_metrics import Metrics
+from epijax.engine.relaxation_check import warn_of_disagreement
 from epijax.engine.replicates import Replicates
 from epijax.errors import InputError
 from epijax.model.fitted import Fitted, is_fitted
 from epijax.model.policies import Policy
+from epijax.model.random_rules import is_mean
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.studies.sweeps.designs import Paired
 from epijax.studies.sweeps.execution import check_memory, computed
-from epijax.studies.sweeps.job import make_job
+from epijax.studies.sweeps.job import Job, make_job
 from epijax.studies.sweeps.result import assemble, frame, means_over_runs
+from epijax.studies.sweeps.with_gradients import WithGradients
 
 _RUNS_OF_A_FIT = 64
 _INTERVAL = {"low": 0.025, "high": 0.975}  # the quantiles of a fit's draws
@@ -36,6 +39,7 @@ def sweep(
     gradients: bool | str | Sequence[str] = False,
     replicates: Replicates | None = None,
     runs: int | None = None,
+    noise: float | None = None,
     random_seed: RandomSeed = 0,
     executor: Any = None,
     chunk_size: int | None = None,
@@ -57,8 +61,11 @@ def sweep(
         metrics: Names, functions of (scenario, run), or a mapping from names to either.
         gradients: True for derivatives in the swept paths, or the paths to take them in.
         replicates: `Replicates`, to repeat each scenario with drawn thresholds or seeds.
-        runs: For a random rule or `Expected`: give the means over so many draws, which are the
-            same at every point, each with its `standard_error_<name>`.
+        runs: The draws behind each mean, which are the same at every point. Under a random rule,
+            it gives means in place of one draw. `Expected` brings its own number. For gradients it
+            is 256 by default, or 32 for each of the `replicates`.
+        noise: For the gradients of an exact rule, the scale of the threshold noise under which its
+            mean is taken. By default 0.02.
         random_seed: An integer or a JAX key, for the draws of `runs` or `replicates`. A seed that
             the rule holds enters them too. `Replicates` with a seed of their own use only that.
         executor: A Dask `Client`, or any `concurrent.futures.Executor` that does not fork.
@@ -67,9 +74,10 @@ def sweep(
 
     Returns:
         One dimension per path and one variable per metric. Derivatives are named
-        `d_<metric>_d_<path>`. Under an exact rule they come from its smooth form, whose values
-        stand beside the exact ones as `smooth_<metric>`: where the two differ, distrust the
-        derivative. Under `Sampled` they are those of `Expected`, and unbiased for the mean.
+        `d_<metric>_d_<path>`. They are unbiased for the metric's mean, and every figure from draws
+        has its `standard_error_<name>`. Under an exact rule that mean is `smooth_<metric>`, and
+        the attribute `noise` records its noise. A smooth rule gives its own derivatives, with a
+        warning where the exact model disagrees.
         Results that are not finite give a warning, and are counted in the attribute `non_finite`.
 
     >>> import epijax as ej
@@ -90,12 +98,15 @@ def sweep(
             metrics=metrics,
             gradients=gradients,
             runs=_RUNS_OF_A_FIT if runs is None else runs,
+            noise=noise,
             random_seed=random_seed,
             executor=executor,
             chunk_size=chunk_size,
             progress=False,
         )
         return _over_draws(scenario, sweep_model, progress)
+    if is_mean(rule) and runs is None and replicates is None:
+        runs = max(rule.runs, 2)  # type: ignore[union-attr]
     job = make_job(
         scenario,
         grid,
@@ -106,13 +117,23 @@ def sweep(
         gradients=gradients,
         replicates=replicates,
         runs=runs,
+        noise=noise,
         random_seed=random_seed,
         chunk_size=chunk_size,
     )
     check_memory(job, computes_here=executor is None)
     parts = computed(job, job.parts(devices()[0]), executor, progress)
     result = assemble(frame(job), parts)
-    return result if runs is None else means_over_runs(result)
+    _check_smooth_rules(job)
+    return result if runs is None or job.averaging is not None else means_over_runs(result)
+
+
+def _check_smooth_rules(job: Job) -> None:
+    for workload in job.workloads:
+        wrt = workload.wrt if isinstance(workload, WithGradients) else ()
+        warn_of_disagreement(
+            workload.setup, job.metrics, workload.steps, workload.cases, workload.total, wrt
+        )
 
 
 def _over_draws(fit: Fitted, sweep_model: Callable[..., xr.Dataset], progress: bool) -> xr.Dataset:

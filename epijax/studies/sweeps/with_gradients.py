@@ -1,35 +1,55 @@
-"""A sweep's cases on one graph, when each gives derivatives beside its metrics."""
+"""A sweep's cases on one graph, when each gives derivatives beside its metrics.
 
-from collections.abc import Callable
+Each chunk gives a list of tables, all with the metrics first and the cases last. `variables` names
+their rows in order.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import compress
+from typing import NamedTuple
 
 import jax
+import numpy as np
 
+from epijax.engine.batch_gradients import batch_gradients, goes_forward
 from epijax.engine.cases import Keys, Values
-from epijax.engine.gradient import batch_gradients, goes_forward
+from epijax.engine.chunks import fitting_chunk, in_turn
+from epijax.engine.differences import Differences
+from epijax.engine.draws import Draws, RandomSeed
+from epijax.engine.estimate import Estimate
+from epijax.engine.ex_ante import Pooling
+from epijax.engine.gradient import gradient, unbiased_methods
 from epijax.engine.named_metrics import Metric, Summary
+from epijax.engine.point import Point, model_at
+from epijax.engine.runner import Runner
+from epijax.engine.sampling import NotFiniteError, Sampling
 from epijax.engine.workload import Device, Workload
 from epijax.model.parameters import ParameterPath
 from epijax.model.setup import Setup
 from epijax.studies.sweeps.designs import Points
-from epijax.studies.sweeps.gradients import own_shape
+from epijax.studies.sweeps.gradients import own_dimensions, own_shape
+
+Variables = dict[str, dict[str, int]]  # each with the sizes of its dimensions in one scenario
 
 _KEPT_ARRAYS = 3  # a backward pass keeps at least so many arrays of people by cases for each step
+_DRAWS_PER_REPLICATE = 2**16  # so that each has draws of its own
 
 
-def differentiated(setup: Setup) -> Setup:
-    """The model whose derivatives a sweep gives: the smooth form of one that moves in jumps."""
-    return setup.relaxed() if setup.is_exact else setup
+def derivative_names(metrics: Sequence[str], path: ParameterPath) -> list[str]:
+    return [f"d_{name}_d_{path}" for name in metrics]
+
+
+def error_names(names: Sequence[str]) -> list[str]:
+    return [f"standard_error_{name}" for name in names]
+
+
+def _own_sizes(path: ParameterPath, shape: tuple[int, ...]) -> dict[str, int]:
+    return dict(zip(own_dimensions(path, len(shape)), shape, strict=True))
 
 
 class WithGradients(Workload):
-    """Each chunk gives a list of tables, all with the metrics first and the cases last.
-
-    They are the exact values if the rule is exact, the values of the `differentiated` model, and
-    its derivatives in each path.
-
-    Attributes:
-        shapes: For each path in `wrt`, the shape of one metric's derivative in one case.
-    """
+    """The derivatives of each case's one run: of a smooth rule, or of a replicate of `Sampled`."""
 
     def __init__(
         self,
@@ -41,32 +61,154 @@ class WithGradients(Workload):
     ) -> None:
         summary = Summary(functions)
         super().__init__(points.setup, summary, steps, points, points.size, chunk_size=chunk_size)
+        self.wrt = wrt
         self._functions = functions
-        self._wrt = wrt
-        model = differentiated(points.setup)
-        self.shapes = {path: own_shape(model, path, points.shapes) for path in wrt}
+        self._shapes = {path: own_shape(points.setup, path, points.shapes) for path in wrt}
 
-    def _batch(self, device: Device, setup: Setup, values: Values, keys: Keys) -> list[jax.Array]:
-        exact = [super()._batch(device, setup, values, keys)] if setup.is_exact else []
+    def variables(self, metrics: Sequence[str]) -> Variables:
+        variables: Variables = {name: {} for name in metrics}
+        for path, shape in self._shapes.items():
+            variables |= dict.fromkeys(derivative_names(metrics, path), _own_sizes(path, shape))
+        return variables
+
+    def _chunk(self, device: Device, setup: Setup, indices: np.ndarray) -> list[jax.Array]:
         table, derivatives = batch_gradients(
-            differentiated(setup), self._functions, self.steps, self._wrt, values, keys
+            setup, self._functions, self.steps, self.wrt, *self.cases(indices)
         )
-        return [*exact, table, *derivatives]
+        return [table, *derivatives]
 
     def _lowered(
         self, device: Device, placed: Callable[[Setup], Setup], values: Values, keys: Keys
     ) -> list[jax.stages.Lowered]:
-        exact = super()._lowered(device, placed, values, keys) if self.setup.is_exact else []
-        model = placed(differentiated(self.setup))
-        program = batch_gradients.lower(model, self._functions, self.steps, self._wrt, values, keys)
-        return [*exact, program]
+        model = placed(self.setup)
+        return [batch_gradients.lower(model, self._functions, self.steps, self.wrt, values, keys)]
 
     def _event_driven(self) -> None:
         return None
 
     def _kept_arrays(self) -> int:
-        is_forward = goes_forward(list(self.shapes.values()), len(self._functions))
+        is_forward = goes_forward(list(self._shapes.values()), len(self._functions))
         return 0 if is_forward else _KEPT_ARRAYS * self.steps
 
     def _is_plain(self) -> bool:
         return False
+
+
+class Averaging(NamedTuple):
+    """The mean whose derivatives are wanted."""
+
+    noise: float  # which an exact model is given, or else that of the random one
+    runs: int  # for each case
+    random_seed: RandomSeed
+
+
+class WithGradientsOfMeans(Workload):
+    """At each case, the mean over some runs and its unbiased derivatives, all with their errors.
+
+    An exact model is given threshold noise for that, and its own figures come first. The cases run
+    one at a time, as the runs of each make a batch.
+    """
+
+    def __init__(
+        self,
+        points: Points,
+        functions: tuple[Metric, ...],
+        steps: int,
+        wrt: tuple[ParameterPath, ...],
+        averaging: Averaging,
+    ) -> None:
+        super().__init__(points.setup, Summary(functions), steps, points, points.size, chunk_size=1)
+        self.wrt = wrt
+        self.averaging = averaging
+        self._points = points
+        self._pooling = Pooling.of(points.setup.scenario, functions)
+        model = self._noisy(points.setup)
+        self._shapes = {path: own_shape(model, path, points.shapes) for path in wrt}
+
+    def variables(self, metrics: Sequence[str]) -> Variables:
+        exact, means = [], list(metrics)
+        if self.setup.is_exact:
+            exact, means = means, [f"smooth_{name}" for name in metrics]
+        variables: Variables = {name: {} for name in (*exact, *means, *error_names(means))}
+        for path, shape in self._shapes.items():
+            names = derivative_names(metrics, path)
+            variables |= dict.fromkeys([*names, *error_names(names)], _own_sizes(path, shape))
+        return variables
+
+    def _noisy(self, setup: Setup) -> Setup:
+        return setup.with_noise(self.averaging.noise) if setup.is_exact else setup
+
+    def _chunk(self, device: Device, setup: Setup, indices: np.ndarray) -> list[np.ndarray]:
+        values, _ = self._points(indices)
+        exact = [np.asarray(self.runner(device)(setup, values, None))] if setup.is_exact else []
+        point = Point(self._noisy(setup), {path: value[..., 0] for path, value in values.items()})
+        # All points of the design have the same draws, so their differences are paired.
+        draws = Draws(self.averaging.random_seed, setup.rule)
+        if self._points.replicates is not None:
+            draws.taken = int(indices[0]) % self._points.row_length * _DRAWS_PER_REPLICATE
+
+        table = self._figures(device, model_at(point), draws)
+        mean = Estimate.of(self._pooling.samples(table))
+        derivatives = self._derivatives(
+            device, point, self._pooling.linearised(table), np.isfinite(mean.mean), draws
+        )
+        tables = [
+            part[..., None]
+            for estimate in (mean, *derivatives)
+            for part in (estimate.mean, estimate.standard_error)
+        ]
+        return [*exact, *tables]
+
+    def _figures(self, device: Device, model: Setup, draws: Draws) -> np.ndarray:
+        """(figures, runs) on the next draws."""
+        runs = self.averaging.runs
+        summary = Summary(self._pooling.figures)
+        runner = Runner.of(model, summary, self.steps, self.total * runs, platform=device.platform)
+        keys = draws.take(runs)
+
+        def chunk(indices: np.ndarray) -> jax.Array:
+            return runner(model, {}, keys[:, indices])
+
+        width = min(runs, fitting_chunk(model.scenario))
+        return in_turn(chunk, range(runs), width, advance=lambda _: None).astype(float)
+
+    def _derivatives(
+        self,
+        device: Device,
+        point: Point,
+        functions: tuple[Metric, ...],
+        is_finite: np.ndarray,
+        draws: Draws,
+    ) -> list[Estimate]:
+        """For each path. They are NaN for a metric that has no mean here."""
+        results = {
+            path: np.full((2, len(functions), *shape), np.nan)
+            for path, shape in self._shapes.items()
+        }
+        functions = tuple(compress(functions, is_finite))
+        methods = unbiased_methods(
+            point,
+            functions,
+            self.steps,
+            self.wrt if functions else (),
+            self.averaging.noise,
+            follows_counterfactuals=device.platform == "cpu",
+        )
+        for method, paths in methods:
+            runs_per_key = method.RUNS_PER_KEY if isinstance(method, Differences) else 1
+            sampling = Sampling(draws, self.averaging.runs * runs_per_key, progress=False)
+            all_runs = dict.fromkeys(paths, 0.0)
+            with suppress(NotFiniteError):
+                derivatives = gradient(
+                    point, functions, self.steps, all_runs, method=method, sampling=sampling
+                )
+                for path, (estimate, bias) in derivatives.items():
+                    error = np.hypot(estimate.standard_error, bias)
+                    results[path][:, is_finite] = estimate.mean, error
+        return [Estimate(mean=mean, standard_error=error) for mean, error in results.values()]
+
+    def _event_driven(self) -> None:
+        return None
+
+    def _kept_arrays(self) -> int:
+        return _KEPT_ARRAYS * self.steps

@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax.engine.batch_gradients import differentiable_batch
 from epijax.engine.estimators import Relaxed
 from epijax.engine.evaluate import evaluate
-from epijax.engine.gradient import differentiable_batch
 from epijax.engine.named_metrics import Metric
 from epijax.engine.optimise import Descent, minimise
 from epijax.errors import warn

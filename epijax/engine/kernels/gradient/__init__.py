@@ -34,7 +34,11 @@ These figures are before the sampling in `terms`, which drops some terms and sca
 
 **Other mechanisms** come in the form of `engine.monotone`. A count or a cascade has other weights
 or another distribution, and nothing else changes. A hazard draws a new offset at each step. Then
-every step at which someone holds out counts as a record, and its gain is over the base run itself.
+every step at which someone decides counts as a record, and its gain is over the base run itself.
+
+**At the end of a range,** such as a payment of 0, a lead stays level where it would otherwise rise.
+`backends.counterfactual` then lifts it by a trace, so that it counts as a record. That gives the
+derivative inwards.
 
 **The modules,** in the order in which to read them:
 
@@ -43,7 +47,8 @@ every step at which someone holds out counts as a record, and its gain is over t
     terms         which counterfactuals to follow, and the weight of each
     follow        one counterfactual, as a list of its differences from the base run
     holding_out   on small networks: the record that succeeded, and those that would have followed
-    objective     f, in the base run and in a counterfactual
+    groups        the highest and the lowest group, from which each run's gaps follow
+    objective     f, and a counterfactual's gain in it
     workspace     the arrays of one thread
     backward      reverse mode: the gradient of one objective in all inputs
     forward       forward mode: how all chances of adoption move with one change in the inputs

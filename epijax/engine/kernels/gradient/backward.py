@@ -12,13 +12,14 @@ import numpy as np
 
 from epijax.engine.kernels.compile import inner, kernel
 from epijax.engine.kernels.gradient.follow import depart_from, follow
+from epijax.engine.kernels.gradient.groups import tally_run
 from epijax.engine.kernels.gradient.holding_out import (
     find_next_record,
     find_successful_record,
     follow_holding_out,
 )
 from epijax.engine.kernels.gradient.model import Derivatives, Model, involves_leads, row_at
-from epijax.engine.kernels.gradient.objective import Objective, value_after, value_of_run
+from epijax.engine.kernels.gradient.objective import Objective, gain_of
 from epijax.engine.kernels.gradient.terms import LEAD, SEED, SPONTANEOUS, Term, run_and_list_terms
 from epijax.engine.kernels.gradient.workspace import Workspace
 from epijax.engine.kernels.ties import TiesBySpeaker
@@ -27,20 +28,15 @@ from epijax.engine.kernels.ties import TiesBySpeaker
 @kernel
 def add_gradients(
     model: Model, objective: Objective, keys: np.ndarray, work: Workspace, gradients: Derivatives
-) -> float:
-    """Add the estimates of the runs of these (runs, 4) keys to `gradients`.
-
-    Returns the sum of the objective over the runs.
-    """
+) -> None:
+    """Add the estimates of the runs of these (runs, 4) keys to `gradients`."""
     run = work.run
     counterfactual = work.counterfactual
-    total = 0.0
     for index in range(len(keys)):
         key = keys[index]
         count = run_and_list_terms(model, key, gradients, run, work.listing)
         depart_from(run, counterfactual)
-        run_value = value_of_run(objective, run.adoption_step, work.run_sums)
-        total += run_value
+        tally_run(model.groups, run.adoption_step, model.steps, work.tally)
         work.last_record.fill(0.0)
         if len(gradients.share):
             work.share_by_step.fill(0.0)
@@ -50,7 +46,7 @@ def add_gradients(
             term = work.listing.terms[position]
             length = follow(model.ties, run, counterfactual, term.who, term.step, term.direction)
             changes = counterfactual.changes[:length]
-            gain_over_run = value_after(objective, changes, work.run_sums, work.sums) - run_value
+            gain_over_run = gain_of(model, objective, changes, work.tally)
             gain = gain_over_run
             if term.kind == LEAD:
                 gain -= work.last_record[term.who]
@@ -58,10 +54,9 @@ def add_gradients(
             _credit(model.temperature, term, term.weight * gain, work.share_by_step, gradients)
 
         if model.is_two_sided and involves_leads(gradients):
-            _credit_later_records(model, objective, key, run_value, work, gradients)
+            _credit_later_records(model, objective, key, work, gradients)
         if len(gradients.share):
             _credit_ties(model.ties, run.adoption_step, work.share_by_step, gradients.share)
-    return total
 
 
 @inner
@@ -109,12 +104,7 @@ def _credit_ties(
 
 @inner
 def _credit_later_records(
-    model: Model,
-    objective: Objective,
-    key: np.ndarray,
-    run_value: float,
-    work: Workspace,
-    gradients: Derivatives,
+    model: Model, objective: Objective, key: np.ndarray, work: Workspace, gradients: Derivatives
 ) -> None:
     """Credit the records of `holding_out`.
 
@@ -124,17 +114,17 @@ def _credit_later_records(
     run = work.run
     term = work.listing.terms[-1]
     for who in range(len(run.adoption_step)):
-        value_if_succeeds = run_value
+        gain_if_succeeds = 0.0
         is_kept = find_successful_record(model, key, run, who, term)
         while is_kept:
             length = follow_holding_out(model, run, work.counterfactual, term, work.saved_slack)
             changes = work.counterfactual.changes[:length]
-            value_if_fails = value_after(objective, changes, work.run_sums, work.sums)
-            gradient = term.weight * (value_if_succeeds - value_if_fails)
+            gain_if_fails = gain_of(model, objective, changes, work.tally)
+            gradient = term.weight * (gain_if_succeeds - gain_if_fails)
             _credit(model.temperature, term, gradient, work.share_by_step, gradients)
             if len(gradients.share):
                 _correct_for_delays(model.ties, changes, term, gradient, gradients.share)
-            value_if_succeeds = value_if_fails
+            gain_if_succeeds = gain_if_fails
             is_kept = find_next_record(model, key, run, changes, term)
 
 

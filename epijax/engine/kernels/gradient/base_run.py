@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epijax.engine.kernels.compile import inner, kernel
+from epijax.engine.kernels.gradient.groups import Tally, tally_run
 from epijax.engine.kernels.gradient.model import (
     OFFSET_DRAW,
     SEED_DRAW,
@@ -50,14 +51,28 @@ def allocate_base_run(model: Model) -> BaseRun:
 
 
 @kernel
-def count_adoptions(model: Model, keys: np.ndarray, run: BaseRun, counts: np.ndarray) -> None:
-    """Add to (steps + 2, people) `counts` who adopts when, in the runs of these (runs, 4) keys."""
+def count_adoptions(
+    model: Model,
+    keys: np.ndarray,
+    run: BaseRun,
+    tally: Tally,
+    counts: np.ndarray,
+    extremes: np.ndarray,
+) -> None:
+    """Add to (steps + 2, people) `counts` who adopts when, in the runs of these (runs, 4) keys.
+
+    Each run's extremes of the groups go into the (runs, 2, 2) `extremes`.
+    """
     for index in range(len(keys)):
         start_run(model, keys[index], run)
         for now in range(model.steps):
             take_step(model, keys[index], run, now)
         for who in range(len(run.adoption_step)):
             counts[run.adoption_step[who], who] += 1
+        tally_run(model.groups, run.adoption_step, model.steps, tally)
+        for figure in range(2):
+            for end in range(2):
+                extremes[index, figure, end] = tally.run_extremes[figure, end]
 
 
 @inner
@@ -112,8 +127,10 @@ def take_step(model: Model, key: np.ndarray, run: BaseRun, now: int) -> bool:
             needed = min(max(threshold[who] + run.offset[who], 0.0), _PAST_ANY_SHARE)
             slack[who] = np.int32(needed * WEIGHT_SCALE) - run.heard[who]
     else:
+        least_heard = model.least_heard
         for who in range(people):
-            slack[who] = weight_needed(threshold[who] + run.offset[who]) - run.heard[who]
+            needed_weight = weight_needed(threshold[who] + run.offset[who], least_heard[who])
+            slack[who] = needed_weight - run.heard[who]
     for who in range(people):
         persuaded_step = np.int32(now + 1) if slack[who] <= 0 else np.int32(INT32_MAX)
         adoption_step[who] = min(adoption_step[who], persuaded_step)
@@ -123,9 +140,9 @@ def take_step(model: Model, key: np.ndarray, run: BaseRun, now: int) -> bool:
 
 
 @inner
-def weight_needed(share: float) -> np.int32:
-    """A share as a whole weight. It is at least 1, since some adopter must be heard."""
-    return np.int32(max(share * WEIGHT_SCALE, 1.0))
+def weight_needed(share: float, least_heard: np.int32) -> np.int32:
+    """A share as a whole weight. However low it is, some adopter must be heard."""
+    return np.int32(max(share * WEIGHT_SCALE, 1.0 * least_heard))
 
 
 @inner

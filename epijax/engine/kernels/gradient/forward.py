@@ -10,10 +10,13 @@ over one person's records k, whose counterfactuals are f[k], is taken by parts:
     sum of rate[k] * (f[k] - f[k + 1])  =  sum of (rate[k] - rate[k - 1]) * (f[k] - the base run)
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from epijax.engine.kernels.compile import inner, kernel
 from epijax.engine.kernels.gradient.follow import depart_from, follow
+from epijax.engine.kernels.gradient.groups import Tally, tally_changes, tally_run
 from epijax.engine.kernels.gradient.holding_out import (
     find_next_record,
     find_successful_record,
@@ -25,17 +28,25 @@ from epijax.engine.kernels.gradient.workspace import Workspace
 from epijax.engine.kernels.ties import TiesBySpeaker
 
 
+class Response(NamedTuple):
+    """The tangents of what `count_adoptions` gives, summed over the runs."""
+
+    counts: np.ndarray  # (steps + 1, people), without the row for never
+    extremes: np.ndarray  # (2, 2)
+
+
 @kernel
 def add_tangents(
-    model: Model, tangents: Derivatives, keys: np.ndarray, work: Workspace, counts: np.ndarray
+    model: Model, tangents: Derivatives, keys: np.ndarray, work: Workspace, response: Response
 ) -> None:
-    """Add the tangent of `count_adoptions` to the (steps + 2, people) `counts`, but for never."""
+    """Add the estimates of the runs of these (runs, 4) keys to `response`."""
     run = work.run
     counterfactual = work.counterfactual
     for index in range(len(keys)):
         key = keys[index]
         count = run_and_list_terms(model, key, tangents, run, work.listing)
         depart_from(run, counterfactual)
+        tally_run(model.groups, run.adoption_step, model.steps, work.tally)
         work.last_record.fill(0.0)
         if len(tangents.share):
             _sum_ties(model.ties, run.adoption_step, tangents.share, work.share_by_step)
@@ -50,10 +61,10 @@ def add_tangents(
             if net_rate == 0:
                 continue
             length = follow(model.ties, run, counterfactual, term.who, term.step, term.direction)
-            _add_changes(counterfactual.changes[:length], net_rate, counts)
+            _add_changes(model, counterfactual.changes[:length], net_rate, work.tally, response)
 
         if model.is_two_sided and involves_leads(tangents):
-            _add_later_records(model, tangents, key, work, counts)
+            _add_later_records(model, tangents, key, work, response)
 
 
 @inner
@@ -95,15 +106,21 @@ def _sum_ties(
 
 
 @inner
-def _add_changes(changes: np.ndarray, rate: float, counts: np.ndarray) -> None:
+def _add_changes(
+    model: Model, changes: np.ndarray, rate: float, tally: Tally, response: Response
+) -> None:
     for index in range(len(changes)):
         change = changes[index]
-        counts[change.step, change.who] += change.by * rate
+        response.counts[change.step, change.who] += change.by * rate
+    tally_changes(model.groups, changes, model.steps, tally)
+    for figure in range(2):
+        for end in range(2):
+            response.extremes[figure, end] += tally.gains[figure, end] * rate
 
 
 @inner
 def _add_later_records(
-    model: Model, tangents: Derivatives, key: np.ndarray, work: Workspace, counts: np.ndarray
+    model: Model, tangents: Derivatives, key: np.ndarray, work: Workspace, response: Response
 ) -> None:
     """The records of `holding_out`. Each counterfactual fails at one, and succeeds at the next."""
     run = work.run
@@ -123,7 +140,7 @@ def _add_later_records(
                 if len(tangents.share):
                     tangent += _correction_for_delays(model.ties, changes, term, tangents.share)
                 next_rate = term.weight * tangent
-            _add_changes(changes, next_rate - rate, counts)
+            _add_changes(model, changes, next_rate - rate, work.tally, response)
             rate = next_rate
 
 

@@ -53,10 +53,11 @@ def follow_holding_out(
     """
     who = term.who
     step = run.adoption_step[who]
+    least_heard = model.least_heard[who]
     for now in range(step, model.steps):
         threshold = model.threshold[row_at(model.threshold, now), who]
-        needed = weight_needed(threshold + run.offset[who])
-        needed_if_raised = weight_needed(threshold + term.lead) + _ROUNDING_MARGIN
+        needed = weight_needed(threshold + run.offset[who], least_heard)
+        needed_if_raised = weight_needed(threshold + term.lead, least_heard) + _ROUNDING_MARGIN
         saved_slack[now] = run.slack[now, who]
         run.slack[now, who] += needed_if_raised - needed
     length = follow(model.ties, run, counterfactual, who, step, term.direction)
@@ -87,5 +88,6 @@ def find_next_record(
 def _lead(model: Model, run: BaseRun, who: int, now: int, extra_heard: int) -> float:
     """Someone's lead at a past step, worked back from their slack."""
     threshold = model.threshold[row_at(model.threshold, now), who]
-    heard = weight_needed(threshold + run.offset[who]) - run.slack[now, who]
+    needed = weight_needed(threshold + run.offset[who], model.least_heard[who])
+    heard = needed - run.slack[now, who]
     return (heard + extra_heard) / WEIGHT_SCALE - threshold

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epijax.engine.kernels.compile import inner
+from epijax.engine.kernels.gradient.groups import Groups
 from epijax.engine.kernels.noise import uniform
 from epijax.engine.kernels.ties import TiesBySpeaker
 
@@ -25,8 +26,10 @@ class Model(NamedTuple):
     """Arrays are (people,) unless noted. Of rows by step, the last holds for all later steps."""
 
     ties: TiesBySpeaker
+    groups: Groups
     threshold: np.ndarray  # (steps or 1, people), for as long as they have not adopted
     max_offset: np.ndarray  # beyond the reach of any share; the cap keeps weights within int32
+    least_heard: np.ndarray  # of int32: with less weight than this, they hear no adopter
     certain_step: np.ndarray  # of int32: they adopt by then in every run, at resistivity 0
     temperature: np.ndarray  # the scale of the offsets
     log_wait: np.ndarray  # (at most steps, people): log(1 - the chance of adopting spontaneously)
@@ -35,6 +38,7 @@ class Model(NamedTuple):
     is_redrawn: bool  # whether offsets are logistic and new at each step, as under `Hazard`
     steps: int
     roulette_factor: float  # the higher it is, the more of the unlikely records are followed
+    least_chance: float  # of being followed, however unlikely a record is
     is_two_sided: bool  # whether the records of `holding_out` count too
 
 

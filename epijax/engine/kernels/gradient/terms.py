@@ -4,7 +4,7 @@ Each term adds its weight times its counterfactual's gain to the derivative in o
 
     kind          the number                the counterfactual            the weight
     LEAD          a lead that was a record  they adopt at the next step   the hazard, or the density
-    NEAR_MISS     a lead, if redrawn        they adopt at the next step   the hazard
+    NEAR_MISS     a lead, if redrawn        the less likely outcome       its chance, over the scale
     SPONTANEOUS   a step's chance e         they adopt at the next step   1 / (1 - e)
     SEED          the chance of being one   they are one, or are not      1, or -1
 
@@ -53,6 +53,7 @@ class TermList(NamedTuple):
 
     terms: np.ndarray  # of _TERM. The last is spare, for `holding_out`.
     record_slack: np.ndarray  # (people,) of int32: the slack at each person's latest record
+    drawn_step: np.ndarray  # (people,) of int32: one that is followed, if offsets are redrawn
 
 
 def allocate_term_list(model: Model) -> TermList:
@@ -61,6 +62,7 @@ def allocate_term_list(model: Model) -> TermList:
     return TermList(
         terms=np.empty(people * max_per_person + 1, _TERM),
         record_slack=np.empty(people, np.int32),
+        drawn_step=np.empty(people, np.int32),
     )
 
 
@@ -76,12 +78,16 @@ def run_and_list_terms(
     start_run(model, key, run)
     for who in range(len(listing.record_slack)):
         listing.record_slack[who] = INT32_MAX
+    if model.is_redrawn:
+        for who in range(len(listing.drawn_step)):  # for most people, one past the end
+            place = min(draw(key, ROULETTE_DRAW, who) / model.least_chance, 1.0)
+            listing.drawn_step[who] = np.int32(place * model.steps)
     for now in range(model.steps):
         has_news = take_step(model, key, run, now)
         if not (has_news and involves_leads(wanted)):
             continue
         if model.is_redrawn:
-            count = _list_near_misses(model, run, now, listing.terms, count)
+            count = _list_near_misses(model, run, now, listing, count)
         else:
             count = _list_failed_records(model, key, run, now, listing, count)
     if len(wanted.spontaneous):
@@ -98,13 +104,16 @@ def play_roulette(
     """Decide by Russian roulette whether to follow a record. If so, fill `term` and return True.
 
     A record is kept with a chance in proportion to that of its other outcome: success if it failed
-    (`direction` is EARLIER), and failure if it succeeded (LATER). One draw serves all of a person's
-    records, and their leads rise. So the kept records are consecutive, and lie next to the step of
-    adoption. Each one's gain can therefore be measured against its neighbour's counterfactual.
+    (`direction` is EARLIER), and failure if it succeeded (LATER). That chance has a floor, or else
+    a rare event would go unseen, and get a gradient of exactly 0.
+
+    One draw serves all of a person's records, and their leads rise. So the kept records are
+    consecutive, and lie next to the step of adoption. Each one's gain can therefore be measured
+    against its neighbour's counterfactual.
     """
     temperature = model.temperature[who]
     interest, hazard, density = _odds_of_record(model.distribution, lead / temperature, direction)
-    chance_kept = min(model.roulette_factor * interest, 1.0)
+    chance_kept = min(max(model.roulette_factor * interest, model.least_chance), 1.0)
     if draw(key, ROULETTE_DRAW, who) >= chance_kept:
         return False
 
@@ -130,23 +139,31 @@ def _odds_of_record(distribution: int, lead: float, direction: int) -> tuple[flo
 
 
 @inner
-def _list_near_misses(model: Model, run: BaseRun, now: int, terms: np.ndarray, count: int) -> int:
-    """Append those who held out at this step, but would have adopted at k + 1 times the odds.
+def _list_near_misses(model: Model, run: BaseRun, now: int, listing: TermList, count: int) -> int:
+    """Append those who had their likelier outcome at this step, but came near to the other.
 
-    That is a roulette which needs no draw of its own. At a chance p of adopting, it keeps
-    k p / (1 + k p) of those who held out, and their hazard is p. The weight is then 1 / k + p.
+    Let p be the chance of the other outcome. Near means that they would have had it at k + 1 times
+    its odds, which is a roulette that needs no draw of its own: it keeps k p / (1 + k p) of them.
+    So that a rare event is seen too, everyone is also kept at their `drawn_step`.
     """
     threshold = model.threshold[row_at(model.threshold, now)]
     reach = math.log1p(model.roulette_factor)
+    chance_drawn = model.least_chance / model.steps
     for who in range(len(threshold)):
         temperature = model.temperature[who]
         lead = run.heard[who] / WEIGHT_SCALE - threshold[who]
-        is_near = run.offset[who] < lead + reach * temperature
-        if is_near & (run.adoption_step[who] > now + 1):
-            chance = 1 / (1 + math.exp(-lead / temperature))
-            weight = (1 / model.roulette_factor + chance) / temperature
-            term = terms[count]
-            _fill(term, kind=NEAR_MISS, direction=EARLIER, who=who, step=now + 1, weight=weight)
+        is_near = abs(run.offset[who] - lead) < reach * temperature
+        is_kept = is_near | (listing.drawn_step[who] == now)
+        decides = (run.adoption_step[who] > now) & (run.unprompted_step[who] > now + 1)
+        adopts = run.adoption_step[who] == now + 1
+        if is_kept & decides & (adopts == (lead > 0)):
+            other_outcome = 1 / (1 + math.exp(abs(lead) / temperature))
+            chance_far = 1 / (1 + model.roulette_factor * other_outcome)
+            chance_kept = 1 - chance_far * (1 - chance_drawn)
+            direction = LATER if adopts else EARLIER
+            weight = direction * other_outcome / temperature / chance_kept
+            term = listing.terms[count]
+            _fill(term, kind=NEAR_MISS, direction=direction, who=who, step=now + 1, weight=weight)
             term.lead = lead
             count += 1
     return count
@@ -160,7 +177,8 @@ def _list_failed_records(
     slack = run.slack[now]
     threshold = model.threshold[row_at(model.threshold, now)]
     for who in range(len(slack)):
-        is_record = (slack[who] < listing.record_slack[who]) & (run.heard[who] > 0)
+        hears_adopter = run.heard[who] >= model.least_heard[who]
+        is_record = (slack[who] < listing.record_slack[who]) & hears_adopter
         holds_out = run.adoption_step[who] > now + 1
         if is_record & holds_out:  # `and` would add branches that are hard to predict
             listing.record_slack[who] = slack[who]

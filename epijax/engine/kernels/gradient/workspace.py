@@ -6,6 +6,7 @@ import numpy as np
 
 from epijax.engine.kernels.gradient.base_run import BaseRun, allocate_base_run
 from epijax.engine.kernels.gradient.follow import Counterfactual, allocate_counterfactual
+from epijax.engine.kernels.gradient.groups import Tally, allocate_tally
 from epijax.engine.kernels.gradient.model import Model
 from epijax.engine.kernels.gradient.terms import TermList, allocate_term_list
 
@@ -19,11 +20,10 @@ class Workspace(NamedTuple):
     # base run here, and `forward` keeps its rate.
     last_record: np.ndarray
     share_by_step: np.ndarray  # (steps + 1, people) the derivative of, or in, a listener's share
-    run_sums: np.ndarray  # (groups or 1,) the objective's sums in the base run
-    sums: np.ndarray  # the same in a counterfactual
+    tally: Tally
 
 
-def allocate_workspace(model: Model, groups: int = 0) -> Workspace:
+def allocate_workspace(model: Model) -> Workspace:
     """The lists are sized for the worst case, but pages that no run touches take no memory."""
     people = len(model.seeds)
     return Workspace(
@@ -33,6 +33,5 @@ def allocate_workspace(model: Model, groups: int = 0) -> Workspace:
         saved_slack=np.empty(model.steps, np.int32),
         last_record=np.empty(people),
         share_by_step=np.empty((model.steps + 1, people)),
-        run_sums=np.empty(max(groups, 1)),
-        sums=np.empty(max(groups, 1)),
+        tally=allocate_tally(model.groups),
     )

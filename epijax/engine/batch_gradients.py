@@ -1,0 +1,77 @@
+"""Derivatives at many points in one program: of a smooth model, or of one draw at each point."""
+
+import jax
+import jax.numpy as jnp
+
+from epijax.engine.estimators import Counterfactual
+from epijax.engine.evaluate import batch_metrics
+from epijax.engine.named_metrics import Metric
+from epijax.engine.point import Values
+from epijax.model.parameters import ParameterPath, in_writing_order, names_in, read, write
+from epijax.model.setup import Setup
+
+
+def differentiable_batch(
+    setup: Setup, functions: tuple[Metric, ...], steps: int, values: Values, keys: jax.Array | None
+) -> jax.Array:
+    """(metrics, points) by `Relaxed`; or by `Counterfactual`, in one run for each of the keys."""
+    if keys is None:
+        return batch_metrics(setup, functions, steps, values)
+
+    def in_one_run(own: Values, key: jax.Array) -> jax.Array:
+        return Counterfactual().metrics(write(setup, own), functions, steps, key[:, None])
+
+    return jax.vmap(in_one_run, in_axes=-1, out_axes=-1)(values, keys)
+
+
+@jax.jit(static_argnums=(1, 2, 3))
+def batch_gradients(
+    setup: Setup,
+    functions: tuple[Metric, ...],
+    steps: int,
+    wrt: tuple[ParameterPath, ...],
+    values: Values,
+    keys: jax.Array | None,
+) -> tuple[jax.Array, list[jax.Array]]:
+    """`differentiable_batch`, and for each path its (metrics, ..., points) derivatives."""
+    points = jax.tree.leaves([values, keys])[0].shape[-1]
+
+    def measured(changes: list[jax.Array]) -> jax.Array:
+        varied, change = dict(values), dict(zip(wrt, changes, strict=True))
+        for path in in_writing_order(wrt):
+            varied[path] = _at_each_point(setup, path, varied, points) + change[path]
+        return differentiable_batch(setup, functions, steps, varied, keys)
+
+    zeros = [jnp.zeros_like(_at_each_point(setup, path, values, points)) for path in wrt]
+    if goes_forward([zero.shape[:-1] for zero in zeros], len(functions)):
+
+        def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
+            tangents = [zero + part for zero, part in zip(zeros, direction, strict=True)]
+            return jax.jvp(measured, (zeros,), (tangents,))
+
+        tables, derivatives = jax.lax.map(along, jnp.eye(len(wrt)))
+        return tables[0], list(derivatives)
+
+    # Points do not interact, so one backward pass for each metric gives each its own gradient.
+    table, pull_back = jax.vjp(measured, zeros)
+    selectors = jnp.broadcast_to(jnp.eye(len(table))[:, :, None], (len(table), *table.shape))
+    return table, jax.lax.map(lambda selector: pull_back(selector)[0], selectors)
+
+
+def goes_forward(shapes: list[tuple[int, ...]], metrics: int) -> bool:
+    """For a few single numbers, forward passes are faster, and store no steps."""
+    return len(shapes) <= 2 * metrics and not any(shapes)
+
+
+def _at_each_point(setup: Setup, path: ParameterPath, varied: Values, points: int) -> jax.Array:
+    """The value at a path, with the points last."""
+    if path in varied:
+        return varied[path]
+    of_all_groups = ParameterPath(path.field, None)
+    if path.is_multiplier or of_all_groups not in varied:
+        value = read(setup, path)
+        return jnp.broadcast_to(value[..., None], (*value.shape, points))
+    # One group's bias follows that of all groups, in its value and its derivative.
+    whole = varied[of_all_groups]
+    names = names_in(setup.scenario, path.field)
+    return whole if whole.ndim == 1 else whole[names.index(str(path.group))]

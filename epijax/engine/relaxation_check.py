@@ -1,0 +1,113 @@
+"""Whether a smooth rule of ours says the same as the mean of the exact runs that it stands for."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from epijax.engine.cases import Cases
+from epijax.engine.differences import around, step_size
+from epijax.engine.draws import Draws
+from epijax.engine.estimate import Estimate
+from epijax.engine.evaluate import evaluate
+from epijax.engine.named_metrics import Metric
+from epijax.engine.point import Point, Values, model_at
+from epijax.errors import warn
+from epijax.model.parameters import ParameterPath
+from epijax.model.setup import Setup, kind_of
+
+_MOST_POINTS = 9
+_MOST_RUNS, _LEAST_RUNS = 128, 16
+_EFFORT = 3e8  # runs times steps times (people + ties / 8), which is a few seconds at the most
+# A miss counts if it is beyond three standard errors, and beyond this part of the larger figure.
+_TOLERANCE_OF_VALUES, _TOLERANCE_OF_CHANGES = 0.1, 0.25
+_NEGLIGIBLE = 1e-3  # of a metric's value, or of 1 if that is more
+
+
+def disagrees(
+    smooth: np.ndarray, exact: Estimate, tolerance: float, level: np.ndarray
+) -> np.ndarray:
+    """Whether smooth figures miss the exact ones, for metrics whose values are at this level."""
+    larger = np.maximum(np.abs(smooth), np.abs(exact.mean))
+    negligible = _NEGLIGIBLE * np.maximum(np.abs(level), 1)
+    with np.errstate(invalid="ignore"):
+        allowed = np.maximum(tolerance * larger, negligible) + 3 * exact.standard_error
+        return np.abs(smooth - exact.mean) > allowed
+
+
+def warn_of_disagreement(
+    setup: Setup,
+    metrics: Mapping[str, Metric],
+    steps: int,
+    cases: Cases = lambda _: ({}, None),
+    total: int = 1,
+    wrt: Sequence[ParameterPath] = (),
+) -> list[str]:
+    """Compare the values, and the changes along each path, at a few of so many cases.
+
+    It warns of the first disagreement in each figure, and returns those warnings. Only a smooth
+    rule of ours is checked, as any other is a model in its own right.
+    """
+    random = setup.relaxed_from()
+    if random is None:
+        return []
+    scenario, functions = setup.scenario, tuple(metrics.values())
+    models_per_point = 1 + 2 * len(wrt)
+    work_per_run = max(steps, 1) * (scenario.people + scenario.ties / 8)
+    affordable = int(_EFFORT / work_per_run / models_per_point)
+    count = min(total, _MOST_POINTS, max(affordable // _MOST_RUNS, 1))
+    keys = Draws(0).take(int(np.clip(affordable // count, _LEAST_RUNS, _MOST_RUNS)))
+    noise = float(np.mean(random.rule.temperature))  # type: ignore[attr-defined]
+
+    def both(point: Point, changes: Values) -> tuple[np.ndarray, np.ndarray]:
+        """(metrics,) under the smooth rule, and (metrics, runs) on the exact model."""
+        smooth = model_at(point, changes)
+        exact = evaluate(smooth.relaxed_from() or smooth, functions, steps, keys=keys)
+        return evaluate(smooth, functions, steps).mean[:, 0], np.asarray(exact.samples)[:, 0]
+
+    misses: dict[str, str] = {}
+
+    def note(names: list[str], smooth: np.ndarray, exact: Estimate, is_off: np.ndarray) -> None:
+        for row in np.flatnonzero(is_off):
+            misses.setdefault(
+                names[row],
+                f"{names[row]} is {smooth[row]:.3g}{_place(point.values)}, but "
+                f"{exact.mean[row]:.3g} ± {exact.standard_error[row]:.2g} on the exact model",
+            )
+
+    for index in np.linspace(0, total - 1, count).round().astype(int):
+        values, _ = cases(np.array([index]))
+        point = Point(setup, {path: value[..., 0] for path, value in values.items()})
+        level, runs = both(point, {})
+        exact = Estimate.of(runs)
+        note(list(metrics), level, exact, disagrees(level, exact, _TOLERANCE_OF_VALUES, level))
+        for path in wrt:
+            value = np.asarray(point.value(path), float)
+            ends = around(point, path, step_size(path, value, noise))
+            width = float(np.mean(ends[1] - ends[0]))
+            if path.field == "seeds" or width == 0:  # exact runs have nothing in between
+                continue
+            (smooth_low, low), (smooth_high, high) = (
+                both(point, {path: end - value}) for end in ends
+            )
+            with np.errstate(invalid="ignore"):
+                rise, exact_rise = smooth_high - smooth_low, high - low
+            is_off = disagrees(rise, Estimate.of(exact_rise), _TOLERANCE_OF_CHANGES, level)
+            names = [f"the derivative of {name} in {path}" for name in metrics]
+            note(names, rise / width, Estimate.of(exact_rise / width), is_off)
+
+    if misses:
+        warn(disagreement(setup, "; ".join(misses.values())))
+    return list(misses.values())
+
+
+def disagreement(setup: Setup, facts: str) -> str:
+    """The words in which every study says it."""
+    return (
+        f"The exact model disagrees with {kind_of(setup.rule).__name__}, under which {facts}. "
+        "Leave out the smooth rule, or give Sampled."
+    )
+
+
+def _place(values: Values) -> str:
+    numbers = [f"{path} = {value:.4g}" for path, value in values.items() if np.ndim(value) == 0]
+    return f" at {', '.join(numbers)}" if numbers else ""
