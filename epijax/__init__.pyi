@@ -81,6 +81,8 @@ from .studies.sensitivity.tipping import tipping_points as tipping_points
 from .studies.sweeps.designs import Paired as Paired
 from .studies.sweeps.files import load_sweep as load_sweep
 from .studies.sweeps.sweep import sweep as sweep
+from .studies.tuning.front import pareto_front as pareto_front
+from .studies.tuning.front_result import ParetoFront as ParetoFront
 from .studies.tuning.result import Tuned as Tuned
 from .studies.tuning.tune import tune as tune
 from .study_file import load_study as load_study

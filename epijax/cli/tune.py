@@ -1,5 +1,6 @@
 """`epijax tune`."""
 
+import re
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from epijax.errors import InputError
 from epijax.model.parameters import get_parameter, set_parameters, split_group
 from epijax.model.scenario import Scenario, occupied_groups
 from epijax.model.setup import make_setup
-from epijax.studies.tuning.result import summary_and_table
+from epijax.studies.tuning.files import front_summary_and_table, summary_and_table
+from epijax.studies.tuning.front import pareto_front
 from epijax.studies.tuning.tune import tune as tune_parameters
 
 _WEIGHT = "policy.input_weight"
@@ -29,7 +31,17 @@ def tune(
     per_person: Annotated[
         bool, typer.Option("--per-person", help="Give each person their own policy weights.")
     ] = False,
-    objective: Annotated[str, option("--objective", "NAME", "fair, or a metric.")] = "fair",
+    objective: Annotated[
+        str | None,
+        option("--objective", "NAME", "fair (the default), a metric to lower, or 'max METRIC'."),
+    ] = None,
+    front: Annotated[
+        str | None,
+        option("--front", "METRICS", "Find the trade-off between these, as cost,waiting_gap."),
+    ] = None,
+    beside_fair: Annotated[
+        bool, typer.Option("--beside-fair", help="Add the front of the network without bias.")
+    ] = False,
     at_most: Annotated[
         list[str] | None, option("--at-most", "METRIC=VALUE", "A constraint. Repeatable.")
     ] = None,
@@ -43,8 +55,12 @@ def tune(
     noise: Annotated[
         float | None, option("--noise", "SCALE", "Of those draws. Default 0.05.")
     ] = None,
-    starts: Annotated[int, option("--starts", "N", "Starts, side by side.")] = 8,
-    iterations: Annotated[int, option("--iterations", "N", "Steps of descent.")] = 150,
+    starts: Annotated[
+        int | None, option("--starts", "N", "Searches side by side. By default up to 16.")
+    ] = None,
+    iterations: Annotated[
+        int | None, option("--iterations", "N", "Of each search. Default 150, or 18 for a front.")
+    ] = None,
     fitted: common.Fitted = None,
     data: common.Data = None,
     assignments: common.Set = None,
@@ -52,13 +68,20 @@ def tune(
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
 ) -> None:
-    """Tune the controller, or any parameter, for fairness or another objective."""
+    """Tune the controller, or any parameter, for fairness, another objective or a trade-off."""
     with common.plain_messages():
         if noise is not None and draws is None:
             raise InputError("--noise concerns drawn thresholds. Add --draws, such as --draws 16.")
+        if front is None and beside_fair:
+            raise InputError("--beside-fair concerns a front. Add --front cost,waiting_gap.")
+        if front is not None and (per_person or objective or starts):
+            raise InputError(
+                "--front takes no --objective, --per-person or --starts. Leave it out."
+            )
+        stem = "tune" if front is None else "front"
         lows = common.named_numbers("--at-least", at_least, "adoption=0.9")
         highs = common.named_numbers("--at-most", at_most, "cost=30")
-        common.check_out(out, common.file_names("tune"), overwrite)
+        common.check_out(out, common.file_names(stem), overwrite)
         overrides = common.parse_overrides(assignments)
         study, fit = common.load_fitted(study_file, data, overrides, fitted)
         scenario, policy, seed = study.scenario, study.policy, study.settings["random_seed"]
@@ -71,19 +94,24 @@ def tune(
             policy = _per_person(scenario, policy, paths)
         options: dict[str, Any] = {
             "paths": paths or [f"{_WEIGHT}[{group}]" for group in occupied_groups(scenario)],
-            "objective": objective,
             "constraints": {name: (lows.get(name), highs.get(name)) for name in lows | highs},
-            "starts": starts,
-            "iterations": iterations,
         }
-        batch, held_out = [scenario], None
+        if front is None:
+            options |= {"objective": objective or "fair", "starts": starts}
+        else:
+            options |= {"objectives": _metrics_in(front), "fair": beside_fair}
+        if iterations is not None:
+            options["iterations"] = iterations
+        batch: Any = fit or scenario
+        held_out = None
         if draws is not None:
             make_setup(scenario).check_has_thresholds("--draws")
             noise = one_number("--noise", 0.05 if noise is None else noise)
             count = 5 * whole_number("--draws", draws, 1)
             drawn = _drawn(scenario, Replicates(count, noise=noise, random_seed=seed))
             batch, held_out = drawn[:draws], drawn[draws:]
-        found = tune_parameters(
+        search: Any = tune_parameters if front is None else pareto_front
+        found = search(
             batch,
             **options,
             held_out=held_out,
@@ -94,9 +122,16 @@ def tune(
             progress=common.shows_progress(),
         )
         options |= {"per_person": per_person, "draws": draws, "noise": noise}
-        texts = summary_and_table(study, options, found)
-        common.save_decision(out, "tune", texts, found)
+        texts = (summary_and_table if front is None else front_summary_and_table)(
+            study, options, found
+        )
+        common.save_decision(out, stem, texts, found)
         common.show(study, study_file, texts[0] if as_json else sections_of(found))
+
+
+def _metrics_in(text: str) -> list[str]:
+    """Split at the commas, but for those in a group's name."""
+    return [name.strip() for name in re.split(r",(?![^\[]*\])", text)]
 
 
 def _per_person(scenario: Scenario, policy: Any, paths: list[str]) -> Any:

@@ -95,6 +95,7 @@ def run_cases(
     total: int,
     *,
     planned: int | None = None,
+    chunk_size: int | None = None,
     progress: bool = False,
 ) -> Any:
     """Any summary of any cases, on the back end that suits them and on every core or device.
@@ -109,12 +110,13 @@ def run_cases(
         total: The number of cases.
         planned: The number of cases in all the caller's calls with this model. The back end is
             chosen for that many, so that small calls reach a kernel too, and all the same one.
+        chunk_size: The cases in one compiled call, in place of a number that suits the device.
         progress: Whether long work shows a bar.
 
     Returns:
         The summary's pytree in NumPy arrays, each with the cases on a new last axis.
     """
-    workload = Workload(setup, summary, steps, cases, total, planned=planned)
+    workload = Workload(setup, summary, steps, cases, total, planned=planned, chunk_size=chunk_size)
     first_device = devices()[0]
     with progress_bar(total, "scenarios", progress) as bar:
 

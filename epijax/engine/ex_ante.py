@@ -5,11 +5,12 @@ Each run is measured group by group. The means then show which groups lead and t
 samples is the metric, and their spread gives its standard error, as for any other metric.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
+import jax
 import numpy as np
 
 from epijax import metrics
@@ -18,7 +19,7 @@ from epijax.engine.named_metrics import InGroup, Lead, Metric
 from epijax.model.people import REST
 from epijax.model.scenario import Scenario
 
-_OF_A_GROUP = {
+_OF_A_GROUP: dict[Metric, Callable[..., jax.Array]] = {
     metrics.ex_ante_adoption_gap: metrics.adoption,
     metrics.ex_ante_waiting_gap: metrics.waiting_time,
     metrics.ex_ante_worst_adoption: metrics.adoption,

@@ -14,7 +14,7 @@ from epijax.studies.calibration import plots as calibration
 from epijax.studies.effect import plots as effect
 from epijax.studies.sensitivity import plots as sensitivity
 from epijax.studies.sweeps import plots as sweeps
-from epijax.studies.tuning import result as tuning
+from epijax.studies.tuning import plots as tuning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,13 +34,13 @@ _PANELS: Panels = {
 
 
 def plot(result: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the result of a study or an audit, or one variable of a sweep.
+    """Draw the result of a study or an audit, or a run. Of a sweep it draws the first variable.
 
     Returns the matplotlib axes, which are new unless `ax` is given. Whiskers are 95% intervals,
     and grey hatched bars cannot be trusted.
 
     Args:
-        result: What a study or an audit returned.
+        result: What a study, an audit or `simulate` returned.
 
     >>> import epijax as ej
     >>> ej.plot(ej.attribute(ej.datasets.electric_cars(), "adoption")).get_xlabel()
@@ -49,7 +49,7 @@ def plot(result: Any, *, ax: "Axes | None" = None) -> "Axes":
     if type(result) not in _PANELS:
         raise InputError(
             f"Cannot plot a {type(result).__name__}. Give a result that docs/reports.md lists, or "
-            "use plot_adoption, plot_network or plot_deficits for a scenario or a run."
+            "use plot_network or plot_deficits for a scenario."
         )
     ax = new_axes(ax)
     caption(ax, *_PANELS[type(result)](result)[0](ax, result))

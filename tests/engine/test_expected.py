@@ -173,7 +173,7 @@ def test_a_metric_of_the_mean_run_is_its_mean_over_the_runs_or_is_refused(policy
 
 
 class Unforeseen(NamedTuple):
-    """A schedule that does not say that it is local, so that `Expected` takes the score function."""
+    """A schedule that does not declare itself local, and so takes the score function."""
 
     inputs: jax.Array
 

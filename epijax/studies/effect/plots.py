@@ -1,12 +1,16 @@
-"""The figure that `epijax run` saves, and the plot of who persuaded."""
+"""The figure that `epijax run` saves, and the plots of an effect, a run and who persuaded."""
 
 import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from epijax.base.plotting import BLUE, GREY, ORANGE, Panels, legend_below, name_rows, short
+from epijax.base.text import figure as in_digits
 from epijax.base.text import printable
+from epijax.errors import InputError
+from epijax.model.run import Run
 from epijax.studies.effect.overview import NO_POLICY, WITH_POLICY, Overview
 from epijax.studies.effect.persuasion import Persuasion
 
@@ -62,4 +66,51 @@ def _parts(ax: "Axes", found: Persuasion) -> tuple[str, str]:
     return "Whom the adopters heard", "the group's part"
 
 
-PANELS: Panels = {Persuasion: lambda _: [_parts]}
+def _effects(ax: "Axes", table: pd.DataFrame) -> tuple[str, str]:
+    """The table of `effect_of_bias`. Each metric is drawn relative to its own size."""
+    if not {"biased", "fair", "effect"} <= set(table):
+        raise InputError("Of tables, plot draws only that of effect_of_bias. Use table.plot().")
+    size = table[["biased", "fair"]].abs().max(axis=1).replace(0, 1)
+    rows = np.arange(len(table))
+    percent = table.select_dtypes("number").div(size / 100, axis=0)
+    percent = percent.where(np.isfinite(percent))
+    if "shuffled_low" in percent and percent["shuffled_low"].notna().any():
+        ends = percent["shuffled_low"], percent["shuffled_high"]
+        ax.hlines(rows, *ends, GREY, linewidth=12, alpha=0.4, label="with groups shuffled")
+    if "low" in percent:
+        ax.hlines(rows, percent["low"], percent["high"], BLUE, label="95% interval")
+    elif "standard_error" in percent:
+        reach = 1.96 * percent["standard_error"]
+        ax.hlines(
+            rows, percent["effect"] - reach, percent["effect"] + reach, BLUE, label="95% interval"
+        )
+    ax.plot(percent["effect"], rows, "o", color=BLUE, label="effect")
+    pairs = zip(table.index, table["biased"], table["fair"], strict=True)
+    name_rows(
+        ax,
+        [
+            f"{short(name)}: {in_digits(biased)} for {in_digits(fair)}"
+            for name, biased, fair in pairs
+        ],
+    )
+    legend_below(ax)
+    return (
+        "The effect of bias, with each biased figure for the fair one",
+        "biased less fair, in % of the larger",
+    )
+
+
+def _adoption(ax: "Axes", run: Run) -> tuple[str, str]:
+    if np.ndim(run.adoption) != 2:
+        raise InputError("This is a batch of runs. Plot one of them.")
+    ax.plot(np.mean(run.adoption, axis=1), "o-", color=BLUE, markersize=3)
+    ax.set(ylabel="adoption", ylim=(0, 1.03))
+    ax.locator_params(axis="x", integer=True)
+    return "Adoption among all people", "step"
+
+
+PANELS: Panels = {
+    Persuasion: lambda _: [_parts],
+    pd.DataFrame: lambda _: [_effects],
+    Run: lambda _: [_adoption],
+}

@@ -227,8 +227,9 @@ def _if_parts_miss(parts: Estimate, effect: Estimate, method: str) -> str:
     total, error = float(parts.mean.sum()), float(effect.standard_error)
     is_sampled_integral = method == "gradients" and parts.standard_error.any()
     if is_sampled_integral:
-        error = np.hypot(error, Estimate.of(np.sum(parts.samples, axis=0)).standard_error)
-    if abs(total - effect.mean) > max(0.01 * abs(effect.mean), 3 * error) + _NEGLIGIBLE:
+        sums = np.asarray(parts.samples).sum(axis=0)
+        error = float(np.hypot(error, Estimate.of(sums).standard_error))
+    if abs(total - effect.mean) > max(0.01 * abs(float(effect.mean)), 3 * error) + _NEGLIGIBLE:
         return (
             f"The parts add up to {total:.4g}, but the exact effect is {effect.mean:.4g}. "
             'Use method="shapley".'

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from epijax.base.plotting import BLUE, GREY, ORANGE, Panels, name_rows
+from epijax.base.plotting import BLUE, GREY, ORANGE, Panels, name_rows, short
 from epijax.base.text import element_name, printable
 from epijax.studies.sensitivity.attribution import Attribution
-from epijax.studies.sensitivity.derivatives import Sensitivity
+from epijax.studies.sensitivity.derivatives import Sensitivities, Sensitivity
 from epijax.studies.sensitivity.global_indices import GlobalSensitivity
 from epijax.studies.sensitivity.tipping import Tipping
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 12
+_SAMPLING = ("expected", "sampled")
 
 
 def _bars(ax: "Axes", names: list[str], values: Any, whiskers: Any, trusted: Any) -> None:
@@ -33,14 +34,47 @@ def _derivatives(ax: "Axes", found: Sensitivity) -> tuple[str, str]:
     is_relative = found.value != 0 and (rows["value"] != 0).all()
     scale = rows["value"] / found.value if is_relative else 1
     whiskers = 1.96 * (rows["standard_error"] * scale).abs().fillna(0)
-    names = [
-        f"{path} {element_name(element)}".strip()
-        for path, element in zip(rows["parameter"], rows["element"], strict=True)
-    ]
-    is_sampled = checks["method"].isin(["expected", "sampled"]).to_numpy()
+    names = _names(rows)
+    is_sampled = checks["method"].isin(_SAMPLING).to_numpy()
     _bars(ax, names, rows["derivative"] * scale, whiskers * is_sampled, checks["trusted"])
     title = f"The largest sensitivities ({found.method}){_doubt(found.trusted)}"
     return title, f"{'elasticity' if is_relative else 'derivative'} of {found.metric}"
+
+
+def _jacobian(ax: "Axes", found: Sensitivities) -> tuple[str, str]:
+    """A cell for each metric and number. Its colour is relative to the metric's largest."""
+    table = found.table
+    table["name"] = _names(table)
+    derivatives = table.pivot_table("derivative", "name", "metric", sort=False, dropna=False)
+    derivatives = derivatives[list(found)]
+    relative = derivatives / derivatives.abs().max().replace(0, 1)
+    paths = table.groupby("name", sort=False)["parameter"].first()
+    by_size = relative.abs().max(axis=1).sort_values(ascending=False, kind="stable")
+    largest = by_size.groupby(paths).head(max(_MOST_BARS // paths.nunique(), 1)).index
+    names = [name for name in paths.index if name in largest]
+
+    ax.imshow(relative.loc[names], cmap="RdBu", vmin=-2, vmax=2, aspect="auto")
+    errors = table.set_index(["name", "metric"])["standard_error"]
+    for column, (metric, own) in enumerate(found.items()):
+        for row, name in enumerate(names):
+            checks = own.checks.loc[paths[name]]
+            text = f"{derivatives.loc[name, metric]:.3g}"
+            if checks["method"] in _SAMPLING:
+                text += f" ± {1.96 * errors[name, metric]:.2g}"
+            ax.text(column, row, text, ha="center", va="center", fontsize=8)
+            if not checks["trusted"]:
+                cell = [column - 0.5, column + 0.5], row - 0.5, row + 0.5
+                ax.fill_between(
+                    *cell, facecolor="none", edgecolor=GREY, hatch="//", linewidth=0, alpha=0.5
+                )
+    ax.set_yticks(range(len(names)), [short(name) for name in names], parse_math=False)
+    ax.set_xticks(range(len(found)), [short(name) for name in found], parse_math=False)
+    return f"Derivatives, with 95% intervals{_doubt(found.trusted)}", "metric"
+
+
+def _names(rows: pd.DataFrame) -> list[str]:
+    pairs = zip(rows["parameter"], rows["element"], strict=True)
+    return [f"{path} {element_name(element)}".strip() for path, element in pairs]
 
 
 def _attribution(ax: "Axes", found: Attribution) -> tuple[str, str]:
@@ -85,6 +119,7 @@ def _tipping(ax: "Axes", found: Tipping) -> tuple[str, str]:
 
 PANELS: Panels = {
     Sensitivity: lambda _: [_derivatives],
+    Sensitivities: lambda _: [_jacobian],
     Attribution: lambda _: [_attribution],
     GlobalSensitivity: lambda _: [_indices],
     Tipping: lambda _: [_tipping],

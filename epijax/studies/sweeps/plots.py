@@ -17,12 +17,16 @@ if TYPE_CHECKING:
 
 
 def _dataset(ax: "Axes", result: xr.Dataset) -> tuple[str, str]:
-    if len(result) != 1:
-        raise InputError(f"The sweep holds {listing(result)}. Plot one, as in result['adoption'].")
-    return _variable(ax, result[next(iter(result))])
+    """Its first variable, with the standard errors if it has them."""
+    if not len(result):
+        raise InputError("The sweep holds no variable. Select one, as in result['adoption'].")
+    name = next(iter(result))
+    return _variable(ax, result[name], result.get(f"standard_error_{name}"))
 
 
-def _variable(ax: "Axes", variable: xr.DataArray) -> tuple[str, str]:
+def _variable(
+    ax: "Axes", variable: xr.DataArray, errors: xr.DataArray | None = None
+) -> tuple[str, str]:
     """Draw a histogram, a line or a map, and give its title and the label of its x axis."""
     name = printable(str(variable.name))
     variable = variable.squeeze(drop=True)
@@ -34,6 +38,12 @@ def _variable(ax: "Axes", variable: xr.DataArray) -> tuple[str, str]:
         ax.hist(variable.dropna(REPLICATE), bins="auto", color=BLUE)
         ax.set_ylabel("replicates")
         return title or f"{variable.size:,} replicates", name
+
+    if variable.ndim == 0:
+        reach = None if errors is None else 1.96 * errors.item()
+        ax.barh(0, variable.item(), xerr=reach, color=BLUE)
+        ax.set(yticks=[], ylim=(-2, 2))
+        return title or "The sweep's one scenario", name
 
     has_replicates = REPLICATE in variable.dims
     if has_replicates:
@@ -54,6 +64,10 @@ def _variable(ax: "Axes", variable: xr.DataArray) -> tuple[str, str]:
         low, high = variable.quantile([0.025, 0.975], REPLICATE, skipna=False)
         ax.vlines(across, low, high, color=BLUE, alpha=0.3)
         title += ", and the middle 95%"
+    elif errors is not None:
+        reach = 1.96 * errors.squeeze(drop=True)
+        ax.vlines(across, mean - reach, mean + reach, color=BLUE, alpha=0.5)
+        title += "Means, with 95% intervals"
     ax.set_ylabel(name, parse_math=False)
     return title, paths[0]
 

@@ -80,7 +80,7 @@ def run_and_list_terms(
         listing.record_slack[who] = INT32_MAX
     if model.is_redrawn:
         for who in range(len(listing.drawn_step)):  # for most people, one past the end
-            place = min(draw(key, ROULETTE_DRAW, who) / model.least_chance, 1.0)
+            place = min(float(draw(key, ROULETTE_DRAW, who)) / model.least_chance, 1.0)
             listing.drawn_step[who] = np.int32(place * model.steps)
     for now in range(model.steps):
         has_news = take_step(model, key, run, now)

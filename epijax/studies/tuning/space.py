@@ -1,0 +1,219 @@
+"""The numbers that a search may move, as one vector within bounds.
+
+Weights, factors and multipliers move in logarithms, and other numbers in a plain unit. A *position*
+is a (numbers,) vector in those coordinates, and several make a (points, numbers) array.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epijax.model.parameters import ParameterPath, domain_of, read
+from epijax.model.setup import Setup
+
+Values = dict[ParameterPath, np.ndarray]  # with the points on the last axis
+Range = tuple[float, float]
+
+_LOG_RANGE = (0.01, 100.0)
+_LINEAR_UNIT = 0.2  # so that one learning rate suits logarithms and numbers in [0, 1]
+_LEAST_MARGIN = 1e-4  # at 0, rounding would decide who adopts
+_DIGITS = 4  # as many as a result prints, so that what users copy is what was judged
+_TINY = 1e-20  # well within float32
+_ROUNDING = 1e-6  # by which a multiplier stays short of taking its field out of range
+
+
+class _Block(NamedTuple):
+    """The numbers of one path."""
+
+    path: ParameterPath
+    shape: tuple[int, ...]
+    columns: slice
+    is_logarithmic: bool
+
+    def to_position(self, value: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(value) if self.is_logarithmic else np.divide(value, _LINEAR_UNIT)
+
+
+class Space:
+    """The positions at which some paths are valid in each of some models.
+
+    Args:
+        setups: Concrete models, which have the same values at these paths.
+        paths: What may move.
+        ranges: For any of them, the least and the greatest value in place of the usual ones. The
+            range of a whole field also holds for what its multipliers make of it.
+        including: Values that the usual ranges must hold, besides the present ones.
+
+    Attributes:
+        present: The position of the models as they are, or the nearest within the ranges.
+        holds_present: Whether the ranges hold the models' own values.
+        low: The least position; `high` is the greatest. Both may be infinite.
+    """
+
+    def __init__(
+        self,
+        setups: Sequence[Setup],
+        paths: Sequence[ParameterPath],
+        ranges: Mapping[ParameterPath, Range] = {},
+        including: Mapping[ParameterPath, Any] = {},
+    ) -> None:
+        self.paths = tuple(paths)
+        self.present_values = {path: np.asarray(read(setups[0], path), float) for path in paths}
+        self._blocks = []
+        self._ranges = {}
+        self.size = 0
+        for path, value in self.present_values.items():
+            low, high = _usual_range(setups, path, ranges)
+            held = np.append(value, including.get(path, []))
+            self._ranges[path] = ranges.get(path) or (min(low, held.min()), max(high, held.max()))
+            columns = slice(self.size, self.size + value.size)
+            is_logarithmic = _is_scale(path) and self._ranges[path][0] > 0
+            self._blocks.append(_Block(path, value.shape, columns, is_logarithmic))
+            self.size += value.size
+        self.low, self.high = (
+            self.position({path: ends[side] for path, ends in self._ranges.items()})
+            for side in (0, 1)
+        )
+        self.present = self.clipped(self.position(self.present_values))
+        self.holds_present = bool((self.present == self.position(self.present_values)).all())
+        fields = dict.fromkeys(_whole(path) for path in paths if path.is_multiplier)
+        self._products = [
+            _Product(setup, whole, paths, ranges) for setup in setups for whole in fields
+        ]
+
+    def range_of(self, path: ParameterPath) -> Range:
+        """The least and the greatest value that is tried."""
+        low, high = self._ranges[path]
+        return float(low), float(high)
+
+    def position(self, values: Mapping[ParameterPath, Any]) -> np.ndarray:
+        """(numbers,) for one value at each path."""
+        parts = (
+            np.broadcast_to(own.to_position(values[own.path]), own.shape) for own in self._blocks
+        )
+        return np.concatenate([part.ravel() for part in parts])
+
+    def clipped(self, positions: np.ndarray) -> np.ndarray:
+        """The nearest positions within `low` and `high`."""
+        return np.clip(positions, self.low, self.high)
+
+    def reach(self) -> tuple[np.ndarray, np.ndarray]:
+        """Finite bounds for a first look around. They are the real ones wherever those exist."""
+        distance = 2 * np.maximum(np.abs(self.present), 0.5 / _LINEAR_UNIT)
+        low = np.where(np.isfinite(self.low), self.low, self.present - distance)
+        high = np.where(np.isfinite(self.high), self.high, self.present + distance)
+        return low, high
+
+    def smooth_values(self, positions: Any, xp: Any = np) -> Values:
+        """At (..., numbers) positions, without rounding or checks. `xp` may be `jax.numpy`."""
+        values = {}
+        for block in self._blocks:
+            own = positions[..., block.columns]
+            own = xp.exp(own) if block.is_logarithmic else own * _LINEAR_UNIT
+            values[block.path] = own.T.reshape(block.shape + positions.shape[:-1])
+        return values
+
+    def values(self, positions: np.ndarray) -> Values:
+        """The values that are judged at (points, numbers) positions: rounded, and valid."""
+        smooth = self.smooth_values(positions)
+        return self.valid({path: _rounded(value) for path, value in smooth.items()})
+
+    def valid(self, values: Values) -> Values:
+        """The nearest values that every model takes."""
+        values = {path: np.clip(value, *self._ranges[path]) for path, value in values.items()}
+        for product in self._products:
+            values |= product.limited(values)
+        return values
+
+
+class _Product:
+    """Keeps a field within its range where several multipliers, or one and the field, all move."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        whole: ParameterPath,
+        paths: Sequence[ParameterPath],
+        ranges: Mapping[ParameterPath, Range],
+    ) -> None:
+        self._whole = whole
+        self._multipliers = [path for path in paths if path.is_multiplier and _whole(path) == whole]
+        members = np.array([setup.scenario.members(str(path.group)) for path in self._multipliers])
+        sizes = _sizes(setup, whole)
+        self._bounds = np.log(_range_of_sizes(setup, whole, ranges))
+
+        # Of those with the same multipliers, only the least and the greatest can break the range.
+        _, kind = np.unique(members, axis=1, return_inverse=True)
+        by_size = np.lexsort((sizes, kind))
+        by_size = by_size[sizes[by_size] > 0]
+        is_edge = np.diff(kind[by_size], prepend=-1, append=-1) != 0
+        is_array = whole in paths and np.ndim(read(setup, whole)) > 0
+        self._watched = np.arange(len(sizes)) if is_array else by_size[is_edge[1:] | is_edge[:-1]]
+        self._members = members[:, self._watched].T.astype(float)
+        self._sizes = sizes[self._watched, None]
+
+    def limited(self, values: Values) -> Values:
+        """The multipliers, all taken towards 1 by as much as the worst breach needs."""
+        sizes = self._sizes
+        if self._whole in values:
+            whole = np.atleast_2d(np.abs(values[self._whole]))
+            sizes = whole.reshape(-1, *whole.shape[-2:]).max(axis=0)  # (people or 1, points)
+        logs = np.log(np.maximum([values[path] for path in self._multipliers], _TINY))
+        change = self._members @ logs
+        with np.errstate(divide="ignore", invalid="ignore"):
+            room = np.where(change > 0, self._bounds[1], self._bounds[0]) - np.log(sizes)
+            is_breach = (sizes > 0) & (change != 0) & (room / change < 1 - _ROUNDING / 10)
+            kept = np.where(is_breach, np.maximum(room / change, 0) * (1 - _ROUNDING), 1)
+        kept = kept.min(axis=0, initial=1)
+        return {path: values[path] ** kept for path in self._multipliers}
+
+
+def _is_scale(path: ParameterPath) -> bool:
+    return path.is_multiplier or path.domain.open_low
+
+
+def _whole(path: ParameterPath) -> ParameterPath:
+    return ParameterPath(path.field, None)
+
+
+def _usual_range(
+    setups: Sequence[Setup], path: ParameterPath, ranges: Mapping[ParameterPath, Range]
+) -> Range:
+    if not _is_scale(path):
+        domain = domain_of(setups[0], path)
+        low = _LEAST_MARGIN if path.field == "policy.margin" else domain.low
+        return low, domain.high - 1e-3 * domain.open_high
+    low, high = _LOG_RANGE
+    for setup in setups if path.is_multiplier else ():
+        sizes = _sizes(setup, _whole(path))
+        sizes = sizes[np.asarray(setup.scenario.members(str(path.group))) & (sizes > 0)]
+        least, most = _range_of_sizes(setup, _whole(path), ranges)
+        low = max(low, (least / sizes).max(initial=0))
+        high = min(high, (most / sizes).min(initial=np.inf))
+    return low, high
+
+
+def _range_of_sizes(
+    setup: Setup, whole: ParameterPath, ranges: Mapping[ParameterPath, Range]
+) -> Range:
+    """That of a field's absolute values."""
+    domain = domain_of(setup, whole)
+    low, high = ranges.get(whole, (domain.low, domain.high))
+    least = 0.0 if low <= 0 <= high else min(abs(low), abs(high))
+    if whole.field == "policy.margin":
+        least = max(least, _LEAST_MARGIN)
+    return max(least, _TINY), min(max(abs(low), abs(high)), 1 / _TINY) * (1 - _ROUNDING)
+
+
+def _sizes(setup: Setup, whole: ParameterPath) -> np.ndarray:
+    """(people,) the largest absolute value that each person has in a field."""
+    field, people = np.abs(np.asarray(read(setup, whole), float)), setup.scenario.people
+    return np.broadcast_to(field, (*field.shape[:-1], people)).reshape(-1, people).max(axis=0)
+
+
+def _rounded(value: np.ndarray) -> np.ndarray:
+    magnitude = np.floor(np.log10(np.maximum(np.abs(value), _TINY)))
+    scale = 10.0 ** (_DIGITS - 1 - magnitude)
+    return np.round(value * scale) / scale
