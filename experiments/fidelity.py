@@ -1,5 +1,7 @@
 """How close is each method of `sensitivity` to an independent reference, and does it flag misses?
 
+It also counts the default derivatives, of every study, that have the wrong sign.
+
 Run it from the project's folder as `python -m experiments.fidelity`. The real networks are left out
 unless EPIJAX_DATA is set. All thresholds, seeds and generated graphs are synthetic.
 """
@@ -10,6 +12,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import networkx as nx
@@ -70,17 +73,73 @@ def as_scenario(case: Case) -> ej.Scenario:
     )
 
 
-def compare(case: Case, runs: int, methods: dict[str, dict]) -> Iterator[dict]:
-    """A row per method. Under LQR, the cosine is between slopes along random directions."""
+class Reference(NamedTuple):
+    """Each figure is a pair: its estimate, and a standard error."""
+
+    directions: np.ndarray  # (directions, people) in the thresholds
+    slopes: np.ndarray  # along each of those
+    factor: np.ndarray
+    effect: np.ndarray  # biased less fair
+
+
+def reference_of(case: Case, runs: int) -> Reference:
+    """Under LQR there are a few random directions, and otherwise one for each person."""
     if case.controlled:
         directions = np.random.default_rng(1).choice([-1, 1], (DIRECTIONS, len(case.seeds)))
         # Adoption under LQR barely moves, so its differences need more runs than those of cost.
         each = 2 * runs if case.metric == "adoption" else runs // 4
-        reference, error = np.transpose([case.slope_along(one, each) for one in directions])
+        slopes = np.transpose([case.slope_along(one, each) for one in directions])
     else:
-        directions, (reference, error) = np.eye(len(case.seeds)), case.threshold_gradient(runs)
-    factor, factor_error = case.factor_slope(runs)
+        directions, slopes = np.eye(len(case.seeds)), case.threshold_gradient(runs)
+    effect = case.difference([(1.0, case.thresholds), (0.5, case.thresholds)], runs // 8)
+    return Reference(directions, slopes, factor=case.factor_slope(runs), effect=effect)
 
+
+def signs(case: Case, truth: Reference) -> Iterator[dict]:
+    """How many of each study's derivatives have the wrong sign, with its default method and runs.
+
+    A sign can be wrong where the reference is three of its errors from 0. It is wrong beyond the
+    study's own error if the study is two of its errors from 0 on the other side.
+    """
+    scenario, paths = as_scenario(case), ["resistivity", "bias.factor"]
+    policy = ej.LQR() if case.controlled else None
+    options = {"policy": policy, "steps": case.steps, "noise": case.noise, "progress": False}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        table = ej.sensitivity(scenario, case.metric, paths, **options).table
+        grid = {"bias.factor": [0.5]}
+        swept = ej.sweep(scenario, grid, metrics=case.metric, gradients=paths, **options)
+        parts = ej.attribute(scenario, case.metric, by="speaker", **options).table
+    names = [f"d_{case.metric}_d_{path}" for path in paths]
+    gradients = {
+        "sensitivity": table[["derivative", "standard_error"]].to_numpy().T,
+        "sweep": np.array(
+            [
+                np.append(*(swept[prefix + name] for name in names))
+                for prefix in ("", "standard_error_")
+            ]
+        ),
+    }
+    figures = {}
+    for study, (gradient, error) in gradients.items():
+        along = truth.directions @ gradient[:-1], np.sqrt(truth.directions**2 @ error[:-1] ** 2)
+        figures[f"{study}, thresholds"] = np.array(along), truth.slopes
+        figures[f"{study}, factor"] = np.array([gradient[-1], error[-1]]), truth.factor
+    total = parts["part"].sum(), np.linalg.norm(parts["standard_error"])
+    figures["attribute, sum of parts"] = np.array(total), truth.effect
+    for name, ((found, error), (wanted, own_error)) in figures.items():
+        has_sign = np.abs(wanted) > 3 * own_error
+        is_opposite = has_sign & (found * wanted < 0)
+        yield {
+            "figure": name,
+            "with a sign": np.sum(has_sign),
+            "wrong sign": np.sum(is_opposite),
+            "beyond its error": np.sum(is_opposite & (np.abs(found) > 2 * error)),
+        }
+
+
+def compare(case: Case, truth: Reference, methods: dict[str, dict]) -> Iterator[dict]:
+    """A row for each method of `sensitivity`."""
+    directions, (reference, error), (factor, factor_error), _ = truth
     for method, options in methods.items():
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -137,11 +196,14 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/fidelity.csv"))
     options = parser.parse_args()
 
-    rows = []
+    rows, sign_rows = [], []
     for name, graph in graphs():
         for setting in SETTINGS:
             place = dict(zip(("steps", "noise", "lqr", "metric"), setting, strict=True))
-            found = list(compare(make_case(graph, *setting), options.runs, METHODS))
+            case = make_case(graph, *setting)
+            truth = reference_of(case, options.runs)
+            found = list(compare(case, truth, METHODS))
+            sign_rows += signs(case, truth)
             rows += [{"graph": name} | place | row for row in found]
             print(name, *setting, *(f"{row['cosine']:.3f}{'!' * row['flagged']}" for row in found))
         jax.clear_caches()
@@ -149,6 +211,7 @@ def main() -> None:
     options.out.parent.mkdir(parents=True, exist_ok=True)
     table.to_csv(options.out, index=False, float_format="%.4g")
     print(table.groupby("method", sort=False).apply(summarise).to_string())
+    print(pd.DataFrame(sign_rows).groupby("figure", sort=False).sum().to_string())
 
 
 if __name__ == "__main__":

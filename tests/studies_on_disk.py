@@ -44,6 +44,8 @@ def shape(value):
         "cautions",
         "value_error",
         "by_response",
-        *(["standard_error"] if "by" in value else []),
+        *("aim", "maximises", "compared", "stages", "exact_effect"),
+        *(["standard_error"] if "by" in value or "half_width" in value else []),
+        *(["noise"] if "metric" in value and "wrt" not in value else []),
     }
     return {key: shape(item) for key, item in value.items() if key not in gained}

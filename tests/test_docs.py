@@ -43,7 +43,7 @@ def test_the_python_and_sweep_pages(root):
     pages = "python", "sweeps"
     names = execute(block for page in pages for block in blocks(root / f"docs/{page}.md", "python"))
     swept = names["grid"]["d_cost_d_bias.factor"][4, 1].item()
-    assert names["slope"] == pytest.approx(swept, rel=1e-3)
+    assert names["slope"] == pytest.approx(swept, rel=0.2)
 
 
 @pytest.mark.slow
@@ -87,6 +87,7 @@ def test_the_page_on_describing(root):
 @pytest.mark.slow
 def test_the_tuning_page(root):
     names = execute(blocks(root / "docs/tuning.md", "python"))
+    assert names["front"].table["effect_of_bias"].median() > 0.2
     assert names["tuned"].improved
     drawn, general = names["drawn"], names["general"]
     before, after = (

@@ -20,7 +20,8 @@ _MOST_RUNS, _LEAST_RUNS = 128, 16
 _EFFORT = 3e8  # runs times steps times (people + ties / 8), which is a few seconds at the most
 # A miss counts if it is beyond three standard errors, and beyond this part of the larger figure.
 _TOLERANCE_OF_VALUES, _TOLERANCE_OF_CHANGES = 0.1, 0.25
-_NEGLIGIBLE = 1e-3  # of a metric's value, or of 1 if that is more
+# Of a metric's value, or of 1 if that is more: rounding, and what runs that all agree may hide.
+_NEGLIGIBLE, _UNSEEN = 1e-5, 0.01
 
 
 def disagrees(
@@ -28,7 +29,9 @@ def disagrees(
 ) -> np.ndarray:
     """Whether smooth figures miss the exact ones, for metrics whose values are at this level."""
     larger = np.maximum(np.abs(smooth), np.abs(exact.mean))
-    negligible = _NEGLIGIBLE * np.maximum(np.abs(level), 1)
+    negligible = np.where(exact.standard_error > 0, _NEGLIGIBLE, _UNSEEN) * np.maximum(
+        np.abs(level), 1
+    )
     with np.errstate(invalid="ignore"):
         allowed = np.maximum(tolerance * larger, negligible) + 3 * exact.standard_error
         return np.abs(smooth - exact.mean) > allowed

@@ -40,6 +40,8 @@ def test_a_gain_within_its_error_is_not_confirmed():
     tuned = replace(STORED["tuned"], improved=True, held_out=held_out)
     assert "NOT CONFIRMED" in repr(tuned)
     assert replace(tuned, held_out=held_out.assign(standard_error=0.4)).trusted
+    (caution,) = replace(tuned, held_out=held_out.assign(change=10.2, standard_error=0.09)).cautions
+    assert "rises by 10.2 ± 0.09" in caution
 
 
 def test_impossible_sobol_indices_get_a_caution():

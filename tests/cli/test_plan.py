@@ -28,6 +28,17 @@ def test_version_1_of_the_results_still_holds(root, tmp_path, stem):
     assert (tmp_path / f"{stem}.png").stat().st_size > 5000
 
 
+@pytest.mark.slow
+def test_version_1_of_a_front_still_holds(root, tmp_path):
+    study, sample = root / "tests/samples/v1/study.toml", root / "tests/samples/v3"
+    flags = "--front", "cost, waiting_gap", "--beside-fair", "--draws=2", "--iterations=2"
+    assert "effect of bias" in invoke("tune", study, *flags, "--out", tmp_path).stdout
+    summary, stored = (json.loads((one / "front.json").read_text()) for one in (tmp_path, sample))
+    assert shape(summary) == shape(stored)
+    assert list(pd.read_csv(tmp_path / "front.csv")) == list(pd.read_csv(sample / "front.csv"))
+    assert (tmp_path / "front.png").stat().st_size > 5000
+
+
 def test_version_1_of_a_plan_replays(root):
     sample = root / "tests/samples/v1"
     flags = "--replay", sample / "plan.csv", "--json"
@@ -89,6 +100,9 @@ def test_a_budget_of_0_gives_the_empty_plan(tmp_path):
         ("plan --offers", "needs --budget"),
         ("plan --replay=absent.csv", "Cannot read absent.csv"),
         ("tune --noise=0.1", "Add --draws"),
+        ("tune --beside-fair", "Add --front"),
+        ("tune --front=cost", "Give two or three"),
+        ("tune --front=cost,adoption --per-person", "takes no --objective"),
         ("tune --at-most=cost", "is not NAME=NUMBER"),
         ("tune --at-most=cots=1", "Did you mean 'cost'"),
         ("tune --per-person --path=bias.factor", "needs a path of the policy"),

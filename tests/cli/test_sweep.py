@@ -112,25 +112,21 @@ def test_other_settings_or_data_are_not_mixed_in(study, tmp_path, monkeypatch):
     assert "data'" in invoke(*command, exit_code=1).stderr
 
 
-def test_version_1_of_the_store_still_opens_and_resumes(root, tmp_path):
+def test_a_store_of_smooth_derivatives_opens_and_is_never_mixed_with_unbiased_ones(root, tmp_path):
     sample = root / "tests/samples/v1"
-    stored = ej.load_sweep(sample / "store")
-    assert stored["cost"].values.ravel() == pytest.approx([1.377563, 1.134508])
-    assert stored["d_cost_d_reliability"].dims == ("sample", "person")
     store = shutil.copytree(sample / "store", tmp_path / "store")
-    (store / "parts/0.nc").unlink()
     flags = [f"--vary=bias.factor[{group}]=0.5,1" for group in ("gender", "income", "age")]
-    invoke(
-        "sweep",
-        sample / "study.toml",
-        *flags,
-        "--design=paired",
-        "--metric=cost",
-        "--wrt=reliability",
-        "--out",
-        store,
-    )
-    xr.testing.assert_allclose(ej.load_sweep(store), stored, atol=1e-5)
+    flags += ["--design=paired", "--metric=cost", "--wrt=reliability"]
+    command = "sweep", sample / "study.toml", *flags, "--out"
+    assert "derivatives of Sigmoid" in invoke(*command, store, exit_code=1).stderr
+    stored = ej.load_sweep(store)
+    assert stored["cost"].values.ravel() == pytest.approx([1.377563, 1.134508])
+
+    invoke(*command, tmp_path / "anew", "--wrt-runs=64")
+    anew = ej.load_sweep(tmp_path / "anew")
+    xr.testing.assert_allclose(anew["cost"], stored["cost"])
+    assert anew["standard_error_d_cost_d_reliability"].dims == ("sample", "person")
+    assert (anew.attrs["noise"], anew.attrs["runs"]) == (0.02, 64)
 
 
 def test_each_study_file_is_a_graph(study, tmp_path):

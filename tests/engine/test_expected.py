@@ -71,7 +71,9 @@ def over_keys(function):
 
 
 @pytest.mark.parametrize("chancy", [{}, CHANCY], ids=["whole seeds", "chances"])
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize(
+    "name", ["none", "lqr", "schedule", pytest.param("reactive", marks=pytest.mark.slow)]
+)
 def test_every_derivative_is_that_of_the_sum_over_histories(name, chancy, monkeypatch):
     policy, own = POLICIES[name]
     values = {path: np.array(one, float) for path, one in (histories.VALUES | own | chancy).items()}
@@ -120,6 +122,7 @@ def comparisons(figures):
     return jnp.stack([jnp.ptp(figures[0]), figures[0].min(), jnp.ptp(figures[1])])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "mode"), [("lqr", jax.jacrev), ("none", jax.jacfwd), ("reactive", jax.jacrev)]
 )
@@ -152,6 +155,7 @@ def test_gaps_ex_post_and_ex_ante_are_those_of_the_sum_over_histories(name, mode
     assert_unbiased(jax.device_get(slopes | {"value": found}), truth | {"value": value}, 0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [ej.LQR(input_weight=3), ej.Budgeted(ej.LQR(), 0.5)])
 def test_a_metric_of_the_mean_run_is_its_mean_over_the_runs_or_is_refused(policy):
     people, rule = tiny().replace(resistivity=0.5), ej.Expected(0.1, runs=64)
@@ -184,7 +188,7 @@ class Unforeseen(NamedTuple):
         return self.inputs[view.step], state
 
 
-@pytest.mark.parametrize("kind", [ej.Schedule, Unforeseen])
+@pytest.mark.parametrize("kind", [ej.Schedule, pytest.param(Unforeseen, marks=pytest.mark.slow)])
 def test_at_payments_and_weights_of_0_the_derivative_points_inwards(kind, monkeypatch):
     is_silent = np.isin(np.arange(11), [2, 3, 5])  # their listeners hear the seed too
     zeros = {"policy.inputs": np.zeros((3, 5)), "weight": histories.VALUES["weight"] * ~is_silent}

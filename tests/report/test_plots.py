@@ -1,7 +1,9 @@
 import io
+import pickle
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from matplotlib.figure import Figure
@@ -10,6 +12,8 @@ from PIL import Image, ImageSequence
 
 import epijax as ej
 from epijax.dynamics import Rival, Threshold
+from epijax.report.plot import _PANELS
+from tests import released
 
 NAMES = ["<script>", "=1+1", "[red]", r"$\x$", "_first"]
 
@@ -78,8 +82,33 @@ def test_replicates_are_averaged_and_further_dimensions_refused(ax):
     assert ej.plot(swept, ax=ax).lines[0].get_ydata().tolist() == [1, 3]
     with pytest.raises(ValueError, match="Keep one or two"):
         ej.plot(swept.expand_dims(b=[1, 2], c=[1, 2]), ax=ax)
-    with pytest.raises(ValueError, match="Plot one"):
-        ej.plot(xr.Dataset({"cost": swept, "adoption": swept}), ax=ax)
+    assert ej.plot(xr.Dataset({"cost": swept, "adoption": swept}), ax=ax).get_ylabel() == "cost"
+
+
+def test_every_kind_of_result_has_a_plot():
+    kinds = [getattr(module, name) for module in (ej, ej.audits) for name in module.__all__]
+    results = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, ej.Result)]
+    assert [kind for kind in results if kind not in _PANELS] == [ej.Result]
+
+
+@pytest.mark.parametrize("name", released.read("v2", "objects"))
+def test_a_stored_result_is_drawn_or_is_no_result(name, ax):
+    stored = pickle.loads(released.read("v2", "objects")[name])
+    if isinstance(stored, ej.Result | ej.Run | xr.Dataset | pd.DataFrame):
+        ej.plot(stored, ax=ax)
+        assert ax.has_data()
+    else:
+        with pytest.raises(ej.InputError, match="Cannot plot"):
+            ej.plot(stored, ax=ax)
+
+
+def test_a_jacobian_shows_each_derivative_under_its_metric(ax):
+    jacobian = pickle.loads(released.read("v2", "objects")["sensitivities"])
+    cells = [text.get_text() for text in ej.plot(jacobian, ax=ax).texts]
+    assert [float(cell.split()[0]) for cell in cells] == pytest.approx(
+        jacobian.table["derivative"].tolist(), rel=0.01
+    )
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(jacobian)
 
 
 def test_results_that_are_not_finite_are_counted(ax):

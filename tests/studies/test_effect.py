@@ -61,5 +61,8 @@ def test_the_slope_moves_only_prejudiced_groups_and_stays_positive():
     slope = factor_slope(cost(0.1)[0], "cost", ej.LQR(), 10)
     assert slope.half_width == pytest.approx(0.05)
     assert slope.exact == pytest.approx((cost(0.15)[1] - cost(0.05)[1]) / 0.1, rel=1e-4)
-    assert factor_slope(worked_example(), "cost", ej.LQR(), 10).smooth == pytest.approx(-0.678474)
+    slope = factor_slope(worked_example(), "cost", ej.LQR(), 10)
+    options = {"policy": ej.LQR(), "steps": 10, "rule": ej.Sampled(0.02), "runs": 2**14}
+    means = ej.sweep(worked_example(), {"bias.factor": [0.49, 0.51]}, **options)["cost"]
+    assert abs(slope.smooth - np.diff(means) / 0.02) < 4 * slope.standard_error < 0.1
     assert not slope._replace(smooth=-slope.exact).agrees

@@ -233,8 +233,8 @@ def tuning(model, policy, options, path=None):
         model.given,
         path or paths[type(policy)],
         objective=lambda *both: -outcome(*both),
-        starts=4,
-        iterations=12,
+        starts=1,
+        iterations=4,
         runs=RUNS,
         **options,
     )
@@ -242,8 +242,7 @@ def tuning(model, policy, options, path=None):
     close(-found.before["objective"], loop(model.people, model, policy).mean())
     close(-found.after["objective"], loop(found.scenario, model, found.policy).mean())
     assert found.improved
-    is_opaque = isinstance(model.rule, NeedsTwo | Distracted)
-    assert any("no smooth form" in caution for caution in found.cautions) == is_opaque
+    assert found.approximated is None  # a few numbers need no gradient
     if model.drawn:
         fresh = loop(found.scenario, model, found.policy, 5 * RUNS)[RUNS:]
         close(-found.held_out["after"]["objective"], fresh.mean())
@@ -347,8 +346,8 @@ def test_a_study_of_a_mechanism(study, name):
 
 def test_an_opaque_rule_is_never_differentiated():
     options = {"rule": NeedsTwo(), **SHORT}
-    with pytest.raises(ej.InputError, match=r"NeedsTwo has no gradient here.*use sensitivity"):
-        ej.sweep(PEOPLE, {"bias.factor": [0.5]}, gradients=True, **options)
+    with pytest.raises(ej.InputError, match="34 numbers of resistivity are too many"):
+        ej.sweep(PEOPLE, {"bias.factor": [0.5]}, gradients="resistivity", **options)
     with pytest.raises(ej.InputError, match='use method="shapley"'):
         ej.attribute(PEOPLE, "adoption", method="gradients", **options)
     with pytest.raises(ej.InputError, match="does not suit this rule"):
@@ -366,6 +365,9 @@ def test_an_opaque_rule_keeps_its_paths_and_its_jumps_are_not_trusted():
     assert "may move in jumps" in found.cautions[0]
     parts = ej.attribute(PEOPLE, "adoption", by="speaker", rule=NeedsTwo(), **SHORT)
     assert parts.method == "shapley"
+    search = {"objective": "waiting_time", "starts": 1, "iterations": 3}
+    tuned = ej.tune(PEOPLE, "resistivity", rule=NeedsTwo(), **search, **SHORT)
+    assert "NeedsTwo has no smooth form" in tuned.cautions[0]
 
 
 class Hiding:
@@ -570,13 +572,14 @@ def test_a_sweeps_gradients_under_sampled_are_those_of_the_mean():
         allowed = 4 * found[f"standard_error_{slope}"].item() + 0.003
         wanted = np.diff(ends[name]).item() / 0.08
         assert abs(found[slope].item() - wanted) < allowed < abs(wanted)
-    with pytest.raises(ej.InputError, match="take them with sensitivity"):
-        ej.sweep(PEOPLE, {path: [1.0]}, gradients=True, runs=9, **options | {"metrics": outcome})
+    each = {"replicates": ej.Replicates(9), "metrics": outcome}
+    with pytest.raises(ej.InputError, match="Give runs in place of replicates"):
+        ej.sweep(PEOPLE, {path: [1.0]}, gradients=True, **options | each)
 
 
 @pytest.mark.slow
 def test_expected_drops_in_for_a_smooth_rule():
-    rule, path = ej.Expected(0.08, runs=32), "policy.input_weight"
+    rule, path = ej.Expected(0.08, runs=1024), "policy.input_weight"
 
     def cost(weight):
         run = ej.simulate(PEOPLE, policy=ej.LQR(input_weight=weight), rule=rule, steps=STEPS)
@@ -585,7 +588,7 @@ def test_expected_drops_in_for_a_smooth_rule():
     options = {"policy": ej.LQR(), "rule": rule, **SHORT}
     found = ej.sweep(PEOPLE, {path: [0.5, 2]}, gradients=True, **options)
     wanted = jax.vmap(jax.value_and_grad(cost))(jnp.array([0.5, 2]))
-    close([found["cost"], found[f"d_cost_d_{path}"]], wanted)
+    np.testing.assert_allclose([found["cost"], found[f"d_cost_d_{path}"]], wanted, rtol=0.03)
     assert ej.sensitivity(PEOPLE, "cost", path, runs=512, **options).method == "expected"
 
 

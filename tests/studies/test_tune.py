@@ -1,10 +1,16 @@
 import jax.numpy as jnp
+import numpy as np
 import optax
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import epijax as ej
 from epijax.errors import InputWarning
-from experiments.fair_tuning import tune_study
+from epijax.model.parameters import parse_all, write
+from epijax.model.setup import make_setup
+from epijax.studies.tuning.space import Space
+from experiments import tuning
 from tests.reference import worked_example
 
 
@@ -27,9 +33,19 @@ def test_fair_tuning_halves_the_gap_of_the_demo(cars):
 
 
 @pytest.mark.slow
-def test_fair_tuning_halves_the_gap_of_the_villages(villages, root, data):
-    tuned = tune_study(root / "experiments/villages.toml", data / "microfinance_villages", starts=1)
-    assert_fairer_within_limits(villages.scenario, tuned, villages.steps)
+def test_fair_tuning_halves_the_gap_of_the_villages(villages):
+    scenario, options = villages.scenario, {"steps": villages.steps, "starts": 1, "iterations": 30}
+    paths = [f"policy.input_weight[{group}]" for group in (*scenario.groups, "rest")]
+    tuned = ej.tune(scenario, paths, policy=villages.policy, objective="fair", **options)
+    assert_fairer_within_limits(scenario, tuned, villages.steps)
+
+
+@pytest.mark.slow
+def test_it_beats_blind_search_and_a_weight_per_person_beats_that():
+    problem = tuning.named("cars")
+    blind, _ = tuning.best_of(problem, tuning.sobol(problem, "modest", 1024))
+    by_group, by_person = (tuning.tuned("cars", per_person=choice) for choice in (False, True))
+    assert by_person["tune"] < 0.9 * by_group["tune"] < 0.9 * tuning.if_feasible(blind) < np.inf
 
 
 def test_a_users_objective_finds_a_planted_value():
@@ -44,9 +60,10 @@ def test_a_users_objective_finds_a_planted_value():
     assert tuned.after["objective"] == pytest.approx(tuned.history.min())
 
 
+@pytest.mark.slow
 def test_values_stay_within_bounds():
     paths = ["policy.input_weight", "responsiveness[age]", "resistivity"]
-    options = {"policy": ej.LQR(), "steps": 1, "optimizer": optax.adam(1.0), "iterations": 40}
+    options = {"policy": ej.LQR(), "steps": 1, "optimizer": optax.adam(1.0), "iterations": 21}
     tuned = ej.tune(worked_example(), paths, objective=lambda _, run: -run.spend.sum(), **options)
     assert tuned.policy.input_weight == pytest.approx(0.01)
     assert tuned.scenario.resistivity.max() == 1
@@ -54,7 +71,7 @@ def test_values_stay_within_bounds():
 
 
 def test_the_start_is_kept_if_nothing_beats_it(path_of_3):
-    tuned = ej.tune(path_of_3, "reliability", objective="cost", iterations=3)
+    tuned = ej.tune(path_of_3, "reliability[rest]", objective="cost", iterations=3)
     assert not tuned.improved
     assert tuned.scenario is path_of_3
 
@@ -79,16 +96,16 @@ def test_the_parameters_repeat_the_result_at_a_bound(field):
     def thrift(_, run):
         return -run.spend.sum()
 
-    options = {"policy": ej.LQR(), "steps": 1, "optimizer": optax.adam(1.0), "iterations": 20}
+    options = {"policy": ej.LQR(), "steps": 1, "iterations": 20}
     tuned = ej.tune(
         worked_example(), [f"{field}[gender]", f"{field}[age]"], objective=thrift, **options
     )
+    assert min(tuned.parameters.values()) >= 0.01
     scenario, policy, _ = ej.set_parameters(worked_example(), tuned.parameters, policy=ej.LQR())
     assert thrift(scenario, ej.simulate(scenario, policy=policy, steps=1)) == pytest.approx(
         tuned.after["objective"]
     )
     assert tuned.improved
-    assert policy.input_weight.min() > 0.00999
 
 
 def first_payment(_, run):
@@ -115,14 +132,41 @@ def test_a_constraint_binds_at_its_limit():
         )
     assert not tuned.feasible
     assert tuned.after["cost"] > tuned.before["cost"]
+    assert "raises cost from" in repr(tuned)
+    assert [text.get_text() for text in ej.plot(tuned).texts] == [f"{tuned.after['cost']:.4g}"]
 
 
-def test_another_start_leaves_a_local_minimum():
+def test_it_leaves_the_valley_of_the_present_values():
     def two_valleys(scenario, run):
         paid = first_payment(scenario, run)
         return jnp.minimum(0.1 + 10 * (paid - 0.35) ** 2, 30 * (paid - 0.22) ** 2)
 
     options = {"policy": ej.LQR(horizon=1), "steps": 1, "iterations": 40}
     tuned = ej.tune(worked_example(), "policy.input_weight", objective=two_valleys, **options)
-    assert tuned.history[:, 0].min() == pytest.approx(0.1)
+    assert tuned.before["objective"] == pytest.approx(0.1)
     assert tuned.after["objective"] < 1e-3
+
+
+def test_a_metric_is_raised_on_request_within_the_ranges_given():
+    options = {"policy": ej.LQR(horizon=1), "steps": 1, "iterations": 10}
+    ranges = {"policy.input_weight": (2, 5)}  # without the present 1, which pays more
+    tuned = ej.tune(worked_example(), ranges, objective="max cost", **options)
+    assert (tuned.parameters["policy.input_weight"], tuned.maximises) == (2, True)
+    assert tuned.history[-1].max() == pytest.approx(tuned.after["cost"])
+    with pytest.warns(
+        InputWarning, match='tune minimises adoption. To raise it give "max adoption"'
+    ):
+        ej.tune(worked_example(), ranges, objective="adoption", **options)
+
+
+@given(st.integers(0, 10**6))
+def test_any_position_gives_values_that_the_model_takes(random_seed):
+    setup = make_setup(worked_example(), ej.LQR())
+    groups = ["gender", "age", "income"]
+    texts = [f"{field}[{group}]" for field in ("resistivity", "responsiveness") for group in groups]
+    space = Space([setup], parse_all(setup, [*texts, "resistivity", "policy.margin"]))
+    position = space.present + np.random.default_rng(random_seed).normal(0, 3, (1, space.size))
+    values = {path: value[..., 0] for path, value in space.values(space.clipped(position)).items()}
+    scenario = write(setup, values).scenario
+    assert scenario.resistivity.max() <= 1
+    assert -1 <= scenario.responsiveness.min() <= scenario.responsiveness.max() < 0

@@ -158,8 +158,6 @@ def make_job(
             "random_seed changes nothing, as the sweep has neither runs nor replicates to draw. "
             "Add one of them, or give the seed to the rule."
         )
-    if replicates is None and averaging is None and any(setup.is_random for setup in setups):
-        warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
 
     # Beside a random model, an exact one simply has the same figures in each replicate.
     draws_nothing = replicates is not None and not replicates.extremes(setups[0].scenario)
@@ -183,6 +181,8 @@ def make_job(
         workloads.append(workload)
         layouts.append(_variables(workload, list(measured)))
     variables = _shared_variables(layouts)
+    if replicates is None and averaging is None and any(setup.is_random for setup in setups):
+        warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
 
     labels = _shared_labels([setup.scenario for setup in setups], variables)
     if graph_names is not None:

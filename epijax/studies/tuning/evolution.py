@@ -16,7 +16,7 @@ _POLISHING_STEP = 0.3
 
 def island_size(search: Search) -> int:
     """The members of each island."""
-    return 32 if search.affordable_members >= 256 else 16
+    return 32 if search.judge.affordable_members >= 256 else 16
 
 
 def evolve(
@@ -72,7 +72,7 @@ def polish(
     Each iteration tries small changes to a few numbers at a time, and then those that helped
     together, as changes to different people seldom interfere.
     """
-    count = max(search.affordable_members // 4, 4)
+    count = max(search.judge.affordable_members // 4, 4)
     search.judge.expect(count, 2 * count * iterations)
     generator, size = search.generator, search.space.size
     leaders = [start]

@@ -18,9 +18,10 @@ from epijax.model.rules import Rule
 from epijax.model.setup import Setup
 from epijax.studies.tuning.arguments import Paths, Scenarios, Task, make_task
 from epijax.studies.tuning.front_result import ParetoFront, beside_fair
-from epijax.studies.tuning.front_search import search_front, thinned
+from epijax.studies.tuning.front_search import prepare, search_front, thinned
 from epijax.studies.tuning.front_table import figures_of, table_of
 from epijax.studies.tuning.goal import HIGHER, Goal, goal_of, split_direction, usual_sign
+from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.search import start_search
 from epijax.studies.tuning.stages import MOST_EVOLVED
 
@@ -179,7 +180,11 @@ def _front(
     hints: np.ndarray | None = None,
 ) -> tuple[ParetoFront, np.ndarray]:
     """The front, and the (points, numbers) positions on it."""
-    search = start_search(task, goal, generator)
+    judge = Judge(task.judged, goal.functions, task.steps, task.keys)
+    prepare(judge, iterations)
+    # As one more point of the search, which saves compiling a program for it.
+    present = {path: np.asarray(read(task.judged[0], path))[..., None] for path in task.paths}
+    search = start_search(task, goal, judge, judge.table(present)[:, 0], generator)
     with progress_bar(iterations, "generations", progress) as bar:
         found = search_front(search, iterations, hints, bar.update)
     found = found.at(thinned(found.scores.objectives, points))

@@ -104,11 +104,13 @@ class ParetoFront(Result):
             f"{'higher' if name in self.maximised else 'lower'} {name}" for name in self.objectives
         )
         notes = [
-            f"Of {self.compared:,} sets of values, all run on the exact model, none beats these "
-            f"{len(self.table):,} in all of: {', '.join(aims)}."
+            f"Of {self.compared:,} sets of values, all run on the exact model, none beats a point "
+            f"of the front in all of: {', '.join(aims)}."
             if self.feasible
             else "This is the nearest miss.",
-            f"The table shows {len(rows)} of them." if len(rows) < len(self.table) else "",
+            f"The table shows {len(rows)} of its {len(self.table):,} points."
+            if len(rows) < len(self.table)
+            else "",
             self._source_of_intervals() if has_intervals else "",
         ]
         figures = shown[["point", *self.objectives, *of_bias]].copy()

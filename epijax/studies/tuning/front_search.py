@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from epijax.studies.tuning.goal import Scores
+from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.search import Candidates, Search, joined
 
 _MOST_MEMBERS, _LEAST_MEMBERS = 256, 64
@@ -18,6 +19,15 @@ _CHANCE_OF_NEIGHBOURS = 0.6  # that a member moves along two neighbours, and not
 _STEP_SIZES = (0.2, 1.0)
 _CROSSOVER_CHANCES = (0.7, 1.0)
 _LOG_JITTERS = (np.log(1e-4), np.log(3e-2))  # as a part of each number's range
+
+
+def prepare(judge: Judge, iterations: int) -> None:
+    """Tell the judge of the search to come."""
+    judge.expect(_members(judge), _members(judge) * (iterations + _SAMPLED_PER_MEMBER))
+
+
+def _members(judge: Judge) -> int:
+    return min(max(judge.affordable_members, _LEAST_MEMBERS), _MOST_MEMBERS)
 
 
 def search_front(
@@ -32,8 +42,7 @@ def search_front(
         hints: (points, numbers) positions to try first, if any.
         advance: Called after each generation that counts.
     """
-    size = int(np.clip(search.affordable_members, _LEAST_MEMBERS, _MOST_MEMBERS))
-    search.judge.expect(size, size * (iterations + _SAMPLED_PER_MEMBER))
+    size = _members(search.judge)
     first = search.first_sample(size * _SAMPLED_PER_MEMBER)
     members = search.scored(first if hints is None else np.concatenate([first, hints]))
     seen = [members]

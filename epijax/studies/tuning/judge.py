@@ -17,6 +17,7 @@ from epijax.model.setup import Setup
 from epijax.studies.tuning.space import Values
 
 _WIDEST_ON_CPU, _WIDEST_ON_GPU = 128, 4096
+_MOST_MEMBERS, _LEAST_MEMBERS = 512, 16
 _DENSE_RUN = 8  # how many runs of the kernel one in plain JAX costs, roughly
 
 
@@ -43,10 +44,14 @@ class Judge:
         self.expect(least_points=1, planned_points=1)
 
     @property
-    def work_per_point(self) -> int:
-        """In runs of the fastest kernel. It depends on the model alone, and on no machine."""
+    def affordable_members(self) -> int:
+        """The points in a generation: a power of two, and fewer where each takes more work.
+
+        It depends on the model alone, so that a search is the same on every machine.
+        """
         is_fast = lanes.can_run(self.setups[0]) and not Summary(self._functions).reads_history
-        return len(self.setups) * self._runs * (1 if is_fast else _DENSE_RUN)
+        work = len(self.setups) * self._runs * (1 if is_fast else _DENSE_RUN)
+        return 2 ** round(np.log2(max(_MOST_MEMBERS / work ** (2 / 3), _LEAST_MEMBERS)))
 
     def expect(self, least_points: int, planned_points: int) -> None:
         """Prepare for the calls of `table` that follow.

@@ -79,7 +79,17 @@ def _front(ax: "Axes", front: ParetoFront, up: int = 0, across: int = 1) -> tupl
         elif third:
             ax.plot(x, y, marker, color=colour, markersize=3, fillstyle="none", label=label)
         else:
-            ax.plot(x, y, marker, color=colour, markersize=3, label=label)
+            ax.step(
+                x,
+                y,
+                "-",
+                where="pre",
+                marker=marker,
+                color=colour,
+                markersize=3,
+                linewidth=0.8,
+                label=label,
+            )
     untuned = front.untuned[horizontal], front.untuned[vertical]
     ax.plot(*untuned, "X", color="black", markersize=8, label="untuned", zorder=4)
     ax.set_ylabel(_in_words(vertical), parse_math=False)

@@ -10,8 +10,6 @@ from epijax.studies.tuning.goal import Goal, Scores
 from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.space import Space
 
-# The points in one generation, for a model that runs once on the fastest kernel and for any model.
-_MOST_MEMBERS, _LEAST_MEMBERS = 512, 16
 _LEAST_SPREAD = 0.01  # of a first sample around its centre, as a part of each number's range
 
 
@@ -68,12 +66,6 @@ class Search:
         shape = positions.shape[:-1]
         return Candidates(positions, Scores(breach.reshape(shape), objectives.reshape(*shape, -1)))
 
-    @property
-    def affordable_members(self) -> int:
-        """The points in a generation: a power of two, and fewer where each takes more work."""
-        members = max(_MOST_MEMBERS / self.judge.work_per_point ** (2 / 3), _LEAST_MEMBERS)
-        return 2 ** round(np.log2(members))
-
     def first_sample(self, count: int) -> np.ndarray:
         """(count, numbers) positions over the whole space, in order of their common level.
 
@@ -92,10 +84,11 @@ class Search:
         return positions
 
 
-def start_search(task: Task, goal: Goal, generator: np.random.Generator) -> Search:
-    """Measure the models as they are, against which the goal's limits are set."""
-    judge = Judge(task.judged, goal.functions, task.steps, task.keys)
-    goal = goal.measured(before=judge.pooling.samples(judge.table_at({})))
+def start_search(
+    task: Task, goal: Goal, judge: Judge, before: np.ndarray, generator: np.random.Generator
+) -> Search:
+    """From the judge's (figures, samples) without tuning, against which the limits are set."""
+    goal = goal.measured(judge.pooling.samples(before))
     if task.keys is not None:
         # At the very edge of a limit on these draws, fresh ones would break it half the time.
         goal = replace(goal, caution=1.0)

@@ -78,7 +78,7 @@ def run_stages(task: Task, search: Search, effort: Effort, progress: bool) -> Fo
 
 
 def _evolved(search: Search, effort: Effort, advance: Callable[[], object]) -> Candidates:
-    islands = effort.starts or max(search.affordable_members // island_size(search), 1)
+    islands = effort.starts or max(search.judge.affordable_members // island_size(search), 1)
     return evolve(search, islands, effort.iterations, advance)
 
 

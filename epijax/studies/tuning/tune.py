@@ -26,6 +26,7 @@ from epijax.studies.tuning.goal import (
     usual_sign,
 )
 from epijax.studies.tuning.held_out import held_out_test
+from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.result import Tuned
 from epijax.studies.tuning.search import Candidates, Search, joined, start_search
 from epijax.studies.tuning.space import Values
@@ -107,7 +108,8 @@ def tune(
         optimizer=optimizer,
     )
     aim, goal = _goal(task, objective, constraints)
-    search = start_search(task, goal, numpy_generator(random_seed))
+    judge = Judge(task.judged, goal.functions, task.steps, task.keys)
+    search = start_search(task, goal, judge, judge.table_at({}), numpy_generator(random_seed))
     found = run_stages(task, search, effort, progress)
     search = replace(search, space=found.space)
     changes, after = _confirmed(search, found.candidates)

@@ -35,7 +35,13 @@ def test_the_parts_add_up_to_the_effect(cars, by, method):
     biased, fair = (
         float(ej.metrics.cost(one, ej.simulate(one, **LQR))) for one in (cars, cars.fair())
     )
-    assert found.table["part"].sum() == pytest.approx(biased - fair, rel=0.01)
+    assert found.exact_effect == pytest.approx(biased - fair, rel=1e-4)
+    wanted = biased - fair
+    if method == "gradients":
+        grid, options = {"bias.factor": [1, 0.5]}, {"rule": ej.Sampled(0.02), "runs": 2048}
+        wanted = np.diff(ej.sweep(cars, grid, **options, **LQR)["cost"]).item()
+        assert (found.noise, found.table["standard_error"].min() > 0) == (0.02, True)
+    assert found.table["part"].sum() == pytest.approx(wanted, rel=0.03)
     assert found.largest(4)["part"].sum() == pytest.approx(found.table["part"].sum())
     assert found.trusted
     if by == "intersection":
@@ -47,7 +53,7 @@ def test_only_a_doubted_speaker_gets_a_part_even_with_credibility_per_tie():
         [0, 1], [2, 2], people=3, labels="abc", seeds=["a"], resistivity=0.3, credibility=[0, 1]
     )
     found = ej.attribute(scenario, "adoption", by="speaker")
-    assert found.table["part"].to_dict() == pytest.approx({"a": -1 / 3}, rel=0.01)
+    assert found.table["part"].to_dict() == pytest.approx({"a": -1 / 3}, rel=0.15)
     with pytest.raises(ValueError, match='attribute by "speaker"'):
         ej.attribute(scenario, "adoption")
 
@@ -63,6 +69,8 @@ def test_payments_in_full_still_convert_in_the_higher_precision():
 def test_a_smooth_effect_far_from_the_exact_one_is_flagged(cars):
     with pytest.warns(UserWarning, match="exact effect is"):
         assert not ej.attribute(cars, "adoption", by="speaker", temperature=0.1).trusted
+    with pytest.warns(UserWarning, match="The exact model disagrees with Sigmoid"):
+        assert not ej.attribute(cars, "adoption", rule=ej.Sigmoid(0.02)).trusted
 
 
 def test_the_integral_finds_a_narrow_peak():

@@ -81,7 +81,8 @@ def test_sampled_derivatives_match_enumeration(metric):
 def test_the_fidelity_experiment_on_one_graph():
     case = fidelity.make_case(next(fidelity.graphs())[1], 30, 0.05, False, "adoption")
     methods = {"default": {}, "sigmoid": {"method": "sigmoid"}}
-    default, sigmoid = fidelity.compare(case, 2**15, methods)
+    truth = fidelity.reference_of(case, 2**15)
+    default, sigmoid = fidelity.compare(case, truth, methods)
     assert default["cosine"] > 0.95
     assert (default["flagged"], default["factor close"]) == (False, True)
     assert sigmoid["cosine"] < 0.8
@@ -102,18 +103,13 @@ def test_few_runs_are_flagged_and_a_seed_repeats_them(cars):
 
 
 @pytest.mark.slow
-def test_auto_takes_a_smooth_rule_where_samples_are_noisy():
-    hub, leaves = np.zeros(1500, int), np.arange(1, 1501)
-    star = ej.Scenario.from_edges(hub, leaves, people=1501, seeds=[0], resistivity=1)
-    star = star.replace(resistivity=np.linspace(0.9, 1, 1501))
-    found = ej.sensitivity(
-        star, lambda *both: ej.metrics.adoption(*both), "resistivity", steps=1, runs=2048
-    )
-    chance = expit((1 - star.resistivity[1:]) / 0.05)
-    assert (found.method, found.trusted) == ("message_passing", True)
-    np.testing.assert_allclose(
-        found.gradient["resistivity"][1:], -chance * (1 - chance) / 0.05 / 1501, rtol=1e-4
-    )
+def test_a_smooth_rule_is_judged_by_exact_runs(cars):
+    options = {"rule": ej.Sigmoid(0.02), "runs": 2048}
+    with pytest.warns(UserWarning, match="Exact runs contradict it"):
+        found = ej.sensitivity(cars.fair(), "adoption", "bias.factor", **options)
+    derivative, sampled = found.table.iloc[0][["derivative", "sampled"]]
+    assert derivative < 0 < 2 < sampled
+    assert found.noise == pytest.approx(0.02)
 
 
 @pytest.mark.slow
@@ -124,18 +120,29 @@ def test_a_groups_factor_does_not_hide_the_shared_one():
     assert found.gradient[paths[0]] > 0.1
 
 
-@pytest.mark.parametrize(
-    ("path", "policy", "metric", "remedy"),
-    [
-        ("seeds", None, "adoption_gap", "whole seeds"),
-        ("policy.inputs", ej.Schedule(np.zeros((3, 6))), "adoption", "are 0"),
-    ],
-)
-def test_what_exact_runs_cannot_check_is_not_trusted(path, policy, metric, remedy):
-    with pytest.warns(UserWarning, match=remedy):
-        found = ej.sensitivity(two_villages(), metric, path, policy=policy, steps=3, runs=4096)
-    assert not found.trusted
-    assert np.isfinite(found.gradient[path]).all()
+@pytest.mark.parametrize("method", ["expected", "sampled"])
+def test_at_a_payment_of_0_the_derivative_points_inwards(method):
+    pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
+    options = {"policy": ej.Schedule(np.zeros((1, 2))), "steps": 3, "noise": 0.1, "method": method}
+    found = ej.sensitivity(pair, "adoption", "policy.inputs", **options)
+    np.testing.assert_allclose(found.gradient["policy.inputs"], [[0, 2.5 / 2]], rtol=0.08)
+    assert found.trusted
+
+
+@pytest.mark.slow
+def test_the_gain_of_each_seed_under_any_metric():
+    def adopters(_, run):
+        return run.final_adoption.sum()
+
+    pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
+    found = ej.sensitivity(pair, adopters, "seeds", steps=1)
+    np.testing.assert_allclose(found.gradient["seeds"], [1.5, 0.5], atol=0.01)
+
+
+def test_a_silent_tie_is_not_trusted():
+    silent = listener(0.1).replace(weight=[0, 1])
+    with pytest.warns(UserWarning, match="are 0"):
+        assert not ej.sensitivity(silent, "adoption", "weight", steps=1, runs=256).trusted
 
 
 def listener(resistivity):
@@ -175,9 +182,12 @@ def test_a_jump_within_the_step_is_no_slope():
     assert found.gradient["resistivity[g]"] == pytest.approx(-0.5 * 0.25 / 0.05 / 3, rel=0.15)
 
 
-def test_a_zero_from_few_runs_is_not_trusted():
+def test_a_rare_event_gets_its_derivative_and_a_zero_from_few_runs_is_not_trusted():
+    options = {"runs": 256, "steps": 1}
+    found = ej.sensitivity(listener(1.0), "adoption", "resistivity[g]", **options)
+    assert found.gradient["resistivity[g]"] == pytest.approx(-expit(-10) / 0.05 / 3, rel=0.01)
     with pytest.warns(UserWarning, match="No run responded"):
-        ej.sensitivity(listener(1.0), "adoption", "resistivity[g]", runs=256, steps=1)
+        ej.sensitivity(listener(1.0), "adoption", "resistivity[g]", method="sampled", **options)
 
 
 def test_a_nearby_tipping_point_warns():

@@ -90,7 +90,14 @@ def test_a_sweep_too_large_for_memory_is_refused_with_its_size(cars):
     ):
         ej.sweep(cars, {"bias.factor": row, "resistivity": row, "reliability": row})
     with pytest.raises(ValueError, match="smaller chunk size"):
-        ej.sweep(cars, {"bias.factor": row}, gradients="reliability", steps=10**4, chunk_size=10**4)
+        ej.sweep(
+            cars,
+            {"bias.factor": row},
+            rule=ej.Sigmoid(),
+            gradients="reliability",
+            steps=10**4,
+            chunk_size=10**4,
+        )
 
 
 @pytest.mark.parametrize(

@@ -187,7 +187,9 @@ def test_a_chunk_is_as_wide_as_the_compilers_plan_allows(cars, monkeypatch):
     widths, device = [], jax.devices()[0]
     for gradients in False, "reliability":
         grid = {"bias.factor": np.linspace(0.2, 1, 10**5)}
-        job = make_job(cars, grid, steps=100, metrics="adoption", gradients=gradients)
+        job = make_job(
+            cars, grid, steps=100, metrics="adoption", rule=ej.Sigmoid(), gradients=gradients
+        )
         widths.append(job.workloads[0].width(device))
         programs = job.workloads[0].programs(device, widths[-1])
         assert 0.15 < max(planned_bytes(one.compile()) for one in programs) / (0.5 * 10**8) <= 1

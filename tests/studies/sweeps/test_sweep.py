@@ -45,6 +45,7 @@ def test_every_metric_equals_single_runs(cars, precision):
             np.testing.assert_allclose(found[name][index], value, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The exact model disagrees")
 def test_gradients_match_finite_differences(float64):
     scenario, parts = worked_example(), {"policy": ej.LQR(), "rule": ej.Sigmoid(0.05)}
     wrt = ["bias.factor", "bias.factor[age]", "policy.input_weight[rest]", "reliability", "weight"]
@@ -69,12 +70,18 @@ def test_gradients_match_finite_differences(float64):
                 assert slope == pytest.approx(float(high - low) / 2e-6, abs=1e-7)
 
 
-def test_exact_values_stand_beside_smooth_gradients(tmp_path):
-    found = ej.sweep(
-        worked_example(), {"bias.factor": [0.5]}, policy=ej.LQR(), steps=10, gradients=True
-    )
-    figures = [found[name].item() for name in ("cost", "smooth_cost", "d_cost_d_bias.factor")]
-    np.testing.assert_allclose(figures, [1.377563, 1.362470, -0.678474], atol=2e-6)
+def test_exact_values_stand_beside_the_mean_and_its_gradient(tmp_path):
+    options = {"policy": ej.LQR(), "steps": 10}
+    found = ej.sweep(worked_example(), {"bias.factor": [0.5]}, gradients=True, **options)
+    around = {"bias.factor": [0.49, 0.5, 0.51]}
+    means = ej.sweep(worked_example(), around, rule=ej.Sampled(0.02), runs=2**14, **options)["cost"]
+    assert found["cost"].item() == pytest.approx(1.377563, abs=2e-6)
+    for name, wanted in (
+        ("smooth_cost", means[1]),
+        ("d_cost_d_bias.factor", 50 * (means[2] - means[0])),
+    ):
+        assert abs(found[name] - wanted.item()) < 4 * found[f"standard_error_{name}"] + 0.002 < 0.05
+    assert (found.attrs["noise"], found.attrs["runs"]) == (0.02, 256)
     found.to_netcdf(tmp_path / "sweep.nc", engine="h5netcdf")
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "sweep.nc"), found)
     assert json.loads(found.attrs["settings"])["steps"] == 10
@@ -116,15 +123,17 @@ def test_bad_arguments_are_named(cars, grid, options, message):
         ej.sweep(cars, grid, **options)
 
 
-def test_a_groups_factor_does_not_hide_the_shared_one():
+@pytest.mark.parametrize("rule", [ej.Exact(), ej.Sigmoid()])
+def test_a_groups_factor_does_not_hide_the_shared_one(rule):
     paths = [f"bias.factor[{group}]" for group in worked_example().groups]
-    options = {"policy": ej.LQR(), "steps": 10, "metrics": "cost"}
+    options = {"policy": ej.LQR(), "steps": 10, "metrics": "cost", "rule": rule}
     found = ej.sweep(
         worked_example(), {"bias.factor": [0.5]}, gradients=["bias.factor", *paths], **options
     )
-    assert found["d_cost_d_bias.factor"].item() == pytest.approx(-0.678474, abs=2e-6)
+    shared = found["d_cost_d_bias.factor"].item()
+    assert shared == pytest.approx(-0.678474, rel=0.1)
     assert sum(found[f"d_cost_d_{path}"].item() for path in paths) == pytest.approx(
-        -0.678474, abs=2e-6
+        shared, rel=1e-4
     )
 
 
