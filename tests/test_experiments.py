@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -40,8 +41,10 @@ def test_the_paper_script_saves_its_tables_and_figures(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_benchmarks_plain_vmap_computes_what_sweep_does():
     scenario, factors = timing.population(200), np.linspace(0.1, 1, 8)
-    options = {"policy": ej.LQR(), "steps": plain_vmap.STEPS, "gradients": True}
-    found = ej.sweep(scenario, {"bias.factor": factors}, **options)
-    ours = found[["cost", "adoption", "smooth_cost", "d_cost_d_bias.factor"]].to_dataarray()
+    grid, options = {"bias.factor": factors}, {"policy": ej.LQR(), "steps": plain_vmap.STEPS}
+    exact = ej.sweep(scenario, grid, **options)
+    with warnings.catch_warnings(action="ignore", category=ej.InputWarning):
+        smooth = ej.sweep(scenario, grid, rule=ej.Sigmoid(), gradients=True, **options)
+    ours = [exact["cost"], exact["adoption"], smooth["cost"], smooth["d_cost_d_bias.factor"]]
     plain = [run(scenario, factors) for run in (plain_vmap.exact_sweep, plain_vmap.gradient_sweep)]
     np.testing.assert_allclose(ours, np.vstack(plain), rtol=1e-3)

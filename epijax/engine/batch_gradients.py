@@ -6,19 +6,19 @@ import jax.numpy as jnp
 from epijax.engine.estimators import Counterfactual
 from epijax.engine.evaluate import batch_metrics
 from epijax.engine.named_metrics import Metric
-from epijax.engine.point import Values
+from epijax.engine.point import ByPath
 from epijax.model.parameters import ParameterPath, in_writing_order, names_in, read, write
 from epijax.model.setup import Setup
 
 
 def differentiable_batch(
-    setup: Setup, functions: tuple[Metric, ...], steps: int, values: Values, keys: jax.Array | None
+    setup: Setup, functions: tuple[Metric, ...], steps: int, values: ByPath, keys: jax.Array | None
 ) -> jax.Array:
     """(metrics, points) by `Relaxed`; or by `Counterfactual`, in one run for each of the keys."""
     if keys is None:
         return batch_metrics(setup, functions, steps, values)
 
-    def in_one_run(own: Values, key: jax.Array) -> jax.Array:
+    def in_one_run(own: ByPath, key: jax.Array) -> jax.Array:
         return Counterfactual().metrics(write(setup, own), functions, steps, key[:, None])
 
     return jax.vmap(in_one_run, in_axes=-1, out_axes=-1)(values, keys)
@@ -30,7 +30,7 @@ def batch_gradients(
     functions: tuple[Metric, ...],
     steps: int,
     wrt: tuple[ParameterPath, ...],
-    values: Values,
+    values: ByPath,
     keys: jax.Array | None,
 ) -> tuple[jax.Array, list[jax.Array]]:
     """`differentiable_batch`, and for each path its (metrics, ..., points) derivatives."""
@@ -63,7 +63,7 @@ def goes_forward(shapes: list[tuple[int, ...]], metrics: int) -> bool:
     return len(shapes) <= 2 * metrics and not any(shapes)
 
 
-def _at_each_point(setup: Setup, path: ParameterPath, varied: Values, points: int) -> jax.Array:
+def _at_each_point(setup: Setup, path: ParameterPath, varied: ByPath, points: int) -> jax.Array:
     """The value at a path, with the points last."""
     if path in varied:
         return varied[path]

@@ -1,6 +1,7 @@
 """The mean of the exact model under noise, as a rule with an unbiased gradient."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +28,8 @@ from epijax.model.run import MeanState, Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 from epijax.model.streams import hash_keys
+
+_PART_FORCED = 1 / 4  # of the scored runs, which get a twin. Only the ends of ranges need those.
 
 
 @pytree
@@ -183,6 +186,7 @@ def _scored_mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | Non
     scenario, runs = setup.scenario, keys.shape[1]
     chunks = math.ceil(runs / max(fitting_chunk(scenario) // 4, 8))
     width = math.ceil(runs / chunks)
+    forced = math.ceil(width * _PART_FORCED)
     seed_chances = scenario.seeds[:, None]
     unseen = unknown_gradient(seed_chances, (seed_chances == 0) | (seed_chances == 1))
 
@@ -190,9 +194,15 @@ def _scored_mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | Non
     def chunk_sum(indices: jax.Array) -> _Averaged:
         own_keys = keys[:, indices % runs]
         is_seed = _seed_uniforms(own_keys, scenario.people) < seed_chances
-        options: dict[str, Any] = {"values": {SEEDS: 1.0 * is_seed}, "until": until}
-        samples, log_prob = scored_runs(setup, _averaged_parts, steps, own_keys, **options)
-        twins, terms = forced_runs(setup, _averaged_parts, steps, own_keys, **options)
+
+        def first_runs(kind: Callable[..., Any], count: int) -> tuple[_Averaged, jax.Array]:
+            values = {SEEDS: 1.0 * is_seed[:, :count]}
+            return kind(
+                setup, _averaged_parts, steps, own_keys[:, :count], values=values, until=until
+            )
+
+        samples, log_prob = first_runs(scored_runs, width)
+        twins, terms = first_runs(forced_runs, forced)
         log_prob += jnp.log(jnp.where(is_seed, seed_chances, 1 - seed_chances)) + unseen
         weights = (indices < runs).astype(float)  # the last chunk is padded
 
@@ -200,7 +210,7 @@ def _scored_mean_run(setup: Setup, steps: int, keys: jax.Array, until: int | Non
             # A gap over nobody is NaN, which must not reach the gradients of the other parts.
             is_undefined = jnp.isnan(part).any(axis=-1)
             part, twin = (jnp.where(jnp.isnan(runs), 0, runs) for runs in (part, twin))
-            inwards = forced_sum(part, twin, terms * weights)
+            inwards = forced_sum(part[..., :forced], twin, terms * weights.sum() / forced)
             total = scored_sum(part, log_prob, weights=weights) + inwards
             return jnp.where(is_undefined, jnp.nan, total)
 

@@ -12,7 +12,7 @@ from epijax.engine.differences import Differences, is_at_an_end
 from epijax.engine.estimate import Estimate
 from epijax.engine.estimators import Counterfactual, Estimator, Relaxed, Score
 from epijax.engine.named_metrics import Metric
-from epijax.engine.point import Point, Values, model_at
+from epijax.engine.point import ByPath, Point, model_at
 from epijax.engine.sampling import LEAST_BATCHES, Sampling
 from epijax.errors import InputError
 from epijax.model.parameters import ParameterPath
@@ -161,16 +161,16 @@ def counterfactual_batch(sampling: Sampling) -> int:
 
 @jax.jit(static_argnums=(2, 3))
 def jacobian(
-    changes: Values,
+    changes: ByPath,
     point: Point,
     functions: tuple[Metric, ...],
     steps: int,
     method: Estimator,
     keys: jax.Array | None,
-) -> Values:
+) -> ByPath:
     """The (metrics, ...) derivatives on one batch of runs, after adding changes to the values."""
 
-    def measured(changes: Values) -> jax.Array:
+    def measured(changes: ByPath) -> jax.Array:
         return method.metrics(model_at(point, changes), functions, steps, keys)  # type: ignore[arg-type]
 
     numbers = sum(change.size for change in changes.values())

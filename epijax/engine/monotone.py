@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 
 from epijax.dynamics import Cascade, Hazard, Threshold
-from epijax.dynamics.tries import for_each_tie, hazard_of
+from epijax.dynamics.tries import for_each_tie, inward_hazard_of
 from epijax.model import laws
 from epijax.model.credibility import tie_attention, tie_shares
 from epijax.model.deciders import Decider
@@ -73,7 +73,7 @@ def form_of(setup: Setup, resistivity: jax.Array, steps: int) -> Form:
     nobody = jnp.zeros((1, scenario.people), bool)
 
     if isinstance(dynamics, Cascade):
-        weight = hazard_of(dynamics.tie_chances(scenario))
+        weight = inward_hazard_of(dynamics.tie_chances(scenario))
         form = Form(weight=weight, threshold=0 * ones[None], scale=ones, is_certain=nobody)
         return _in_own_units(form, scenario)
 

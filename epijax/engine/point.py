@@ -8,7 +8,7 @@ from epijax.base.pytree import in_current_precision
 from epijax.model.parameters import ParameterPath, in_writing_order, read, write
 from epijax.model.setup import Setup
 
-Values = dict[ParameterPath, Any]
+ByPath = dict[ParameterPath, Any]  # one number or array for each path, which may be traced
 
 
 class Point(NamedTuple):
@@ -18,7 +18,7 @@ class Point(NamedTuple):
     """
 
     setup: Setup
-    values: Values
+    values: ByPath
 
     def value(self, path: ParameterPath) -> jax.Array:
         """The number or the array at a path."""
@@ -36,7 +36,7 @@ class Point(NamedTuple):
 
 
 @jax.jit
-def model_at(point: Point, changes: Values | None = None) -> Setup:
+def model_at(point: Point, changes: ByPath | None = None) -> Setup:
     """The model with its values set, after any changes are added to them.
 
     Nothing is checked, as a step may end a rounding error past the end of its range.

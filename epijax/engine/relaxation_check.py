@@ -10,7 +10,7 @@ from epijax.engine.draws import Draws
 from epijax.engine.estimate import Estimate
 from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric
-from epijax.engine.point import Point, Values, model_at
+from epijax.engine.point import ByPath, Point, model_at
 from epijax.errors import warn
 from epijax.model.parameters import ParameterPath
 from epijax.model.setup import Setup, kind_of
@@ -61,7 +61,7 @@ def warn_of_disagreement(
     keys = Draws(0).take(int(np.clip(affordable // count, _LEAST_RUNS, _MOST_RUNS)))
     noise = float(np.mean(random.rule.temperature))  # type: ignore[attr-defined]
 
-    def both(point: Point, changes: Values) -> tuple[np.ndarray, np.ndarray]:
+    def both(point: Point, changes: ByPath) -> tuple[np.ndarray, np.ndarray]:
         """(metrics,) under the smooth rule, and (metrics, runs) on the exact model."""
         smooth = model_at(point, changes)
         exact = evaluate(smooth.relaxed_from() or smooth, functions, steps, keys=keys)
@@ -111,6 +111,6 @@ def disagreement(setup: Setup, facts: str) -> str:
     )
 
 
-def _place(values: Values) -> str:
+def _place(values: ByPath) -> str:
     numbers = [f"{path} = {value:.4g}" for path, value in values.items() if np.ndim(value) == 0]
     return f" at {', '.join(numbers)}" if numbers else ""

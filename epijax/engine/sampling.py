@@ -28,17 +28,22 @@ class NotFiniteError(InputError):
 class Sampling:
     """A supply of fresh runs, of which each estimate may take up to `most_runs`.
 
+    A batch in JAX holds at most `widest` of them, or by default what suits the device.
+
     Attributes:
         draws: The keys, none of which is used twice.
         most_runs: The limit for one estimate.
         used: The runs that all estimates so far have taken.
     """
 
-    def __init__(self, draws: Draws, most_runs: int, progress: bool) -> None:
+    def __init__(
+        self, draws: Draws, most_runs: int, progress: bool, widest: int | None = None
+    ) -> None:
         self.draws = draws
         self.most_runs = most_runs
         self.used = 0
         self._progress = progress
+        self._widest = widest
 
     @property
     def likely_runs(self) -> int:
@@ -47,7 +52,7 @@ class Sampling:
 
     def batch_size(self, scenario: Scenario, parts: int) -> int:
         """The runs in a batch that suits the device, and of which `most_runs` holds so many."""
-        fitting = fitting_chunk(scenario)
+        fitting = self._widest or fitting_chunk(scenario)
         size = max(min(fitting, _WIDEST_BATCH, self.most_runs // parts), 2)
         if fitting < _WIDEST_BATCH:
             # On a large network, a width that is no power of two can double the time.

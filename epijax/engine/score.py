@@ -116,7 +116,7 @@ def scored_sum(
 @jax.custom_jvp
 def gradient_only(value: jax.Array) -> jax.Array:
     """0, with the first derivative of `value`. It refuses a second, which would be biased."""
-    return jnp.zeros_like(value)
+    return _zeros_of(value)
 
 
 @gradient_only.defjvp
@@ -127,7 +127,15 @@ def _first_derivative(primals: Any, tangents: Any) -> Any:
 
 @jax.custom_jvp
 def _without_derivative(value: jax.Array) -> jax.Array:
-    return jnp.zeros_like(value)
+    return _zeros_of(value)
+
+
+def _zeros_of(value: jax.Array) -> jax.Array:
+    """Unlike `zeros_like`, they are mapped by `vmap` if the value is, as its derivative will be.
+
+    The compiler still sees that they do not depend on it.
+    """
+    return jnp.where(False, value, 0)
 
 
 _without_derivative.defjvp(lambda *_: refuse_second_derivative())

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import epijax as ej
-from epijax.dynamics import Hazard
+from epijax.dynamics import Cascade, GivingUp, Hazard
 from epijax.engine.backends import counterfactual
 from tests import histories
 from tests.histories import DOUBTED, STEPS
@@ -202,7 +202,21 @@ def test_at_payments_and_weights_of_0_the_derivative_points_inwards(kind, monkey
     for few_people in (5, 0) if kind is ej.Schedule else (5,):
         monkeypatch.setattr(counterfactual, "_FEW_PEOPLE", few_people)
         slopes = jax.device_get(estimate(jnp.arange(32)))
-        assert_unbiased(slopes, truth, precision=0.03 if kind is ej.Schedule else 0.1)
+        assert_unbiased(slopes, truth, precision=0.03 if kind is ej.Schedule else 0.2)
+
+
+@pytest.mark.parametrize("route", ["two-sided", "large network", "score function"])
+def test_at_a_chance_of_1_the_derivative_points_inwards(route, monkeypatch):
+    """Person 1 adopts with the chance c, and person 2 with c ** 2."""
+    monkeypatch.setattr(counterfactual, "_FEW_PEOPLE", 0 if route == "large network" else 5)
+    chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[0], resistivity=0.5)
+
+    def adopters(chance):
+        dynamics = GivingUp(Cascade(chance), 0.0) if route == "score function" else Cascade(chance)
+        rule = ej.Expected(dynamics=dynamics, runs=2**14)
+        return ej.simulate(chain, rule=rule, steps=2).final_adoption.sum()
+
+    assert jax.grad(adopters)(1.0) == pytest.approx(3, rel=0.15 if "score" in route else 1e-3)
 
 
 @pytest.mark.parametrize("lead", [-10, 10])

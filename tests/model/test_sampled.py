@@ -58,12 +58,8 @@ def test_sweeping_resistivities_under_a_shift_says_so(path_of_3):
 
 
 def test_a_sweep_without_replicates_says_that_it_is_one_draw(path_of_3):
-    options = {"rule": ej.Sampled(), "gradients": True}
-    with (
-        pytest.warns(UserWarning, match="one draw"),
-        pytest.raises(ValueError, match="sensitivity"),
-    ):
-        ej.sweep(path_of_3, {"resistivity": [0.5]}, **options)
+    with pytest.warns(UserWarning, match="one draw"):
+        ej.sweep(path_of_3, {"resistivity": [0.5]}, rule=ej.Sampled())
 
 
 @pytest.mark.slow

@@ -208,6 +208,7 @@ def sweep(model, policy, options):
 def sensitivity(model, policy, options, path="resistivity[rest]"):
     found = ej.sensitivity(model.given, outcome, path, runs=20_000, **options)
     slope, own_error = found.table.iloc[0][["derivative", "standard_error"]]
+    own_error *= not model.is_smooth  # whose error is that of the exact runs which check it
     width = 0.002 if model.is_smooth else 0.04
 
     def runs_at(multiplier):

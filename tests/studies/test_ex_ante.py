@@ -70,7 +70,7 @@ def test_a_constraint_ex_ante_is_met_where_none_ex_post_could_be():
     gaps = true_metrics(tuned.parameters["bias.factor"])
     assert 0.03 < gaps[2] < 0.13 < 0.45 < gaps[0]
     low, high = tuned.held_out.loc["ex_ante_adoption_gap", ["after_low", "after_high"]]
-    assert low < gaps[2] < high
+    assert abs(gaps[2] - (low + high) / 2) < high - low < 0.05
 
 
 def test_one_draw_never_passes_for_an_expectation():

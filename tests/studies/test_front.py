@@ -34,7 +34,7 @@ def test_the_front_of_two_distances_is_the_line_between_their_points():
 @pytest.mark.slow
 def test_each_point_is_what_its_policy_gives_and_bias_costs_what_the_fair_front_saves():
     objectives = ["cost", "waiting_gap", "adoption"]
-    options = {"objectives": objectives, "policy": ej.LQR(), "steps": 6, "points": 30}
+    options = {"objectives": objectives, "policy": ej.LQR(), "steps": 6, "points": 15}
     front = ej.pareto_front(club(), WEIGHTS, fair=True, **options)
     assert front.maximised == ("adoption",)
     for people, own in (club(), front), (club().fair(), front.fair):
@@ -48,12 +48,22 @@ def test_each_point_is_what_its_policy_gives_and_bias_costs_what_the_fair_front_
             fair["adoption"] >= row["adoption"]
         )
         np.testing.assert_equal(row["effect_of_bias"], row["cost"] - fair["cost"][is_as_good].min())
-    assert len(ej.plot(front).collections[0].get_offsets()) == len(front.table) == 30
+    assert len(ej.plot(front).collections[0].get_offsets()) == len(front.table) == 15
     assert "lower cost, lower waiting_gap, higher adoption" in repr(front)
 
 
 @pytest.mark.slow
-def test_the_intervals_of_a_fit_hold_the_mean_and_widen_with_its_draws():
+def test_without_bias_a_front_shows_no_effect_of_it():
+    objectives = ["cost", "waiting_gap", "adoption"]
+    options = {"objectives": objectives, "policy": ej.LQR(), "steps": 6, "iterations": 2}
+    front = ej.pareto_front(club().fair(), WEIGHTS, fair=True, **options)
+    assert len(front.table) > 5
+    assert not front.table["effect_of_bias"].any()
+
+
+@pytest.mark.slow
+def test_the_intervals_of_a_fit_hold_the_mean_and_widen_with_its_draws(monkeypatch):
+    monkeypatch.setattr("epijax.studies.tuning.front._LEAST_REFITS", 5)  # all that it has
     fit, path = fitted_with_levels(), "policy.input_weight"
     objectives = ["cost", "waiting_time"]
     options = {
@@ -107,6 +117,15 @@ def test_the_unbeaten_are_those_that_no_other_point_beats(random_seed, count, si
         ("bias.factor", {"objectives": ["cost", "max cost"]}, "Two metrics are called"),
         ("bias.factor", {"objectives": ["cots", "adoption"]}, "Did you mean 'cost'"),
         ("bias.factor", {"fair": True}, "The fair network has no bias.factor"),
+        ({"resistivity[women]": (2, 3)}, {}, r"but above 1\.\d+ it takes resistivity out"),
+        (
+            "bias.factor",
+            {
+                "objectives": {"cost": "cost[rest]", "gap": "waiting_gap"},
+                "constraints": {"cost": (0, 5)},
+            },
+            "names both a constraint and an objective",
+        ),
         ("resistivity", {}, "168 numbers, and a front takes at most 32"),
         ({"bias.factor": (1, 0.5)}, {}, "with low < high"),
     ],

@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import epijax as ej
+from epijax.base.text import figure
 from epijax.errors import InputWarning
 from epijax.model.parameters import parse_all, write
 from epijax.model.setup import make_setup
 from epijax.studies.tuning.space import Space
 from experiments import tuning
 from tests.reference import worked_example
+from tests.released import club
 
 
 def assert_fairer_within_limits(scenario, tuned, steps):
@@ -68,6 +70,12 @@ def test_values_stay_within_bounds():
     assert tuned.policy.input_weight == pytest.approx(0.01)
     assert tuned.scenario.resistivity.max() == 1
     assert tuned.scenario.responsiveness.min() >= -1
+
+
+@pytest.mark.slow
+def test_seeds_can_be_tuned():
+    tuned = ej.tune(club(), "seeds", objective="max adoption", steps=2, starts=1, iterations=3)
+    assert tuned.after["adoption"] > tuned.before["adoption"]
 
 
 def test_the_start_is_kept_if_nothing_beats_it(path_of_3):
@@ -164,9 +172,17 @@ def test_any_position_gives_values_that_the_model_takes(random_seed):
     setup = make_setup(worked_example(), ej.LQR())
     groups = ["gender", "age", "income"]
     texts = [f"{field}[{group}]" for field in ("resistivity", "responsiveness") for group in groups]
-    space = Space([setup], parse_all(setup, [*texts, "resistivity", "policy.margin"]))
+    paths = parse_all(setup, [*texts, "resistivity", "policy.margin"])
+    space = Space([setup], paths, ranges={paths[3]: (0.2, 0.5)})
     position = space.present + np.random.default_rng(random_seed).normal(0, 3, (1, space.size))
     values = {path: value[..., 0] for path, value in space.values(space.clipped(position)).items()}
+    printed = {
+        path: np.vectorize(lambda x: float(figure(x)))(value) for path, value in values.items()
+    }
+    assert all(
+        np.allclose(printed[path], value, rtol=1e-12, atol=0) for path, value in values.items()
+    )
+    assert 0.2 <= values[paths[3]] <= 0.5
     scenario = write(setup, values).scenario
     assert scenario.resistivity.max() <= 1
     assert -1 <= scenario.responsiveness.min() <= scenario.responsiveness.max() < 0

@@ -43,6 +43,7 @@ _LEAST_PART_FOLLOWED = 1 / 32
 
 # A whole weight that is too small to change a run, and just too large to be lost in rounding.
 _TRACE = 8
+_NEARLY_SURE = 7.0  # the hazard of a try that fails once in a thousand times
 
 _UNREACHABLE_SHARE = 1.5
 _MAX_ROUNDED_SHARE = 1.001
@@ -245,11 +246,16 @@ def _just_inside(model: "Model", wanted: tuple[str, ...]) -> "Model":
         paid_so_far = np.arange(len(model.threshold))[:, None] * (_TRACE / WEIGHT_SCALE)
         model = model._replace(threshold=model.threshold - paid_so_far)
     ties = model.ties
+    is_cascade = model.distribution == EXPONENTIAL
+    if "share" in wanted and is_cascade and not model.is_two_sided:
+        # A try that all but never fails shows only in the counterfactual in which it does.
+        hazards = ties.weight / WEIGHT_SCALE / model.temperature[ties.listener]
+        model = model._replace(is_two_sided=bool((hazards > _NEARLY_SURE).any()))
     if "share" in wanted and (is_silent := ties.weight == 0).any():
         model = model._replace(
             ties=ties._replace(weight=ties.weight + _TRACE * is_silent.astype(np.int32))
         )
-        if model.distribution != EXPONENTIAL:  # any other has offsets that a trace would reach
+        if not is_cascade:  # any other model has offsets that a trace would reach
             traces = _TRACE * np.bincount(ties.listener[is_silent], minlength=len(model.seeds))
             model = model._replace(least_heard=(1 + traces).astype(np.int32))
     return model

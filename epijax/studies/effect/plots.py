@@ -76,7 +76,7 @@ def _effects(ax: "Axes", table: pd.DataFrame) -> tuple[str, str]:
     percent = percent.where(np.isfinite(percent))
     if "shuffled_low" in percent and percent["shuffled_low"].notna().any():
         ends = percent["shuffled_low"], percent["shuffled_high"]
-        ax.hlines(rows, *ends, GREY, linewidth=12, alpha=0.4, label="with groups shuffled")
+        ax.hlines(rows, *ends, GREY, linewidth=12, alpha=0.4, label="groups shuffled")
     if "low" in percent:
         ax.hlines(rows, percent["low"], percent["high"], BLUE, label="95% interval")
     elif "standard_error" in percent:
@@ -85,17 +85,13 @@ def _effects(ax: "Axes", table: pd.DataFrame) -> tuple[str, str]:
             rows, percent["effect"] - reach, percent["effect"] + reach, BLUE, label="95% interval"
         )
     ax.plot(percent["effect"], rows, "o", color=BLUE, label="effect")
-    pairs = zip(table.index, table["biased"], table["fair"], strict=True)
     name_rows(
         ax,
-        [
-            f"{short(name)}: {in_digits(biased)} for {in_digits(fair)}"
-            for name, biased, fair in pairs
-        ],
+        [f"{short(name, 22)}: {in_digits(effect)}" for name, effect in table["effect"].items()],
     )
     legend_below(ax)
     return (
-        "The effect of bias, with each biased figure for the fair one",
+        "The effect of bias",
         "biased less fair, in % of the larger",
     )
 

@@ -138,6 +138,9 @@ def attribute(
     if temperature is not None:
         temperature = one_number("temperature", temperature)
     method, model = _method_and_model(given, by, method, noise, temperature)
+    is_cooled = given.is_exact and model.is_smooth
+    if temperature is not None and not is_cooled:
+        warn("temperature changes nothing, as it concerns only the gradients of an exact rule.")
     orders = whole_number("permutations", permutations, 2)
     generator = numpy_generator(random_seed)
     names, part_of = doubted_parts(given.scenario, by)
@@ -153,7 +156,8 @@ def attribute(
     # An effect can be a thousandth of the metric, which float32 would blur.
     with jax.enable_x64(True):
         exact_effect = replace(game, setup=given, keys=None).effect() if given.is_exact else None
-        effect = exact_effect if exact_effect and not model.is_random else game.effect()
+        # A relaxation that stands for an exact rule must add up to that rule's effect.
+        effect = game.effect() if exact_effect is None or model.is_random else exact_effect
         if method == "shapley":
             parts = shapley(game.value, game.players, orders, generator, progress)
         elif model.is_random:
@@ -180,11 +184,11 @@ def attribute(
         method=method,
         table=pd.DataFrame({"part": parts.mean, "standard_error": parts.standard_error}, index),
         effect=float(effect.mean),
-        temperature=temperature if model.is_smooth and given.is_exact else None,
+        temperature=temperature if is_cooled else None,
         remedy=remedy,
         standard_error=float(effect.standard_error),
         exact_effect=np.nan if exact_effect is None else float(exact_effect.mean),
-        noise=noise or SLIGHT_NOISE if model.is_random and given.is_exact else None,
+        noise=(noise or SLIGHT_NOISE) if model.is_random and given.is_exact else None,
     )
 
 

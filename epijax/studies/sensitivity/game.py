@@ -52,15 +52,15 @@ class Game:
 
     def noisy_gradient(self, draws: Draws) -> Callable[[np.ndarray], np.ndarray]:
         """For a random model, an unbiased gradient at equal shares, each time on fresh draws."""
-        places = np.linspace(0, 1, _PLACES_OF_LEADERS if is_ex_ante(self.metric) else 1)
-        functions = [self._linearised(place) for place in places]
+        per_run_metric = self._linearised()
         estimator: Estimator = Counterfactual()
         runs = _COUNTERFACTUAL_RUNS
-        if not Counterfactual.suits(self.setup, (functions[0],)):
-            estimator, runs = Score.of(self.setup, (functions[0],), self.steps), _SCORED_RUNS
+        if not Counterfactual.suits(self.setup, (per_run_metric(1),)):
+            estimator = Score.of(self.setup, (per_run_metric(1),), self.steps)
+            runs = _SCORED_RUNS
 
         def gradient(shares: np.ndarray) -> np.ndarray:
-            function = functions[np.abs(places - shares[0]).argmin()]
+            function = per_run_metric(shares[0])
             _, gradient = _value_and_gradient(
                 shares, self.setup, function, self.steps, self.part_of, estimator, draws.take(runs)
             )
@@ -68,13 +68,21 @@ class Game:
 
         return gradient
 
-    def _linearised(self, share: float) -> Metric:
+    def _linearised(self) -> Callable[[float], Metric]:
+        """At each equal share, a metric of single runs with the same gradient."""
         if not is_ex_ante(self.metric):
-            return self.metric
+            return lambda _: self.metric
         pooling = Pooling.of(self.setup.scenario, [self.metric])
-        model = self._at(np.full(self.players, share))
-        table = measure_runs(model, pooling.figures, self.steps, keys=self.keys)
-        return pooling.linearised(table[:, 0])[0]
+        places = np.linspace(0, 1, _PLACES_OF_LEADERS)
+        models = (self._at(np.full(self.players, place)) for place in places)
+        tables = [measure_runs(own, pooling.figures, self.steps, keys=self.keys) for own in models]
+        curves = np.mean(tables, axis=(2, 3)).T  # (groups, places)
+
+        def at(share: float) -> Metric:
+            means = np.array([[np.interp(share, places, curve)] for curve in curves])
+            return pooling.linearised(means)[0]
+
+        return at
 
     def _at(self, shares: np.ndarray) -> Setup:
         return _partly_biased(self.setup, self.part_of, shares.astype(float))

@@ -180,6 +180,11 @@ def make_job(
         designs.append(points)
         workloads.append(workload)
         layouts.append(_variables(workload, list(measured)))
+    if pooled and len({len(setup.scenario.groups) for setup in setups}) > 1:
+        raise InputError(
+            f"The graphs have unlike numbers of groups, for {next(iter(pooled))} to compare. Sweep "
+            "each graph by itself."
+        )
     variables = _shared_variables(layouts)
     if replicates is None and averaging is None and any(setup.is_random for setup in setups):
         warn("Each result is one draw of the random rule. For means, add runs=256 or Replicates.")
@@ -302,7 +307,7 @@ def _workload(
         summary = Summary(functions)
         return Workload(setup, summary, steps, points, points.size, chunk_size=chunk_size)
     if averaging is not None:
-        return WithGradientsOfMeans(points, functions, steps, wrt, averaging)
+        return WithGradientsOfMeans(points, functions, steps, wrt, averaging, chunk_size)
     if setup.is_random and not Counterfactual.suits(setup, functions):
         raise InputError(
             "A single replicate has a gradient only for Threshold, Hazard or Cascade on ties that "

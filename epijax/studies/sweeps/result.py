@@ -92,7 +92,7 @@ def assemble(empty: xr.Dataset, parts: Iterable[tuple[Part, Columns]]) -> xr.Dat
             "NaN, and a completion time that is not reached is infinite."
         )
     filled = {
-        name: ([*sizes, *own], flat[name].reshape(*sizes.values(), *own.values()))
+        name: ([*sizes, *own], flat[name].reshape([*sizes.values(), *own.values()]))
         for name, own in variables.items()
     }
     attributes = {key: value for key, value in empty.attrs.items() if key != "layout"}

@@ -69,7 +69,7 @@ def sweep(
         random_seed: An integer or a JAX key, for the draws of `runs` or `replicates`. A seed that
             the rule holds enters them too. `Replicates` with a seed of their own use only that.
         executor: A Dask `Client`, or any `concurrent.futures.Executor` that does not fork.
-        chunk_size: Scenarios per compiled call. Lower it if memory runs short.
+        chunk_size: Scenarios, or runs of one, per compiled call. Lower it if memory runs short.
         progress: Whether a long sweep shows a bar.
 
     Returns:

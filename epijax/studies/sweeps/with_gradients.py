@@ -106,7 +106,7 @@ class WithGradientsOfMeans(Workload):
     """At each case, the mean over some runs and its unbiased derivatives, all with their errors.
 
     An exact model is given threshold noise for that, and its own figures come first. The cases run
-    one at a time, as the runs of each make a batch.
+    one at a time, and `chunk_size` limits how many of their runs make a batch.
     """
 
     def __init__(
@@ -116,11 +116,13 @@ class WithGradientsOfMeans(Workload):
         steps: int,
         wrt: tuple[ParameterPath, ...],
         averaging: Averaging,
+        chunk_size: int | None,
     ) -> None:
         super().__init__(points.setup, Summary(functions), steps, points, points.size, chunk_size=1)
         self.wrt = wrt
         self.averaging = averaging
         self._points = points
+        self._widest = chunk_size or fitting_chunk(points.setup.scenario)
         self._pooling = Pooling.of(points.setup.scenario, functions)
         model = self._noisy(points.setup)
         self._shapes = {path: own_shape(model, path, points.shapes) for path in wrt}
@@ -169,7 +171,7 @@ class WithGradientsOfMeans(Workload):
         def chunk(indices: np.ndarray) -> jax.Array:
             return runner(model, {}, keys[:, indices])
 
-        width = min(runs, fitting_chunk(model.scenario))
+        width = min(runs, self._widest)
         return in_turn(chunk, range(runs), width, advance=lambda _: None).astype(float)
 
     def _derivatives(
@@ -196,7 +198,9 @@ class WithGradientsOfMeans(Workload):
         )
         for method, paths in methods:
             runs_per_key = method.RUNS_PER_KEY if isinstance(method, Differences) else 1
-            sampling = Sampling(draws, self.averaging.runs * runs_per_key, progress=False)
+            sampling = Sampling(
+                draws, self.averaging.runs * runs_per_key, progress=False, widest=self._widest
+            )
             all_runs = dict.fromkeys(paths, 0.0)
             with suppress(NotFiniteError):
                 derivatives = gradient(

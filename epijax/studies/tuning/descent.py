@@ -16,6 +16,7 @@ from epijax import metrics
 from epijax.base.pytree import map_parts, parts_of
 from epijax.engine.batch_gradients import differentiable_batch
 from epijax.engine.cascade_means import has_cascades
+from epijax.engine.cases import Values
 from epijax.engine.estimators import Relaxed
 from epijax.engine.expected import Expected
 from epijax.engine.named_metrics import Metric
@@ -29,7 +30,6 @@ from epijax.model.rules import Exact, Sigmoid
 from epijax.model.setup import Setup
 from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.search import Candidates, Search, joined
-from epijax.studies.tuning.space import Values
 
 _TEMPERATURE = ParameterPath("rule.temperature", None)
 _COOLING = 0.2  # the last noise over the first

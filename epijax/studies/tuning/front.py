@@ -18,11 +18,11 @@ from epijax.model.rules import Rule
 from epijax.model.setup import Setup
 from epijax.studies.tuning.arguments import Paths, Scenarios, Task, make_task
 from epijax.studies.tuning.front_result import ParetoFront, beside_fair
-from epijax.studies.tuning.front_search import prepare, search_front, thinned
+from epijax.studies.tuning.front_search import front_of, prepare, search_front, thinned
 from epijax.studies.tuning.front_table import figures_of, table_of
 from epijax.studies.tuning.goal import HIGHER, Goal, goal_of, split_direction, usual_sign
 from epijax.studies.tuning.judge import Judge
-from epijax.studies.tuning.search import start_search
+from epijax.studies.tuning.search import Candidates, Search, start_search
 from epijax.studies.tuning.stages import MOST_EVOLVED
 
 _POINTS, _POINTS_WITH_INTERVALS = 200, 32
@@ -96,26 +96,31 @@ def pareto_front(
     goal = _goal(task, objectives, constraints)
     if points is None:
         points = _POINTS_WITH_INTERVALS if task.unseen else _POINTS
-    options: dict[str, Any] = {
-        "points": whole_number("points", points, 2),
-        "iterations": whole_number("iterations", iterations, 1),
-        "generator": numpy_generator(random_seed),
-        "progress": progress,
-    }
+    points = whole_number("points", points, 2)
+    iterations = whole_number("iterations", iterations, 1)
     fit = scenario if is_fitted(scenario) and task.given[0].rule is scenario.rule else None
+    if fair and fit is not None and fit.allowed_biases() is None:
+        warn(NO_EFFECT)
+        fair_task = None
     refits = [] if fit is None or held_out is not None else _refits(fit, task)
-    front, positions = _front(task, goal, refits, **options)
-    if not front.feasible:
+
+    generator = numpy_generator(random_seed)
+    search, found = _searched(task, goal, iterations, generator, progress)
+    if found.scores.breach.any():
         warn("The search met the constraints nowhere, and returns the nearest miss. Loosen them.")
     if fair_task is None:
-        return front
-    if fit is not None and fit.allowed_biases() is None:
-        warn(NO_EFFECT)
-        return front
+        return _front(task, search, found, points, refits)
+
+    fair_search, fair_found = _searched(fair_task, goal, iterations, generator, progress)
+    # Each also tries the other's points, or the luck of a search would pass for an effect of bias.
+    both = np.concatenate([found.positions, fair_found.positions])
     fair_refits = [*map(_without_bias, refits)]
-    fair_front, _ = _front(fair_task, goal, fair_refits, **options, hints=positions)
     return beside_fair(
-        front, fair_front, is_bias_vague=fit is not None and bool(fit.allowed_biases())
+        biased=_front(task, search, front_of(search.scored(both)), points, refits),
+        fair=_front(
+            fair_task, fair_search, front_of(fair_search.scored(both)), points, fair_refits
+        ),
+        is_bias_vague=fit is not None and bool(fit.allowed_biases()),
     )
 
 
@@ -168,25 +173,22 @@ def _fair_twin(task: Task) -> Task:
     )
 
 
-def _front(
-    task: Task,
-    goal: Goal,
-    refits: list[Setup],
-    *,
-    points: int,
-    iterations: int,
-    generator: np.random.Generator,
-    progress: bool,
-    hints: np.ndarray | None = None,
-) -> tuple[ParetoFront, np.ndarray]:
-    """The front, and the (points, numbers) positions on it."""
+def _searched(
+    task: Task, goal: Goal, iterations: int, generator: np.random.Generator, progress: bool
+) -> tuple[Search, Candidates]:
     judge = Judge(task.judged, goal.functions, task.steps, task.keys)
     prepare(judge, iterations)
     # As one more point of the search, which saves compiling a program for it.
     present = {path: np.asarray(read(task.judged[0], path))[..., None] for path in task.paths}
     search = start_search(task, goal, judge, judge.table(present)[:, 0], generator)
     with progress_bar(iterations, "generations", progress) as bar:
-        found = search_front(search, iterations, hints, bar.update)
+        return search, search_front(search, iterations, bar.update)
+
+
+def _front(
+    task: Task, search: Search, found: Candidates, points: int, refits: list[Setup]
+) -> ParetoFront:
+    goal = search.goal
     found = found.at(thinned(found.scores.objectives, points))
     compared = search.judge.compared
     values = search.space.values(found.positions)
@@ -194,7 +196,7 @@ def _front(
     order = np.argsort(goal.signs[0] * figures.means[0], kind="stable")
     signs = dict(zip(goal.metrics, goal.signs, strict=False))
     table = table_of(task, search, values, figures)
-    front = ParetoFront(
+    return ParetoFront(
         table=table.iloc[order].set_axis(table.index),
         objectives=tuple(signs),
         maximised=tuple(name for name, sign in signs.items() if sign == HIGHER),
@@ -203,8 +205,8 @@ def _front(
         feasible=bool((found.scores.breach == 0).all()),
         compared=compared,
         unconfirmed=figures.unconfirmed,
+        is_held_out=bool(task.unseen),
         refits=len(refits),
         scenario=task.judged[0].scenario,
         policy=task.judged[0].policy,
     )
-    return front, found.positions

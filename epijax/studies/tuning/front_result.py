@@ -31,6 +31,7 @@ class ParetoFront(Result):
         feasible: Whether the constraints hold. If no values met them, the nearest is the one point.
         compared: The number of sets of values that the search ran on the exact model.
         unconfirmed: The constraints that some point surely breaks on fresh draws.
+        is_held_out: Whether the figures come from draws or scenarios that the search has not seen.
         refits: The number of a fit's draws whose spread the intervals cover.
         scenario: The scenario as it was given, or the first of a batch; `policy` likewise.
         fair: The front of the network without bias, if that was asked for.
@@ -45,6 +46,7 @@ class ParetoFront(Result):
     feasible: bool
     compared: int
     unconfirmed: tuple[str, ...]
+    is_held_out: bool
     refits: int
     scenario: Scenario
     policy: Any
@@ -81,7 +83,8 @@ class ParetoFront(Result):
         """For constraints that are missed, and for a bias that a fit leaves open."""
         cautions = [] if self.feasible else ["The constraints are NOT MET. Loosen them."]
         cautions += [
-            f"NOT CONFIRMED: on fresh draws, some points break the limit on {name}. Raise `runs`."
+            f"NOT CONFIRMED: some points break the limit on {name} where they were not searched. "
+            "Search on more runs or scenarios."
             for name in self.unconfirmed
         ]
         if self.fair is not None:
@@ -104,14 +107,14 @@ class ParetoFront(Result):
             f"{'higher' if name in self.maximised else 'lower'} {name}" for name in self.objectives
         )
         notes = [
-            f"Of {self.compared:,} sets of values, all run on the exact model, none beats a point "
-            f"of the front in all of: {', '.join(aims)}."
+            f"Of {self.compared:,} sets of values, all run on the exact model, none beat a point "
+            f"of the front in the search, in all of: {', '.join(aims)}."
             if self.feasible
             else "This is the nearest miss.",
             f"The table shows {len(rows)} of its {len(self.table):,} points."
             if len(rows) < len(self.table)
             else "",
-            self._source_of_intervals() if has_intervals else "",
+            self._source(has_intervals) if self.is_held_out else "",
         ]
         figures = shown[["point", *self.objectives, *of_bias]].copy()
         for name in self.objectives if has_intervals else ():
@@ -124,10 +127,13 @@ class ParetoFront(Result):
             Section("The values at some points", some.rename_axis("parameter").reset_index()),
         ]
 
-    def _source_of_intervals(self) -> str:
-        source = "The figures come from draws or scenarios that the search has not seen."
+    def _source(self, has_intervals: bool) -> str:
+        source = (
+            "The figures come from draws or scenarios that the search has not seen, on which one "
+            "point may beat another."
+        )
         refits = f", which cover {self.refits} draws of the fit's numbers" if self.refits else ""
-        return f"{source} In brackets are 95% intervals{refits}."
+        return f"{source} In brackets are 95% intervals{refits}." if has_intervals else source
 
 
 def beside_fair(biased: ParetoFront, fair: ParetoFront, is_bias_vague: bool) -> ParetoFront:

@@ -30,21 +30,17 @@ def _members(judge: Judge) -> int:
     return min(max(judge.affordable_members, _LEAST_MEMBERS), _MOST_MEMBERS)
 
 
-def search_front(
-    search: Search, iterations: int, hints: np.ndarray | None, advance: Callable[[], object]
-) -> Candidates:
-    """The unbeaten points that keep the limits; or else the one that comes nearest to them.
+def search_front(search: Search, iterations: int, advance: Callable[[], object]) -> Candidates:
+    """The `front_of` all the points that it tries.
 
     Args:
         search: A goal with several objectives.
         iterations: The generations. Those before a quarter of the members keep the limits count
             for less.
-        hints: (points, numbers) positions to try first, if any.
         advance: Called after each generation that counts.
     """
     size = _members(search.judge)
-    first = search.first_sample(size * _SAMPLED_PER_MEMBER)
-    members = search.scored(first if hints is None else np.concatenate([first, hints]))
+    members = search.scored(search.first_sample(size * _SAMPLED_PER_MEMBER))
     seen = [members]
     waiting = _WAITING_PER_ITERATION * iterations
     done = 0
@@ -58,8 +54,11 @@ def search_front(
             advance()
         seen.append(offspring)
         members = joined(members, offspring)
+    return front_of(joined(*seen))
 
-    everyone = joined(*seen)
+
+def front_of(everyone: Candidates) -> Candidates:
+    """The unbeaten points that keep the limits; or else the one that comes nearest to them."""
     allowed = everyone.at(everyone.scores.breach == 0)
     if not len(allowed.positions):
         return everyone.best()

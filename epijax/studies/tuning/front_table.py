@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from epijax.base.text import element_name
+from epijax.engine.cases import Values
 from epijax.model.parameters import element_names
 from epijax.model.setup import Setup
 from epijax.studies.tuning.arguments import Task
 from epijax.studies.tuning.held_out import broken_limits, unseen_table
 from epijax.studies.tuning.search import Search
-from epijax.studies.tuning.space import Values
 
 
 class Figures(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from epijax import metrics as ours
 from epijax.base.checks import Domain, one_number
 from epijax.engine.estimate import Estimate
 from epijax.engine.named_metrics import Metric, find_metrics, find_one_metric
@@ -197,7 +198,15 @@ def goal_of(
 ) -> Goal:
     """For named objectives, with the `constraints` as a user gives them."""
     metrics = find_metrics(scenario, objectives)
-    metrics |= find_metrics(scenario, _CONTEXT) | metrics
+    for name, function in find_metrics(scenario, _CONTEXT).items():
+        metrics.setdefault(name, function)
+    for name in constraints if isinstance(constraints, Mapping) else ():
+        is_other_metric = objectives.get(name, name) not in (name, getattr(ours, str(name), None))
+        if isinstance(name, str) and name != "objective" and is_other_metric:
+            raise InputError(
+                f"{name!r} names both a constraint and an objective that is another metric. Give "
+                "the objective another name, or constrain it by its function."
+            )
     return _constrained(Goal(metrics, tuple(signs), ()), scenario, constraints)
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from epijax.engine.cases import Values
 from epijax.engine.estimate import Estimate
 from epijax.engine.ex_ante import Pooling
 from epijax.studies.tuning.arguments import Task
 from epijax.studies.tuning.goal import Goal
 from epijax.studies.tuning.judge import Judge
-from epijax.studies.tuning.space import Space, Values
+from epijax.studies.tuning.space import Space
 
 
 def unseen_table(task: Task, goal: Goal, values: Values) -> np.ndarray:

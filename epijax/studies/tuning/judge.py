@@ -7,14 +7,13 @@ import numpy as np
 
 from epijax.base.cores import devices
 from epijax.engine.backends import lanes
-from epijax.engine.cases import Keys
+from epijax.engine.cases import Keys, Values
 from epijax.engine.chunks import fitting_chunk
 from epijax.engine.evaluate import measure_runs, run_cases
 from epijax.engine.ex_ante import Pooling
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.model.parameters import ParameterPath, write
 from epijax.model.setup import Setup
-from epijax.studies.tuning.space import Values
 
 _WIDEST_ON_CPU, _WIDEST_ON_GPU = 128, 4096
 _MOST_MEMBERS, _LEAST_MEMBERS = 512, 16

@@ -28,7 +28,7 @@ def _progress(ax: "Axes", found: Tuned) -> tuple[str, str]:
 
 def _nearest_miss(ax: "Axes", found: Tuned) -> tuple[str, str]:
     """Each limited metric, relative to the limit that it comes nearest to or breaks."""
-    limits = found.limits or {name: (value, value) for name, value in found.before.items()}
+    limits = found.limits or {}
     names = [name for name in limits if np.isfinite(found.after[name])]
     for row, name in enumerate(names):
         before, after = found.before[name], found.after[name]
@@ -36,7 +36,7 @@ def _nearest_miss(ax: "Axes", found: Tuned) -> tuple[str, str]:
         ends = [end for end in (low, high) if np.isfinite(end)]
         scale = np.abs([before, after, *ends]).max() or 1
         allowed = np.clip([low / scale, high / scale], -1.15, 1.15)
-        allowed[0] = max(allowed[0], min(0, before / scale, after / scale, allowed[1]))
+        allowed[0] = max(allowed[0], min(0, before / scale, after / scale, allowed[1]) - 0.05)
         is_first = row == 0
         ax.plot(
             allowed,
@@ -56,9 +56,15 @@ def _nearest_miss(ax: "Axes", found: Tuned) -> tuple[str, str]:
             textcoords="offset points",
             ha="center",
         )
-    name_rows(ax, [_in_words(name) for name in names])
+    name_rows(ax, [f"{_in_words(name)}, {_limit_in_words(*limits[name])}" for name in names])
     legend_below(ax)
     return "No values met the constraints", "each metric, as a part of its largest figure or limit"
+
+
+def _limit_in_words(low: float, high: float) -> str:
+    if np.isfinite(low) and np.isfinite(high):
+        return f"{low:.4g} to {high:.4g}"
+    return f"at least {low:.4g}" if np.isfinite(low) else f"at most {high:.4g}"
 
 
 def _front(ax: "Axes", front: ParetoFront, up: int = 0, across: int = 1) -> tuple[str, str]:
@@ -78,6 +84,8 @@ def _front(ax: "Axes", front: ParetoFront, up: int = 0, across: int = 1) -> tupl
             ax.figure.colorbar(dots, ax=ax).set_label(_in_words(third[0]), parse_math=False)
         elif third:
             ax.plot(x, y, marker, color=colour, markersize=3, fillstyle="none", label=label)
+        elif own.is_held_out:
+            ax.plot(x, y, marker, color=colour, markersize=3, label=label)
         else:
             ax.step(
                 x,
@@ -110,6 +118,6 @@ def _panels_of_front(front: ParetoFront) -> list[Painter]:
 
 
 PANELS: Panels = {
-    Tuned: lambda found: [_progress if found.feasible else _nearest_miss],
+    Tuned: lambda found: [_nearest_miss if found.limits and not found.feasible else _progress],
     ParetoFront: _panels_of_front,
 }

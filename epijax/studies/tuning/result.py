@@ -116,7 +116,7 @@ class Tuned(Result):
         outcome = f"Tuning {movement} {self.aim} from {figure(before)} to {figure(after)}"
         if (after > before) == self.maximises:
             return f"{outcome}."
-        return f"{outcome}, as the present values break a limit."
+        return f"{outcome}, as the present values are outside the limits or ranges."
 
     def _comparison(self) -> str:
         if not self.compared:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from epijax.base.progress import progress_bar
+from epijax.engine.cases import Values
 from epijax.model.parameters import ParameterPath, read, write
 from epijax.model.scenario import PER_TIE, occupied_groups
 from epijax.model.setup import kind_of
@@ -18,7 +19,7 @@ from epijax.studies.tuning.arguments import Task
 from epijax.studies.tuning.descent import descend, followed
 from epijax.studies.tuning.evolution import evolve, island_size, polish
 from epijax.studies.tuning.search import Candidates, Search, joined
-from epijax.studies.tuning.space import Space, Values
+from epijax.studies.tuning.space import Space
 
 MOST_EVOLVED = 32  # numbers, beyond which a search without gradients is too slow
 _SCATTER = 0.7  # of the other starts of a descent around the first, in the search's coordinates
@@ -66,8 +67,10 @@ def run_stages(task: Task, search: Search, effort: Effort, progress: bool) -> Fo
             stages.append("an evolutionary search")
         if descends:
             models = [followed(setup) for setup in task.given]
-            first = found[0].best().positions[0] if found else search.space.present
-            starts = _around(search, first, effort.starts or (1 if found else _BLIND_STARTS))
+            # The optimum so far may lie where no gradient is left, so the present values start too.
+            starts = np.array([*(own.best().positions[0] for own in found), search.space.present])
+            count = effort.starts or (len(starts) if found else _BLIND_STARTS)
+            starts = np.array([*starts, *_scattered(search, starts[0], count - len(starts))])
             options = effort.optimizer, effort.iterations, bar.update
             found.append(descend(search, models, starts, *options))
             stages.append(f"descent on {kind_of(models[0].rule).__name__}")
@@ -116,13 +119,8 @@ def _for_each_person(task: Task, by_group: Space, best: Candidates) -> Values:
     }
 
 
-def _around(search: Search, first: np.ndarray, count: int) -> np.ndarray:
-    """(count, numbers) this position, and others at random around it."""
-    space = search.space
-
-    def shifted() -> np.ndarray:
-        # One shift for a whole array, as independent ones would average out.
-        sizes = [value.size for value in space.present_values.values()]
-        return first + _SCATTER * np.repeat(search.generator.normal(size=len(sizes)), sizes)
-
-    return np.array([first, *(shifted() for _ in range(count - 1))])
+def _scattered(search: Search, centre: np.ndarray, count: int) -> list[np.ndarray]:
+    """Positions at random around one. An array shifts as a whole, or its shifts would cancel."""
+    sizes = [value.size for value in search.space.present_values.values()]
+    shifts = _SCATTER * search.generator.normal(size=(max(count, 0), len(sizes)))
+    return list(centre + np.repeat(shifts, sizes, axis=1))

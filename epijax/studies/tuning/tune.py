@@ -8,6 +8,7 @@ import numpy as np
 
 from epijax.base.checks import whole_number
 from epijax.base.randomness import numpy_generator
+from epijax.engine.cases import Values
 from epijax.engine.named_metrics import Metric, find_one_metric
 from epijax.errors import warn
 from epijax.model.parameters import write
@@ -29,7 +30,6 @@ from epijax.studies.tuning.held_out import held_out_test
 from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.result import Tuned
 from epijax.studies.tuning.search import Candidates, Search, joined, start_search
-from epijax.studies.tuning.space import Values
 from epijax.studies.tuning.stages import Effort, run_stages
 
 if TYPE_CHECKING:
