@@ -194,11 +194,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2**17, help="exact runs per reference")
     parser.add_argument("--out", type=Path, default=Path("results/fidelity.csv"))
+    parser.add_argument("--graph", action="append", help="only this one; repeatable")
     options = parser.parse_args()
 
     rows, sign_rows = [], []
     for name, graph in graphs():
-        for setting in SETTINGS:
+        for setting in SETTINGS if name in (options.graph or [name]) else ():
             place = dict(zip(("steps", "noise", "lqr", "metric"), setting, strict=True))
             case = make_case(graph, *setting)
             truth = reference_of(case, options.runs)

@@ -56,8 +56,10 @@ def test_derivatives_and_attribution():
     derivatives = [found.gradient["bias.factor"], swept[f"d_{name}_d_bias.factor"].item()]
     np.testing.assert_allclose(derivatives, wanted[2], rtol=0.02)
     # The groups change places on the way to the fair network.
-    parts = ej.attribute(people, name, by="speaker", runs=RUNS, **OPTIONS).table["part"]
-    assert parts.sum() == pytest.approx((true_metrics(0.3) - true_metrics(1))[2], abs=0.04)
+    split = ej.attribute(TRIO.replace(bias=ej.Bias(0.1)), name, by="speaker", runs=512, **OPTIONS)
+    effect = (true_metrics(0.1) - true_metrics(1))[2]
+    assert split.effect == pytest.approx(effect, abs=4 * split.standard_error)
+    assert split.table["part"].sum() == pytest.approx(split.effect, abs=0.06)
     with pytest.warns(ej.InputWarning, match="too close to tell apart"):
         ej.sensitivity(TRIO.replace(bias=ej.Bias(2 / 3)), name, "bias.factor", **OPTIONS)
 

@@ -15,7 +15,7 @@ from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
-from epijax.studies.tuning.space import Range
+from epijax.studies.tuning.ranges import Range
 
 Scenarios = Scenario | Fitted | Sequence[Scenario | Fitted]
 Paths = str | Sequence[str] | Mapping[str, Range | None]
