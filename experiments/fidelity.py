@@ -99,7 +99,8 @@ def signs(case: Case, truth: Reference) -> Iterator[dict]:
     """How many of each study's derivatives have the wrong sign, with its default method and runs.
 
     A sign can be wrong where the reference is three of its errors from 0. It is wrong beyond the
-    study's own error if the study is two of its errors from 0 on the other side.
+    study's own error if the study is two of its errors from 0 on the other side. Without a policy,
+    a higher threshold never raises adoption, so those signs need no reference.
     """
     scenario, paths = as_scenario(case), ["resistivity", "bias.factor"]
     policy = ej.LQR() if case.controlled else None
@@ -119,10 +120,12 @@ def signs(case: Case, truth: Reference) -> Iterator[dict]:
             ]
         ),
     }
+    never_positive = np.array([-np.ones(len(case.seeds)), np.zeros(len(case.seeds))])
+    of_thresholds = truth.slopes if case.controlled else never_positive
     figures = {}
     for study, (gradient, error) in gradients.items():
         along = truth.directions @ gradient[:-1], np.sqrt(truth.directions**2 @ error[:-1] ** 2)
-        figures[f"{study}, thresholds"] = np.array(along), truth.slopes
+        figures[f"{study}, thresholds"] = np.array(along), of_thresholds
         figures[f"{study}, factor"] = np.array([gradient[-1], error[-1]]), truth.factor
     total = parts["part"].sum(), np.linalg.norm(parts["standard_error"])
     figures["attribute, sum of parts"] = np.array(total), truth.effect
