@@ -62,7 +62,7 @@ CASES = {
     ),
 }
 WITH_KERNELS = "share", "count", "hazard", "hazard by count", "cascade"
-QUICK = ("cascade", False), ("hazard", False), ("awareness", True)
+QUICK = ("cascade", False), ("hazard", False)
 
 
 def five_people(ties_change):

@@ -70,10 +70,9 @@ def over_keys(function):
     return jax.jit(lambda keys: jax.lax.map(function, keys))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chancy", [{}, CHANCY], ids=["whole seeds", "chances"])
-@pytest.mark.parametrize(
-    "name", ["none", "lqr", "schedule", pytest.param("reactive", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("name", POLICIES)
 def test_every_derivative_is_that_of_the_sum_over_histories(name, chancy, monkeypatch):
     policy, own = POLICIES[name]
     values = {path: np.array(one, float) for path, one in (histories.VALUES | own | chancy).items()}
@@ -205,6 +204,7 @@ def test_at_payments_and_weights_of_0_the_derivative_points_inwards(kind, monkey
         assert_unbiased(slopes, truth, precision=0.03 if kind is ej.Schedule else 0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["two-sided", "large network", "score function"])
 def test_at_a_chance_of_1_the_derivative_points_inwards(route, monkeypatch):
     """Person 1 adopts with the chance c, and person 2 with c ** 2."""
@@ -307,6 +307,7 @@ def test_jit_vmap_and_grad_compose(cars):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [ej.LQR(), Reactive(0.5)])
 @pytest.mark.parametrize("outer", [jax.grad, jax.jacfwd])
 def test_a_second_derivative_is_refused(cars, policy, outer):
