@@ -70,6 +70,7 @@ def test_what_a_law_cannot_do_is_refused_by_name(cars):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize("law", TRUTH)
 def test_plans_and_sensitivities_take_every_law(law):
     trio = ej.Scenario.from_edges([0, 1], [2, 2], people=3, seeds=[0], resistivity=[1, 1, 0.6])
