@@ -37,7 +37,8 @@ def batch_gradients(
     points = jax.tree.leaves([values, keys])[0].shape[-1]
 
     def measured(changes: list[jax.Array]) -> jax.Array:
-        varied, change = dict(values), dict(zip(wrt, changes, strict=True))
+        varied = dict(values)
+        change = dict(zip(wrt, changes, strict=True))
         for path in in_writing_order(wrt):
             varied[path] = _at_each_point(setup, path, varied, points) + change[path]
         return differentiable_batch(setup, functions, steps, varied, keys)

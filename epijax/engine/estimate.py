@@ -69,7 +69,8 @@ class RunningMean:
     def add(self, samples: ArrayLike) -> None:
         """Take more samples, which are on the last axis. Each may be the mean of a batch."""
         samples = np.asarray(samples, float)
-        earlier, added = self.count, samples.shape[-1]
+        earlier = self.count
+        added = samples.shape[-1]
         self.count += added
         shift = samples.mean(axis=-1) - self._mean
         self._mean = self._mean + shift * added / self.count

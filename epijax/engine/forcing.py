@@ -76,14 +76,16 @@ class Forcing(Sampled):
 
         offsets = self.draws_for(view.scenario).offsets
         changed: dict[str, Margin | Chance] = {}
-        resisted, helps = {}, {}
+        resisted = {}
+        helps = {}
         for (name, decision), is_picked in zip(decisions.items(), picks, strict=True):
             if isinstance(decision, Chance):
                 flipped = jnp.where(is_picked, 1 - decision.chance, decision.chance)
                 changed[name] = decision._replace(chance=flipped)
                 continue
             # Whoever is picked goes on as if their offset lay just under this lead.
-            lead, rounding = self._lead(name, decision), rounding_of(decision)
+            lead = self._lead(name, decision)
+            rounding = rounding_of(decision)
             lack = offsets[name] - lead + 2 * rounding
             helps[name] = jnp.where(is_picked, lack, before.help[name])
             changed[name] = decision._replace(value=decision.value + helps[name])
@@ -102,7 +104,8 @@ class Forcing(Sampled):
             other_outcome = jnp.where(decision.chance == 0, decision.chance, 1 - decision.chance)
             return _Openings(interest=1.0 * (_decides(decision) & is_sure), chance=other_outcome)
 
-        lead, resisted = self._lead(name, decision), state.forcing.resisted[name]
+        lead = self._lead(name, decision)
+        resisted = state.forcing.resisted[name]
         high = jax.lax.stop_gradient(state.brackets[name].high)
         is_level = _decides(decision) & (jnp.abs(lead - resisted) <= rounding_of(decision))
         is_level &= high > jnp.maximum(lead, resisted)

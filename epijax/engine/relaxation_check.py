@@ -16,12 +16,15 @@ from epijax.model.parameters import ParameterPath
 from epijax.model.setup import Setup, kind_of
 
 _MOST_POINTS = 9
-_MOST_RUNS, _LEAST_RUNS = 128, 16
+_MOST_RUNS = 128
+_LEAST_RUNS = 16
 _EFFORT = 3e8  # runs times steps times (people + ties / 8), which is a few seconds at the most
 # A miss counts if it is beyond three standard errors, and beyond this part of the larger figure.
-_TOLERANCE_OF_VALUES, _TOLERANCE_OF_CHANGES = 0.1, 0.25
+_TOLERANCE_OF_VALUES = 0.1
+_TOLERANCE_OF_CHANGES = 0.25
 # Of a metric's value, or of 1 if that is more: rounding, and what runs that all agree may hide.
-_NEGLIGIBLE, _UNSEEN = 1e-5, 0.01
+_NEGLIGIBLE = 1e-5
+_UNSEEN = 0.01
 
 
 def disagrees(
@@ -44,16 +47,17 @@ def warn_of_disagreement(
     cases: Cases = lambda _: ({}, None),
     total: int = 1,
     wrt: Sequence[ParameterPath] = (),
-) -> list[str]:
+) -> None:
     """Compare the values, and the changes along each path, at a few of so many cases.
 
-    It warns of the first disagreement in each figure, and returns those warnings. Only a smooth
+    It warns of the first disagreement in each figure. Only a smooth
     rule of ours is checked, as any other is a model in its own right.
     """
     random = setup.relaxed_from()
     if random is None:
-        return []
-    scenario, functions = setup.scenario, tuple(metrics.values())
+        return
+    scenario = setup.scenario
+    functions = tuple(metrics.values())
     models_per_point = 1 + 2 * len(wrt)
     work_per_run = max(steps, 1) * (scenario.people + scenario.ties / 8)
     affordable = int(_EFFORT / work_per_run / models_per_point)
@@ -93,14 +97,14 @@ def warn_of_disagreement(
                 both(point, {path: end - value}) for end in ends
             )
             with np.errstate(invalid="ignore"):
-                rise, exact_rise = smooth_high - smooth_low, high - low
+                rise = smooth_high - smooth_low
+                exact_rise = high - low
             is_off = disagrees(rise, Estimate.of(exact_rise), _TOLERANCE_OF_CHANGES, level)
             names = [f"the derivative of {name} in {path}" for name in metrics]
             note(names, rise / width, Estimate.of(exact_rise / width), is_off)
 
     if misses:
         warn(disagreement(setup, "; ".join(misses.values())))
-    return list(misses.values())
 
 
 def disagreement(setup: Setup, facts: str) -> str:

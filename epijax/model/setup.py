@@ -175,15 +175,11 @@ class Setup(NamedTuple):
         return self._replace(rule=self.rule.sampled) if is_mean(self.rule) else self  # type: ignore[attr-defined]
 
     def relaxed(self) -> "Setup":
-        """With the smooth form that the rule itself names."""
+        """With the smooth form that the rule itself names, if it `has_smooth_form`."""
         if self.is_smooth:
             return self
-        if not hasattr(self.rule, "smooth"):
-            raise InputError(
-                f"{kind_of(self.rule).__name__} has no gradient here: declare `is_smooth = True` "
-                "if it is smooth, give it a `smooth()`, write it as a Dynamics, or use sensitivity."
-            )
-        return self._replace(rule=pluggable("rule.smooth()", self.rule.smooth(), "Sigmoid()"))
+        rule: Any = self.rule
+        return self._replace(rule=pluggable("rule.smooth()", rule.smooth(), "Sigmoid()"))
 
     def relaxed_from(self) -> "Setup | None":
         """With the random rule whose mean a smooth rule of ours approximates; for others None."""

@@ -203,7 +203,7 @@ def caveats(found: Overview) -> Iterator[str]:
         )
     else:
         yield (
-            "All but the smooth derivative comes from the exact model, with each threshold as "
+            "All but the mean's derivative comes from the exact model, with each threshold as "
             "given. A small change in one threshold can start or stop a whole cascade; “epijax "
             "sensitivity” looks for that."
         )

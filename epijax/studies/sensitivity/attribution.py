@@ -228,7 +228,8 @@ def _differentiable(setup: Setup, temperature: float | None) -> Setup | None:
 
 
 def _if_parts_miss(parts: Estimate, effect: Estimate, method: str) -> str:
-    total, error = float(parts.mean.sum()), float(effect.standard_error)
+    total = float(parts.mean.sum())
+    error = float(effect.standard_error)
     is_sampled_integral = method == "gradients" and parts.standard_error.any()
     if is_sampled_integral:
         sums = np.asarray(parts.samples).sum(axis=0)

@@ -256,7 +256,8 @@ def _sensitivity(
 
 def _mean_of(inquiry: Inquiry) -> tuple[Estimate, Metric, bool]:
     """The metric's mean, its form for single runs, and whether that form is in doubt."""
-    setup, sampling = inquiry.setup, inquiry.sampling
+    setup = inquiry.setup
+    sampling = inquiry.sampling
     keys = None
     if setup.is_random:
         keys = sampling.draws.take(max(sampling.most_runs // 16, _LEAST_RUNS))

@@ -122,7 +122,8 @@ def _partly_biased(setup: Setup, part_of: jax.Array | None, shares: jax.Array) -
     if part_of is None:
         return write(setup, {FACTOR: read(setup, FACTOR) ** shares})
     share = jnp.append(shares, 0)[part_of[scenario.speakers]]
-    fair, biased = scenario.reliability[scenario.speakers], scenario.tie_credibility()
+    fair = scenario.reliability[scenario.speakers]
+    biased = scenario.tie_credibility()
     has_ratio = (fair > 0) & (biased > 0)
     ratio = jnp.where(has_ratio, biased / jnp.where(has_ratio, fair, 1), 1)
     between = jnp.where(has_ratio, fair * ratio**share, fair + share * (biased - fair))

@@ -24,7 +24,8 @@ from epijax.studies.sweeps.with_gradients import (
 )
 
 # The runs behind each derivative of a mean. Replicates are averaged in their turn, and need fewer.
-_GRADIENT_RUNS, _GRADIENT_RUNS_PER_REPLICATE = 256, 32
+_GRADIENT_RUNS = 256
+_GRADIENT_RUNS_PER_REPLICATE = 32
 
 
 class Pooled(NamedTuple):
@@ -97,7 +98,8 @@ def measured_in_each(
         )
     if points.replicates is None:
         return metrics, {}
-    measured, pooled = {}, {}
+    measured = {}
+    pooled = {}
     for name, function in metrics.items():
         if name not in ex_ante:
             measured[name] = function

@@ -128,9 +128,8 @@ class WithGradientsOfMeans(Workload):
         self._shapes = {path: own_shape(model, path, points.shapes) for path in wrt}
 
     def variables(self, metrics: Sequence[str]) -> Variables:
-        exact, means = [], list(metrics)
-        if self.setup.is_exact:
-            exact, means = means, [f"smooth_{name}" for name in metrics]
+        exact = metrics if self.setup.is_exact else []
+        means = [f"smooth_{name}" for name in exact] or list(metrics)
         variables: Variables = {name: {} for name in (*exact, *means, *error_names(means))}
         for path, shape in self._shapes.items():
             names = derivative_names(metrics, path)

@@ -102,7 +102,8 @@ class _Lagrangian:
     iterate: Candidates
 
     def __init__(self, search: Search) -> None:
-        judge, functions = search.judge, search.goal.functions
+        judge = search.judge
+        functions = search.goal.functions
         is_exact = judge.keys is None
         twins = [_TWINS.get(own, own) if is_exact else own for own in functions]
         self.judge = Judge(judge.setups, twins, judge.steps, judge.keys)
@@ -114,7 +115,8 @@ class _Lagrangian:
     def land(self, positions: np.ndarray) -> np.ndarray:
         """Move within the bounds, and measure there."""
         positions = self.search.space.clipped(np.asarray(positions, float))
-        pooling, table = self.judge.pooling, self.judge.table(self.search.space.values(positions))
+        pooling = self.judge.pooling
+        table = self.judge.table(self.search.space.values(positions))
         self._by_scenario = np.split(table, len(self.judge.setups), axis=-1)
         within_each = np.concatenate([*map(pooling.samples, self._by_scenario)], axis=-1)
         self._samples = np.where(self._is_twin[:, None, None], within_each, pooling.samples(table))
@@ -124,7 +126,8 @@ class _Lagrangian:
 
     def weights(self) -> np.ndarray:
         """(scenarios, figures, starts) its derivative in each figure. The multipliers step too."""
-        goal, pooling = self.search.goal, self.judge.pooling
+        goal = self.search.goal
+        pooling = self.judge.pooling
         of_metrics = np.zeros(self._samples.shape[:2])
         of_metrics[0] = goal.signs[0] / goal.scale(0)
         if bounds := goal.bounds():
@@ -184,7 +187,8 @@ class _Moving:
     def gradient(self, positions: np.ndarray, iteration: int) -> np.ndarray:
         key = np.array([1, iteration], np.uint32)
         setups = [model._replace(rule=rekeyed(model.rule, key)) for model in self._models]
-        cooling, weights = self._coolings[iteration], self._lagrangian.weights()
+        cooling = self._coolings[iteration]
+        weights = self._lagrangian.weights()
         judged = self._space.values(positions)
         by_scenario = [
             self._weighted_gradient(positions, judged, setup, cooling, own)

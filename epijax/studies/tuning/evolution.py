@@ -40,7 +40,8 @@ def evolve(
         if iteration in halvings:
             leaders = members.scores.at((np.arange(len(active)), members.scores.order()[:, 0]))
             kept = leaders.order()[: max(len(active) // 2, 1)]
-            active, members = active[kept], members.at(kept)
+            active = active[kept]
+            members = members.at(kept)
         members = members.improved_by(search.scored(_offspring(members, search.generator)))
         best_so_far[active] = members.scores.shown().min(axis=1)
         search.history.append(best_so_far.copy())
@@ -74,7 +75,8 @@ def polish(
     """
     count = max(search.judge.affordable_members // 4, 4)
     search.judge.expect(count, 2 * count * iterations)
-    generator, size = search.generator, search.space.size
+    generator = search.generator
+    size = search.space.size
     leaders = [start]
     for _ in range(iterations):
         best = leaders[-1]

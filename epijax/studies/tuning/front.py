@@ -25,7 +25,8 @@ from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.search import Candidates, Search, start_search
 from epijax.studies.tuning.stages import MOST_EVOLVED
 
-_POINTS, _POINTS_WITH_INTERVALS = 200, 32
+_POINTS = 200
+_POINTS_WITH_INTERVALS = 32
 _MOST_REFITS = 40
 _LEAST_REFITS = 10  # with fewer, the middle 95% means little
 

@@ -11,7 +11,8 @@ from epijax.studies.tuning.goal import Scores
 from epijax.studies.tuning.judge import Judge
 from epijax.studies.tuning.search import Candidates, Search, joined
 
-_MOST_MEMBERS, _LEAST_MEMBERS = 256, 64
+_MOST_MEMBERS = 256
+_LEAST_MEMBERS = 64
 _SAMPLED_PER_MEMBER = 4
 _WAITING_PER_ITERATION = 5  # the further generations in which to find the limits' region at all
 _NEIGHBOURS = 12
@@ -128,7 +129,8 @@ def _order(scores: Scores) -> np.ndarray:
 
 def _offspring(search: Search, parents: np.ndarray) -> np.ndarray:
     """From (members, numbers) parents in order of merit, as many new positions."""
-    generator, size = search.generator, len(parents)
+    generator = search.generator
+    size = len(parents)
     low, high = search.space.reach()
     scaled = parents / np.where(high > low, high - low, 1)
     distances = (scaled**2).sum(axis=1) - 2 * scaled @ scaled.T  # squared, but for a constant

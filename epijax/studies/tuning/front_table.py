@@ -26,7 +26,8 @@ class Figures(NamedTuple):
 
 def figures_of(task: Task, search: Search, values: Values, refits: list[Setup]) -> Figures:
     """At values that have the points last. `refits` are the models of a fit's draws."""
-    goal, pooling = search.goal, search.judge.pooling
+    goal = search.goal
+    pooling = search.judge.pooling
     if not task.unseen:
         means = pooling.samples(search.judge.table(values)).mean(axis=-1)
         return Figures(means, intervals=None, untuned=goal.before.mean(axis=-1), unconfirmed=())

@@ -213,7 +213,8 @@ def goal_of(
 def _constrained(goal: Goal, scenario: Scenario, constraints: Any) -> Goal:
     if not isinstance(constraints or {}, Mapping):
         raise InputError("constraints must map metrics to (low, high), as in {'cost': (None, 30)}.")
-    metrics, limits = dict(goal.metrics), list(goal.limits)
+    metrics = dict(goal.metrics)
+    limits = list(goal.limits)
     for metric, ends in (constraints or {}).items():
         name, function = find_one_metric(scenario, metric)
         while callable(metric) and name in metrics:

@@ -15,8 +15,10 @@ from epijax.engine.named_metrics import Metric, Summary
 from epijax.model.parameters import ParameterPath, write
 from epijax.model.setup import Setup
 
-_WIDEST_ON_CPU, _WIDEST_ON_GPU = 128, 4096
-_MOST_MEMBERS, _LEAST_MEMBERS = 512, 16
+_WIDEST_ON_CPU = 128
+_WIDEST_ON_GPU = 4096
+_MOST_MEMBERS = 512
+_LEAST_MEMBERS = 16
 _DENSE_RUN = 8  # how many runs of the kernel one in plain JAX costs, roughly
 
 

@@ -69,7 +69,8 @@ def _limit_in_words(low: float, high: float) -> str:
 
 def _front(ax: "Axes", front: ParetoFront, up: int = 0, across: int = 1) -> tuple[str, str]:
     """Two objectives. A third is shown as a colour."""
-    vertical, horizontal = front.objectives[up], front.objectives[across]
+    vertical = front.objectives[up]
+    horizontal = front.objectives[across]
     third = [name for name in front.objectives if name not in (vertical, horizontal)]
     named = {"biased": front, "fair": front.fair} if front.fair else {"front": front}
     for (label, own), colour, marker in zip(named.items(), (BLUE, ORANGE), "os", strict=False):

@@ -146,7 +146,8 @@ def _range_of_sizes(
 
 def _sizes(setup: Setup, whole: ParameterPath) -> np.ndarray:
     """(people,) the largest absolute value that each person has in a field."""
-    field, people = np.abs(np.asarray(read(setup, whole), float)), setup.scenario.people
+    field = np.abs(np.asarray(read(setup, whole), float))
+    people = setup.scenario.people
     return np.broadcast_to(field, (*field.shape[:-1], people)).reshape(-1, people).max(axis=0)
 
 

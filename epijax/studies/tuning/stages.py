@@ -53,7 +53,8 @@ def run_stages(task: Task, search: Search, effort: Effort, progress: bool) -> Fo
     polishes = effort.iterations // _ITERATIONS_PER_POLISH if has_personal else 0
     total = effort.iterations * (evolves + descends) + polishes
 
-    found, stages = [], []
+    found = []
+    stages = []
     with progress_bar(total, "iterations", progress) as bar:
         if has_personal:
             by_group = replace(search, space=_by_group(task))

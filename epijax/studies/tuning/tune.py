@@ -162,7 +162,8 @@ def _confirmed(search: Search, candidates: Candidates) -> tuple[Values, np.ndarr
     An optimum lies at the edge of its limits, where the search's kernel and `simulate` may round
     differently. So the best candidates are run as `simulate` would, until one holds.
     """
-    goal, judge = search.goal, search.judge
+    goal = search.goal
+    judge = search.judge
     best: tuple[Values, np.ndarray] = {}, goal.before
     best_scores = goal.scores(goal.before[:, None])
     must_move = not search.space.holds_present
@@ -176,7 +177,9 @@ def _confirmed(search: Search, candidates: Candidates) -> tuple[Values, np.ndarr
         samples = judge.pooling.samples(judge.table_at(values))
         scores = goal.scores(samples[:, None])
         if must_move or not best_scores.is_no_worse(scores):
-            best, best_scores, must_move = (values, samples), scores, False
+            best = (values, samples)
+            best_scores = scores
+            must_move = False
     return best
 
 
