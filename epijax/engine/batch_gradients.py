@@ -68,11 +68,10 @@ def _at_each_point(setup: Setup, path: ParameterPath, varied: ByPath, points: in
     """The value at a path, with the points last."""
     if path in varied:
         return varied[path]
-    of_all_groups = ParameterPath(path.field, None)
-    if path.is_multiplier or of_all_groups not in varied:
+    if path.is_multiplier or path.whole not in varied:
         value = read(setup, path)
         return jnp.broadcast_to(value[..., None], (*value.shape, points))
     # One group's bias follows that of all groups, in its value and its derivative.
-    whole = varied[of_all_groups]
+    whole = varied[path.whole]
     names = names_in(setup.scenario, path.field)
     return whole if whole.ndim == 1 else whole[names.index(str(path.group))]

@@ -16,6 +16,7 @@ from epijax import metrics
 from epijax.base import limits
 from epijax.base.pytree import in_current_precision
 from epijax.engine.backends.counterfactual import Cascades, cascade_means
+from epijax.engine.ex_ante import EX_ANTE_OF
 from epijax.engine.monotone import form_of, has_form, noise_of
 from epijax.engine.named_metrics import Metric, metric_values, per_run_terms
 from epijax.engine.score import unknown_gradient
@@ -31,7 +32,7 @@ from epijax.model.setup import Setup
 from epijax.model.simulate import advance, finish, loop, start
 from epijax.model.streams import hash_keys
 
-_COMPARISONS = (metrics.adoption_gap, metrics.worst_adoption, metrics.waiting_gap)
+_COMPARISONS = tuple(EX_ANTE_OF)
 _LINEAR = (
     metrics.adoption,
     metrics.cost,

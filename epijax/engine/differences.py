@@ -188,9 +188,8 @@ def valid_range(point: Point, path: ParameterPath) -> tuple[Any, Any]:
     """How far a value may move. Resistivity 0 adopts for certain, so none joins or leaves 0."""
     if path.is_multiplier:
         setup = model_at(point.without(path))
-        whole = ParameterPath(path.field, None)
-        of_members = np.where(setup.scenario.members(str(path.group)), read(setup, whole), 0)
-        domain = domain_of(setup, whole)
+        of_members = np.where(setup.scenario.members(str(path.group)), read(setup, path.whole), 0)
+        domain = domain_of(setup, path.whole)
         reach = max(abs(domain.low), abs(domain.high))
         return 0, reach / max(float(np.abs(of_members).max()), 1e-30)
     domain = domain_of(point.setup, path)

@@ -19,6 +19,12 @@ from epijax.engine.named_metrics import InGroup, Lead, Metric
 from epijax.model.people import REST
 from epijax.model.scenario import Scenario
 
+# Each metric ex post, with the one ex ante that it equals in a model without chance.
+EX_ANTE_OF: dict[Metric, Metric] = {
+    metrics.adoption_gap: metrics.ex_ante_adoption_gap,
+    metrics.waiting_gap: metrics.ex_ante_waiting_gap,
+    metrics.worst_adoption: metrics.ex_ante_worst_adoption,
+}
 _OF_A_GROUP: dict[Metric, Callable[..., jax.Array]] = {
     metrics.ex_ante_adoption_gap: metrics.adoption,
     metrics.ex_ante_waiting_gap: metrics.waiting_time,

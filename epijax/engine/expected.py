@@ -15,6 +15,7 @@ from epijax.base.pytree import STATIC, assign, pytree
 from epijax.dynamics import Dynamics
 from epijax.engine.cascade_means import has_cascades, mean_run
 from epijax.engine.chunks import fitting_chunk
+from epijax.engine.ex_ante import EX_ANTE_OF
 from epijax.engine.replicates import SEEDS
 from epijax.engine.score import forced_runs, forced_sum, scored_runs, scored_sum, unknown_gradient
 from epijax.errors import InputError
@@ -162,7 +163,7 @@ class _Averaged(NamedTuple):
 
 
 def _averaged_parts(scenario: Scenario, run: Run) -> _Averaged:
-    nonlinear = [metrics.adoption_gap, metrics.waiting_gap, metrics.worst_adoption]
+    nonlinear = list(EX_ANTE_OF)
     if isinstance(run.policy, LQR):
         nonlinear.append(metrics.lqr_objective)
     state = MeanState(

@@ -20,14 +20,18 @@ class Point(NamedTuple):
     setup: Setup
     values: ByPath
 
+    @classmethod
+    def of_case(cls, setup: Setup, values: ByPath) -> "Point":
+        """From values that hold one case on their last axis."""
+        return cls(setup, {path: value[..., 0] for path, value in values.items()})
+
     def value(self, path: ParameterPath) -> jax.Array:
         """The number or the array at a path."""
         if path in self.values:
             return self.values[path]
-        of_all_groups = ParameterPath(path.field, None)
-        if path.is_multiplier or of_all_groups not in self.values:
+        if path.is_multiplier or path.whole not in self.values:
             return read(self.setup, path)
-        return read(write(self.setup, {of_all_groups: self.values[of_all_groups]}), path)
+        return read(write(self.setup, {path.whole: self.values[path.whole]}), path)
 
     def without(self, path: ParameterPath) -> "Point":
         """With the model's own value at this path."""

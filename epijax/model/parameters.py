@@ -35,6 +35,11 @@ class ParameterPath:
     group: str | None
 
     @property
+    def whole(self) -> "ParameterPath":
+        """The path of its field, for all groups."""
+        return ParameterPath(self.field, None)
+
+    @property
     def is_multiplier(self) -> bool:
         return self.group is not None and not self.is_by_name
 
@@ -154,7 +159,7 @@ def parse(setup: Setup, text: str) -> ParameterPath:
             )
     elif path.group is not None:
         scenario.members(path.group)
-        shape = read(setup, ParameterPath(path.field, None)).shape
+        shape = read(setup, path.whole).shape
         if path.field in PER_TIE or shape[-1:] not in ((), (scenario.people,)):
             raise InputError(f"{path.field} is not given per person. Leave out [{path.group}].")
     return path
@@ -282,7 +287,7 @@ def whole_fields(setup: Setup, values: Mapping[ParameterPath, Any]) -> dict[str,
     """What the fields that these paths touch would become."""
     fields: dict[str, Any] = {}
     for path in in_writing_order(values):
-        present = fields.get(path.field, read(setup, ParameterPath(path.field, None)))
+        present = fields.get(path.field, read(setup, path.whole))
         fields[path.field] = _combined(setup, path, present, values[path])
     return fields
 

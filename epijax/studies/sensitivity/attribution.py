@@ -13,7 +13,12 @@ from epijax.base.result import Result, Section
 from epijax.engine.draws import Draws, run_keys
 from epijax.engine.estimate import Estimate
 from epijax.engine.named_metrics import Metric, find_one_metric
-from epijax.engine.relaxation_check import disagreement, disagrees
+from epijax.engine.relaxation_check import (
+    TOLERANCE_OF_VALUES,
+    disagreement,
+    disagrees,
+    on_exact_model,
+)
 from epijax.errors import InputError, suggest, warn
 from epijax.model.deciders import NoisyDecider
 from epijax.model.fitted import Fitted
@@ -250,7 +255,6 @@ def _if_exact_runs_disagree(game: Game, effect: float, runs: int, random_seed: A
     if random is None:
         return ""
     exact = replace(game, setup=random, keys=run_keys(random, runs, random_seed)).effect()
-    if not disagrees(np.asarray(effect), exact, tolerance=0.1, level=np.zeros(())):
+    if not disagrees(np.asarray(effect), exact, TOLERANCE_OF_VALUES, level=np.zeros(())):
         return ""
-    on_exact = f"{exact.mean:.3g} ± {exact.standard_error:.2g} on the exact model"
-    return disagreement(game.setup, f"the effect is {effect:.3g}, but {on_exact}")
+    return disagreement(game.setup, f"the effect is {effect:.3g}, but {on_exact_model(exact)}")

@@ -76,9 +76,7 @@ def paths_to_differentiate(
     paths = [str(path) for path in points.axes] if gradients is True else gradients
     if not paths:
         raise InputError("gradients is True, but no path is swept. Name the paths.")
-    setup = points.setup
-    if averaging is not None and setup.is_exact:
-        setup = setup.with_noise(averaging.noise)
+    setup = points.setup if averaging is None else averaging.noisy(points.setup)
     return parse_all(setup, paths)
 
 

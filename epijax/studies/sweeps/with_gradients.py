@@ -101,6 +101,10 @@ class Averaging(NamedTuple):
     runs: int  # for each case
     random_seed: RandomSeed
 
+    def noisy(self, setup: Setup) -> Setup:
+        """The model whose mean it is."""
+        return setup.with_noise(self.noise) if setup.is_exact else setup
+
 
 class WithGradientsOfMeans(Workload):
     """At each case, the mean over some runs and its unbiased derivatives, all with their errors.
@@ -124,7 +128,7 @@ class WithGradientsOfMeans(Workload):
         self._points = points
         self._widest = chunk_size or fitting_chunk(points.setup.scenario)
         self._pooling = Pooling.of(points.setup.scenario, functions)
-        model = self._noisy(points.setup)
+        model = averaging.noisy(points.setup)
         self._shapes = {path: own_shape(model, path, points.shapes) for path in wrt}
 
     def variables(self, metrics: Sequence[str]) -> Variables:
@@ -136,13 +140,10 @@ class WithGradientsOfMeans(Workload):
             variables |= dict.fromkeys([*names, *error_names(names)], _own_sizes(path, shape))
         return variables
 
-    def _noisy(self, setup: Setup) -> Setup:
-        return setup.with_noise(self.averaging.noise) if setup.is_exact else setup
-
     def _chunk(self, device: Device, setup: Setup, indices: np.ndarray) -> list[np.ndarray]:
         values, _ = self._points(indices)
         exact = [np.asarray(self.runner(device)(setup, values, None))] if setup.is_exact else []
-        point = Point(self._noisy(setup), {path: value[..., 0] for path, value in values.items()})
+        point = Point.of_case(self.averaging.noisy(setup), values)
         # All points of the design have the same draws, so their differences are paired.
         draws = Draws(self.averaging.random_seed, setup.rule)
         if self._points.replicates is not None:

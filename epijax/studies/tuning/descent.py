@@ -12,14 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax import metrics
 from epijax.base.pytree import map_parts, parts_of
 from epijax.engine.batch_gradients import differentiable_batch
 from epijax.engine.cascade_means import has_cascades
 from epijax.engine.cases import Values
 from epijax.engine.estimators import Relaxed
+from epijax.engine.ex_ante import EX_ANTE_OF
 from epijax.engine.expected import Expected
-from epijax.engine.named_metrics import Metric
 from epijax.engine.optimise import Descent, minimise
 from epijax.errors import warn
 from epijax.model.deciders import Decider, NoisyDecider
@@ -37,12 +36,6 @@ _RUNS_PER_GRADIENT = 8
 _LEARNING_RATE = 0.1
 # How stiff a limit is, and how fast its multiplier learns.
 _STIFFNESS, _LEARNING = 20.0, 2.0
-# Without chance these are the same, and the twin's groups can be told by the real model.
-_TWINS: dict[Metric, Metric] = {
-    metrics.adoption_gap: metrics.ex_ante_adoption_gap,
-    metrics.waiting_gap: metrics.ex_ante_waiting_gap,
-    metrics.worst_adoption: metrics.ex_ante_worst_adoption,
-}
 
 
 def followed(setup: Setup) -> Setup:
@@ -105,7 +98,8 @@ class _Lagrangian:
         judge = search.judge
         functions = search.goal.functions
         is_exact = judge.keys is None
-        twins = [_TWINS.get(own, own) if is_exact else own for own in functions]
+        # The real model can tell which groups make a twin ex ante.
+        twins = [EX_ANTE_OF.get(own, own) if is_exact else own for own in functions]
         self.judge = Judge(judge.setups, twins, judge.steps, judge.keys)
         self.search = search
         # A twin compares the groups within each scenario, and not over all of them.

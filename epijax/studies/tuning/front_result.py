@@ -13,6 +13,7 @@ from epijax.model.parameters import set_parameters
 from epijax.model.scenario import Scenario
 
 _MOST_ROWS = 10
+_MOST_COLUMNS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +98,7 @@ class ParetoFront(Result):
         return tuple(cautions)
 
     def _sections(self) -> list[Section]:
-        rows = np.unique(np.linspace(0, len(self.table) - 1, _MOST_ROWS).round().astype(int))
+        rows = _evenly(len(self.table), _MOST_ROWS)
         shown = self.table.iloc[rows].reset_index()
         ends = [f"{name}_{end}" for name in self.untuned for end in ("low", "high")]
         of_bias = [] if self.fair is None else [f"fair_{self.objectives[0]}", "effect_of_bias"]
@@ -121,7 +122,7 @@ class ParetoFront(Result):
             triples = shown[[name, f"{name}_low", f"{name}_high"]].map(figure).to_numpy()
             figures[name] = [f"{mean} ({low} to {high})" for mean, low, high in triples]
         values = shown.set_index("point")[paths].T.rename(columns=lambda point: f"point {point}")
-        some = values.iloc[:, np.unique(np.linspace(0, len(rows) - 1, 4).round().astype(int))]
+        some = values.iloc[:, _evenly(len(rows), _MOST_COLUMNS)]
         return [
             Section("The front", figures, notes),
             Section("The values at some points", some.rename_axis("parameter").reset_index()),
@@ -134,6 +135,11 @@ class ParetoFront(Result):
         )
         refits = f", which cover {self.refits} draws of the fit's numbers" if self.refits else ""
         return f"{source} In brackets are 95% intervals{refits}." if has_intervals else source
+
+
+def _evenly(total: int, most: int) -> np.ndarray:
+    """Places among so many, from the first to the last."""
+    return np.unique(np.linspace(0, total - 1, most).round().astype(int))
 
 
 def beside_fair(biased: ParetoFront, fair: ParetoFront, is_bias_vague: bool) -> ParetoFront:

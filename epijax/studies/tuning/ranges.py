@@ -31,9 +31,7 @@ class Product:
         field_ranges: Mapping[ParameterPath, Range],
     ) -> None:
         self._whole = whole
-        self._multipliers = [
-            path for path in ranges if path.is_multiplier and whole_of(path) == whole
-        ]
+        self._multipliers = [path for path in ranges if path.is_multiplier and path.whole == whole]
         members = np.array([setup.scenario.members(str(path.group)) for path in self._multipliers])
         sizes = _sizes(setup, whole)
         self._bounds = np.log(_range_of_sizes(setup, whole, field_ranges))
@@ -85,11 +83,6 @@ def is_scale(path: ParameterPath) -> bool:
     return path.is_multiplier or path.domain.open_low
 
 
-def whole_of(path: ParameterPath) -> ParameterPath:
-    """The field that a group's path belongs to."""
-    return ParameterPath(path.field, None)
-
-
 def usual_range(
     setups: Sequence[Setup], path: ParameterPath, ranges: Mapping[ParameterPath, Range]
 ) -> Range:
@@ -124,9 +117,9 @@ def _valid_multipliers(
     """The least and the greatest that one multiplier may be by itself, rounded inwards."""
     low, high = 0.0, 1 / _TINY
     for setup in setups:
-        sizes = _sizes(setup, whole_of(path))
+        sizes = _sizes(setup, path.whole)
         sizes = sizes[np.asarray(setup.scenario.members(str(path.group))) & (sizes > 0)]
-        least, most = _range_of_sizes(setup, whole_of(path), ranges)
+        least, most = _range_of_sizes(setup, path.whole, ranges)
         low = max(low, (least / sizes).max(initial=0))
         high = min(high, (most / sizes).min(initial=np.inf))
     return float(rounded(np.array(low), np.ceil)), float(rounded(np.array(high), np.floor))

@@ -19,7 +19,6 @@ from epijax.studies.tuning.ranges import (
     rounded,
     usual_range,
     valid_part,
-    whole_of,
 )
 
 _LINEAR_UNIT = 0.2  # so that one learning rate suits logarithms and numbers in [0, 1]
@@ -83,7 +82,7 @@ class Space:
         )
         self.present = self.clipped(self.position(self.present_values))
         self.holds_present = bool((self.present == self.position(self.present_values)).all())
-        fields = dict.fromkeys(whole_of(path) for path in paths if path.is_multiplier)
+        fields = dict.fromkeys(path.whole for path in paths if path.is_multiplier)
         self._products = [
             Product(setup, whole, self._ranges, field_ranges)
             for setup in setups
