@@ -1,7 +1,9 @@
 """The cores, devices and memory that a study may use."""
 
+import math
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -10,12 +12,39 @@ from typing import Any
 import jax
 import numpy as np
 
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+
 
 def usable_cores() -> int:
-    """The cores that this process may run on; fewer if NPROC says so, as for XLA."""
+    """The cores that this process may run on; fewer under a CPU quota, or if NPROC says so."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("NPROC", "")
-    return max(min(cores or 1, int(limit) if limit.isdigit() else cores or 1), 1)
+    limits = [cores or 1, *_cpu_quotas()]
+    if (asked := os.environ.get("NPROC", "")).isdigit():
+        limits.append(int(asked))
+    return max(min(limits), 1)
+
+
+@cache
+def _cpu_quotas() -> list[int]:
+    """In cores. A container that is held to a quota still sees all the machine's."""
+    times: list[Sequence[str]] = [text.split() for text in _cgroup_settings("cpu.max")]
+    times += zip(
+        _cgroup_settings("cpu.cfs_quota_us"), _cgroup_settings("cpu.cfs_period_us"), strict=True
+    )
+    return [math.ceil(int(quota) / int(period)) for quota, period in times if quota.isdigit()]
+
+
+def _cgroup_settings(name: str) -> list[str]:
+    """What a file holds in each control group of this process, and in those above them."""
+    paths = []
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            for folder in Path(group), *Path(group).parents:
+                paths.append(Path(_CGROUP_ROOT, controllers, *folder.parts[1:], name))
+        return [path.read_text().strip() for path in paths if path.is_file()]
+    return []
 
 
 def devices() -> list[Any]:
@@ -24,6 +53,14 @@ def devices() -> list[Any]:
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
     return [chosen]
+
+
+def has_host_device() -> bool:
+    """Whether JAX has its CPU back end, which a callback needs. JAX_PLATFORMS may leave it out."""
+    try:
+        return bool(jax.local_devices(backend="cpu"))
+    except RuntimeError:
+        return False
 
 
 def device_memory(device: Any) -> int | None:
@@ -38,16 +75,9 @@ def memory_limit() -> int:
         import psutil
 
         return psutil.virtual_memory().total
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            for folder in Path(group), *Path(group).parents:
-                path = Path("/sys/fs/cgroup", controllers, *folder.parts[1:], name)
-                if path.is_file() and (text := path.read_text().strip()).isdigit():
-                    limits.append(int(text))
-    return min(limits)
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    settings = _cgroup_settings("memory.max") + _cgroup_settings("memory.limit_in_bytes")
+    return min([installed, *(int(text) for text in settings if text.isdigit())])
 
 
 @cache

@@ -1,7 +1,11 @@
 """All that epijax takes from other libraries without their promise. Its tests fail on a change."""
 
 import json
+import multiprocessing
+import re
+import sys
 from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 # Turns off Numba's counting of references to arrays.
@@ -22,6 +26,16 @@ def forks(executor: Executor) -> bool:
     """Whether an executor starts its workers by forking this process."""
     is_pool = isinstance(executor, ProcessPoolExecutor)
     return is_pool and vars(executor)["_mp_context"].get_start_method() == "fork"
+
+
+def worker_number() -> int:
+    """That of this process among those of a pool or of a local Dask cluster, or else 0."""
+    name = multiprocessing.current_process().name
+    if "distributed" in sys.modules:
+        with suppress(ValueError):  # outside a worker
+            name = str(sys.modules["distributed"].get_worker().name)
+    digits = re.search(r"\d+$", name)
+    return int(digits[0]) if digits else 0
 
 
 def dask_client(executor: Any) -> tuple[Any, dict[str, Any]] | None:

@@ -6,13 +6,16 @@ A field is a child unless its metadata is `STATIC` (part of the compiled program
 """
 
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 T = TypeVar("T")
+Derived = TypeVar("Derived")
 
 STATIC = {"role": "static"}
 HOST_ONLY = {"role": "host"}
@@ -43,6 +46,24 @@ def pytree(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
     return cls
+
+
+def remembered(function: Callable[[T], Derived]) -> Callable[[T], Derived]:
+    """Keep the result for the latest frozen instance, as long as that lives.
+
+    The result must not refer to the instance, which would then live until the next call.
+    """
+    latest = weakref.WeakKeyDictionary[T, Derived]()
+
+    @wraps(function)
+    def call(instance: T) -> Derived:
+        result = latest.get(instance)
+        if result is None:
+            latest.clear()
+            result = latest[instance] = function(instance)
+        return result
+
+    return call
 
 
 def is_traced(tree: Any) -> bool:

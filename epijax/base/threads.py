@@ -1,8 +1,9 @@
 """The one thread pool, for work that releases the interpreter: Numba's kernels, XLA and BLAS."""
 
-from collections import deque
+import os
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _PENDING_PER_THREAD = 3  # which bounds the results that wait in memory
+_idle_pools: dict[tuple[int, int], list[ThreadPoolExecutor]] = defaultdict(list)
 
 
 def in_threads(
@@ -27,7 +29,7 @@ def in_threads(
     Args:
         function: Called once with each item.
         items: Read only a little ahead of the results.
-        threads: By default one for each usable core. With 1, no thread is started.
+        threads: With the caller's own. By default there is one for each usable core.
 
     >>> list(in_threads(abs, [-1, 2, -3]))
     [1, 2, 3]
@@ -36,17 +38,54 @@ def in_threads(
     if threads <= 1:
         yield from map(function, items)
         return
-    pool, call = ThreadPoolExecutor(threads), _with_callers_settings(function)
-    pending: deque[Future[Outcome]] = deque()
+    call = _with_callers_settings(function)
+    pending: deque[tuple[Item, Future[Outcome]]] = deque()
+
+    def first_result() -> Outcome:
+        """Until it is there, the caller takes over the calls that no helper has begun."""
+        for place, (item, future) in enumerate(pending):
+            if pending[0][1].done():
+                break
+            if future.cancel():
+                pending[place] = item, _finished(call, item)
+        result = pending[0][1].result()
+        pending.popleft()
+        return result
+
+    with _borrowed_pool(threads - 1) as helpers:
+        try:
+            for item in items:
+                pending.append((item, helpers.submit(call, item)))
+                if len(pending) > _PENDING_PER_THREAD * threads:
+                    yield first_result()
+            while pending:
+                yield first_result()
+        finally:
+            wait([future for _, future in pending if not future.cancel()])
+
+
+def _finished(function: Callable[[Item], Outcome], item: Item) -> Future[Outcome]:
+    """A call in this thread. If it fails, the error waits for its turn like any result."""
+    future = Future[Outcome]()
     try:
-        for item in items:
-            pending.append(pool.submit(call, item))
-            if len(pending) > _PENDING_PER_THREAD * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        future.set_result(function(item))
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+@contextmanager
+def _borrowed_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """One that nobody else uses, so calls may nest. It is kept, as threads are slow to start."""
+    idle = _idle_pools[os.getpid(), threads]  # a forked process has none of its parent's threads
+    try:
+        pool = idle.pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="epijax")
+    try:
+        yield pool
     finally:
-        pool.shutdown(cancel_futures=True)
+        idle.append(pool)
 
 
 @contextmanager

@@ -80,18 +80,23 @@ class Grid:
         last = [*self.sizes][-1]
         return {path: axis for path, axis in self.axes.items() if self.along[path] == last}
 
-    def least(self, path: ParameterPath) -> float:
-        """The least number in a path's values."""
-        return float(self.axes[path].min())
-
     def swept(self, indices: np.ndarray) -> Values:
         """The axes' values in these cases, without what the replicates draw."""
-        if not self.axes:
+        return self._values(self.axes, indices)
+
+    def shared_by_row(self, index: int) -> Values:
+        """The values in one case of the axes that are not `innermost`."""
+        innermost = self.innermost
+        outer = {path: axis for path, axis in self.axes.items() if path not in innermost}
+        return self._values(outer, index)
+
+    def _values(self, axes: Values, indices: np.ndarray | int) -> Values:
+        if not axes:
             return {}
         places = np.unravel_index(indices, tuple(self.sizes.values()))
         place_on = dict(zip(self.sizes, places, strict=True))
         precision = jnp.result_type(float)
         return {
-            path: np.moveaxis(axis[place_on[self.along[path]]], 0, -1).astype(precision)
-            for path, axis in self.axes.items()
+            path: np.moveaxis(axis, 0, -1)[..., place_on[self.along[path]]].astype(precision)
+            for path, axis in axes.items()
         }

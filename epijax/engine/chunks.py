@@ -63,7 +63,7 @@ def in_turn(
         indices = np.minimum(np.arange(start, start + width), span.stop - 1)
         try:
             result = jax.device_get(chunk(indices))
-        except jax.errors.JaxRuntimeError as error:
+        except (jax.errors.JaxRuntimeError, ValueError) as error:  # the latter after one good call
             if "RESOURCE_EXHAUSTED" not in str(error) or width == 1:
                 raise
             width //= 2

@@ -33,6 +33,7 @@ Device = Any  # JAX's own class is opaque to type checkers
 # Stored sweeps are cut by these two numbers.
 _SPAN_CELLS = 2**30
 _LEAST_SPANS = 32
+_EVENT_CELLS = 2**23  # people times cases, which take a few milliseconds if cascades are small
 _LEAST_WIDTH = 32  # a narrower sparse product is slow
 _LIVE_ARRAYS = 6  # a step holds at least so many arrays of people by cases
 _MEMORY_MARGIN = 4  # the room that a chunk gets, as a multiple of its lower bound
@@ -85,13 +86,17 @@ class Workload:
     def spans(self, device: Device | None = None) -> list[range]:
         """Spans of whole chunks for a device; without one, spans that depend on no machine."""
         scenario = self.setup.scenario
-        unit = cache_chunk(scenario) if device is None else self.width(device)
-        cells_per_case = scenario.people * (self.steps + 1)
-        if self.is_event_driven:
-            unit = math.lcm(unit, LANES)
-            cells_per_case = scenario.people
+        cells_per_case = scenario.people * (1 if self.is_event_driven else self.steps + 1)
         longest = min(_SPAN_CELLS // cells_per_case, self.total // _LEAST_SPANS)
-        length = max(longest // unit, 1) * unit
+        if device is not None and self._runs_events_on(device):
+            # As many for each core, and none so short that to hand it out takes much of its time.
+            cores = usable_cores()
+            rounds = math.ceil(self.total / cores / max(longest, _EVENT_CELLS // cells_per_case, 1))
+            length = math.ceil(self.total / cores / rounds / LANES) * LANES
+        else:
+            unit = cache_chunk(scenario) if device is None else self.width(device)
+            unit = math.lcm(unit, LANES) if self.is_event_driven else unit
+            length = max(longest // unit, 1) * unit
         starts = range(0, self.total, length)
         return [range(start, min(start + length, self.total)) for start in starts]
 
@@ -101,8 +106,9 @@ class Workload:
         with jax.default_device(device):
             if self._events is not None and device.platform == "cpu":
                 table = self._events.run(span)
-                advance(len(span))
-                return table
+                if table is not None:
+                    advance(len(span))
+                    return table
             setup = self._setup_on(device)
             # A stored sweep's spans may be far narrower than a device could take.
             whole_lanes = len(span) + -len(span) % LANES
@@ -119,8 +125,9 @@ class Workload:
         return self._widths[device]
 
     def least_bytes(self, device: Device) -> int:
-        """A lower bound on the memory that one chunk takes."""
-        cells = self.setup.scenario.people * min(self.width(device), self.total)
+        """A lower bound on the memory that one chunk takes on the device."""
+        width = 1 if self._runs_events_on(device) else min(self.width(device), self.total)
+        cells = self.setup.scenario.people * width
         return (_LIVE_ARRAYS + self._kept_arrays()) * cells * jnp.result_type(float).itemsize
 
     def programs(self, device: Device, width: int) -> list[jax.stages.Lowered]:
@@ -171,6 +178,9 @@ class Workload:
     def _is_plain(self) -> bool:
         """Whether a chunk is one pass through the steps that keeps only totals."""
         return not reads_history(self.summary)
+
+    def _runs_events_on(self, device: Device) -> bool:
+        return self.is_event_driven and device.platform == "cpu"
 
     def _setup_on(self, device: Device) -> Setup:
         """A setup in NumPy is copied there once. One in JAX follows the default device."""

@@ -265,6 +265,8 @@ def shape_in_full(setup: Setup, path: ParameterPath) -> tuple[int, ...]:
         return ()
     if path.is_by_name:
         return (len(names_in(setup.scenario, path.field)),)
+    if path.field in PER_PERSON:
+        return (setup.scenario.people,)
     return read(setup, path).shape or (setup.scenario.people,)
 
 

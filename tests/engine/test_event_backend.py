@@ -11,25 +11,22 @@ from hypothesis import strategies as st
 import epijax as ej
 from epijax.dynamics import Cascade, Hazard, Threshold
 from epijax.engine.backends import event_driven
-from epijax.engine.kernels import events
+from epijax.engine.kernels.events.counting import Counter
 from tests.reference import PEOPLE, societies
 
 pytestmark = pytest.mark.optimised
 
 WAYS = "lazy", "eager", "shared"
-COUNT_ADOPTERS = events.count_adopters
 
 
 def on_events(monkeypatch, way, *arguments, **options):
     calls = []
-
-    def counted(*inputs):
-        calls.append(None)
-        return COUNT_ADOPTERS(*inputs, way)
-
+    count = Counter.__call__
     with monkeypatch.context() as patch:
         patch.setattr(event_driven, "_LEAST_TIE_VISITS", 0)
-        patch.setattr(events, "count_adopters", counted)
+        patch.setattr(Counter, "__call__", lambda *given: calls.append(None) or count(*given))
+        if way is not None:
+            patch.setattr(Counter, "fastest_way", lambda *_: way)
         swept = ej.sweep(*arguments, **options)
     assert calls
     return swept
@@ -83,6 +80,8 @@ def test_stopping_early_changes_no_metric(cars):
 
 
 RULES = {
+    "share": ej.Sampled(0.1),
+    "classic": ej.Sampled(0.3, law="uniform"),
     "count": ej.Sampled(0.2, law="normal", shift=0.9, dynamics=Threshold("count")),
     "hazard": ej.Sampled(dynamics=Hazard(np.linspace(-4, -3, 3)[:, None], 3.0)),
     "cascade": ej.Sampled(dynamics=Cascade(0.4)),
@@ -110,3 +109,26 @@ def test_every_kernel_counts_adopters_as_jax_does(cars, monkeypatch, draws):
     for way in WAYS:
         swept = on_events(monkeypatch, way, cars, {"bias.factor": [0.2, 1.0]}, **options)
         xr.testing.assert_allclose(swept, dense, atol=1e-6)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_table_is_checked_as_the_kernels_read_it(cars, monkeypatch, way, dtype):
+    table = np.random.default_rng(0).uniform(0.05, 0.8, (70, cars.people)).astype(dtype)
+    table[66, :50] = 0  # who adopt unprompted
+    grid = {"resistivity": table}
+    swept = on_events(monkeypatch, way, cars, grid)
+    xr.testing.assert_allclose(swept, ej.sweep(cars, grid), atol=1e-6)
+    for wrong in np.nan, -0.1, 1.001, np.inf:
+        table[66] = 0.5
+        table[66, -1] = wrong
+        with pytest.raises(ej.InputError, match=r"resistivity.*Give a number in \[0, 1\]"):
+            on_events(monkeypatch, way, cars, grid)
+
+
+def test_what_is_remembered_of_one_scenario_serves_no_other(cars, monkeypatch):
+    drawn = {"replicates": ej.Replicates(32, noise=0.05)}
+    count = ej.Exact(Threshold("count"))
+    for scenario, rule in (cars, None), (cars, count), (cars.fair(), None), (cars, None):
+        swept = on_events(monkeypatch, None, scenario, {}, rule=rule, **drawn)
+        xr.testing.assert_allclose(swept, ej.sweep(scenario, {}, rule=rule, **drawn), atol=1e-6)

@@ -18,7 +18,7 @@ from epijax.model.streams import word_of
 
 LOGISTIC = laws.OF_KERNELS.index(laws.LOGISTIC)
 EXPONENTIAL = laws.OF_KERNELS.index(laws.EXPONENTIAL)
-_UNIFORM = laws.OF_KERNELS.index(laws.UNIFORM)
+UNIFORM = laws.OF_KERNELS.index(laws.UNIFORM)
 _CHANCE_TO_ADOPT = word_of(chance_purpose(ADOPT))
 _ROOT_OF_HALF = np.float32(0.5**0.5).view(np.int32)
 _MANTISSA_BITS = np.int32(23)
@@ -58,7 +58,7 @@ def quantile(distribution: int, chance: np.float32) -> float:
         return float(logistic_quantile(chance))
     if distribution == EXPONENTIAL:
         return float(exponential_quantile(chance))
-    if distribution == _UNIFORM:
+    if distribution == UNIFORM:
         return float(2.0 * chance - 1)
 
     # Newton's method on the log of the normal's tail, from a start that lies beyond the root.
@@ -76,7 +76,7 @@ def cdf_and_hazard(distribution: int, offset: float) -> tuple[float, float]:
     if distribution == LOGISTIC:
         below = 1 / (1 + math.exp(-offset))
         return below, below
-    if distribution == _UNIFORM:
+    if distribution == UNIFORM:
         below = min(max((offset + 1) / 2, 0.0), 1.0)
         hazard = 1 / (1 - offset) if abs(offset) < 1 else 0.0
         return below, hazard

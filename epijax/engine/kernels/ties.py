@@ -15,6 +15,8 @@ import numpy as np
 
 # The weight of all that one listener hears, which is a share of 1. Twice that still fits an int32.
 WEIGHT_SCALE = 2.0**29
+# `events` copies so many ties at once, and so needs as many spare ones after the last.
+SPARE_TIES = 16
 
 
 class TiesBySpeaker(NamedTuple):

@@ -22,14 +22,13 @@ from llvmlite import ir
 from numba import extending, types
 
 from epijax.engine.kernels.lane_layout import LANES
+from epijax.engine.kernels.ties import SPARE_TIES
 
 intrinsic: Any = extending.intrinsic
 Row = Any  # it exists only in compiled code
 Mask = np.uint32
 
 ALL_LANES = 2**LANES - 1
-# The slack of someone who has adopted. No sum of weights brings it down to half of this.
-ADOPTED = 2**31 - 1
 
 _CACHE_LINE_BYTES = 64
 _NUMBER_BYTES = 4
@@ -38,6 +37,8 @@ _LLVM_WORD = ir.IntType(32)
 _LLVM_BITS = ir.VectorType(ir.IntType(1), LANES)
 _LLVM_INTEGERS = ir.VectorType(_LLVM_WORD, LANES)
 _LLVM_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_LLVM_ZEROS = _LLVM_INTEGERS([0] * LANES)
+_LLVM_STRETCH = ir.VectorType(_LLVM_WORD, SPARE_TIES)
 
 
 def aligned(rows: int, dtype: type[np.float32 | np.int32]) -> np.ndarray:
@@ -59,34 +60,41 @@ def _row_pointer(
 def _broadcast(builder: Any, value: Any, vector: ir.VectorType) -> Any:
     """Emit a vector with one value in every lane."""
     in_first_lane = builder.insert_element(vector(None), value, _LLVM_WORD(0))
-    return builder.shuffle_vector(in_first_lane, in_first_lane, _LLVM_INTEGERS([0] * LANES))
-
-
-# Rows of float32, for `closed_loop`.
+    from_first_lane = ir.VectorType(_LLVM_WORD, vector.count)([0] * vector.count)
+    return builder.shuffle_vector(in_first_lane, in_first_lane, from_first_lane)
 
 
 class _RowType(types.Type):
     """Numba's type for a row."""
 
+    def __init__(self, name: str, vector: ir.VectorType) -> None:
+        super().__init__(name)
+        self.vector = vector
+
 
 @extending.register_model(_RowType)
 class _RowModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, row_type: _RowType) -> None:
-        super().__init__(manager, row_type, _LLVM_FLOATS)
+        super().__init__(manager, row_type, row_type.vector)
 
 
-_ROW = _RowType("Row")
+_ROW = _RowType("Row", _LLVM_FLOATS)
+_WHOLE_ROW = _RowType("WholeRow", _LLVM_INTEGERS)
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """A row of an array. The index counts over all its axes but the last."""
+    """A row of an array of float32 or int32. The index counts over all its axes but the last."""
+    row_type = _WHOLE_ROW if array.dtype == types.int32 else _ROW
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = _row_pointer(context, builder, signature, arguments, _LLVM_FLOATS)
+        pointer = _row_pointer(context, builder, signature, arguments, row_type.vector)
         return builder.load(pointer, align=_NUMBER_BYTES)
 
-    return _ROW(array, types.int64), emit
+    return row_type(array, types.int64), emit
+
+
+# Rows of float32, for `closed_loop`.
 
 
 @intrinsic
@@ -148,35 +156,48 @@ _define_operator(operator.gt, types.uint32, _comparison(">"))
 _define_operator(operator.ge, types.uint32, _comparison(">="))
 
 
-# Rows of int32 slack, for `events`.
+# Rows of int32 slack, and stretches of ties, for `events`.
 
 
 @intrinsic
-def subtract_in_lanes(_: Any, slack: Any, who: Any, mask: Any, weight: Any) -> Any:
-    """Take a weight off `slack[who]`, in the lanes of the mask."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        mask, weight = arguments[2:]
-        pointer = _row_pointer(context, builder, signature, arguments, _LLVM_INTEGERS)
-        weights = _broadcast(builder, weight, _LLVM_INTEGERS)
-        zeros = _LLVM_INTEGERS([0] * LANES)
-        taken = builder.select(builder.bitcast(mask, _LLVM_BITS), weights, zeros)
-        left = builder.sub(builder.load(pointer, align=_NUMBER_BYTES), taken)
-        builder.store(left, pointer, align=_NUMBER_BYTES)
-
-    return types.void(slack, types.int64, types.uint32, types.int32), emit
-
-
-@intrinsic
-def adopt_where_negative(_: Any, slack: Any, who: Any) -> Any:
-    """Set `slack[who]` to `ADOPTED` where it is negative, and return the mask of those lanes."""
+def subtract_where(_: Any, mask: Any, row: Any, weight: Any) -> Any:
+    """A row of int32, less one number in the lanes of the mask."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = _row_pointer(context, builder, signature, arguments, _LLVM_INTEGERS)
-        before = builder.load(pointer, align=_NUMBER_BYTES)
-        adopts = builder.icmp_signed("<", before, _LLVM_INTEGERS([0] * LANES))
-        after = builder.select(adopts, _LLVM_INTEGERS([ADOPTED] * LANES), before)
-        builder.store(after, pointer, align=_NUMBER_BYTES)
-        return builder.bitcast(adopts, _LLVM_WORD)
+        mask, row, weight = arguments
+        # For a mask that comes from memory, this is faster than the cast in `where`.
+        own_bits = _LLVM_INTEGERS([1 << lane for lane in range(LANES)])
+        kept_bits = builder.and_(_broadcast(builder, mask, _LLVM_INTEGERS), own_bits)
+        is_inside = builder.icmp_unsigned("!=", kept_bits, _LLVM_ZEROS)
+        weights = _broadcast(builder, weight, _LLVM_INTEGERS)
+        return builder.sub(row, builder.select(is_inside, weights, _LLVM_ZEROS))
 
-    return types.uint32(slack, types.int64), emit
+    return _WHOLE_ROW(types.uint32, _WHOLE_ROW, types.int32), emit
+
+
+@intrinsic
+def negative(_: Any, row: Any) -> Any:
+    """The mask of the lanes in which a row of int32 is below 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.icmp_signed("<", arguments[0], _LLVM_ZEROS), _LLVM_WORD)
+
+    return types.uint32(_WHOLE_ROW), emit
+
+
+def _stretch_pointer(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
+    """Emit the address of `SPARE_TIES` words of an array, from any position."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), _LLVM_STRETCH.as_pointer())
+
+
+@intrinsic
+def copy_stretch(_: Any, source: Any, first: Any, target: Any, start: Any) -> Any:
+    """`target[start:] = source[first:]`, for `SPARE_TIES` numbers of 32 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        origin = _stretch_pointer(context, builder, source, *arguments[:2])
+        destination = _stretch_pointer(context, builder, target, *arguments[2:])
+        builder.store(builder.load(origin, align=_NUMBER_BYTES), destination, align=_NUMBER_BYTES)
+
+    return types.void(source, types.int64, target, types.int64), emit

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import Domain, checked, span, unlabelled, whole_number
-from epijax.base.pytree import parts_of
+from epijax.base.pytree import parts_of, remembered
 from epijax.base.randomness import numpy_generator
-from epijax.engine.cases import Grid
+from epijax.engine.cases import Grid, Values
 from epijax.engine.draws import RandomSeed
 from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.errors import InputError, suggest, warn
@@ -25,6 +25,7 @@ from epijax.model.parameters import (
     shape_in_full,
     write,
 )
+from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 
 METHODS = ("sobol", "latin_hypercube")
@@ -121,23 +122,38 @@ class Points(Grid):
                 "grid must map parameter paths to their values, as in {'bias.factor': [0.5, 1]}."
             )
         axes = {}
-        self._ends = {}  # the least and the greatest values
         self._in_single_precision = set()
         for text, row in rows.items():
             path = parse(setup, text)
-            axes[path], self._ends[path] = _checked_axis(setup, path, row)
+            axes[path] = _axis_of(setup, path, row)
             if axes[path].ndim == 1 and np.asarray(row).dtype == np.float32:
                 self._in_single_precision.add(path)
         drawn = {} if replicates is None else replicates.extremes(setup.scenario)
-        _check_draws(setup, replicates, swept=self._ends, drawn=drawn)
+        _check_draws(setup, replicates, swept=axes, drawn=drawn)
 
         along = {path: SAMPLE if isinstance(design, Paired) else str(path) for path in axes}
-        super().__init__(jax.device_get(setup), axes, along, replicates)
+        on_host = Setup(_in_numpy(setup.scenario), *jax.device_get((setup.policy, setup.rule)))
+        super().__init__(on_host, axes, along, replicates)
         self.shapes = {path: axis.shape[1:] for path, axis in axes.items()}
         self.shapes |= dict.fromkeys(drawn, (setup.scenario.people,))
 
-    def least(self, path: ParameterPath) -> float:
-        return float(self._ends[path][0].min())  # without reading a large table again
+        has_multipliers = any(path.is_multiplier for path in axes)
+        has_table = RESISTIVITY in axes and axes[RESISTIVITY].ndim == 2 and not has_multipliers
+        self._is_table_checked = not has_table
+        checked_now = [path for path in axes if not (has_table and path == RESISTIVITY)]
+        ends = {path: _checked_ends(setup, path, axes[path]) for path in checked_now}
+        if has_multipliers:
+            check_corners(setup, ends | drawn)
+
+    def check_table(self) -> None:
+        """Check a table of resistivities, which is put off as the event-driven kernels do it."""
+        if not self._is_table_checked:
+            _checked_ends(self.setup, RESISTIVITY, self.axes[RESISTIVITY])
+            self._is_table_checked = True
+
+    def swept(self, indices: np.ndarray) -> Values:
+        self.check_table()
+        return super().swept(indices)
 
     def coordinates(self) -> dict[str, Any]:
         """For xarray. Rows of per-person values go by their number."""
@@ -150,13 +166,19 @@ class Points(Grid):
         return coordinates
 
 
+@remembered
+def _in_numpy(scenario: Scenario) -> Scenario:
+    """The same one each time, so that what is remembered of it serves the next sweep too."""
+    return jax.device_get(scenario)
+
+
 def _check_draws(
     setup: Setup,
     replicates: Replicates | None,
-    swept: dict[ParameterPath, np.ndarray],
-    drawn: dict[ParameterPath, np.ndarray],
+    swept: Values,
+    drawn: Values,
 ) -> None:
-    """Whether the rule, the replicates and the paths go together, by the ends of their values."""
+    """Whether the rule, the replicates and the paths go together."""
     if RESISTIVITY in drawn and setup.policy is None and not setup.has_thresholds:
         warn(
             f"{setup.name} has no thresholds, so drawing the resistivity may change nothing. "
@@ -170,18 +192,17 @@ def _check_draws(
         raise InputError(f"{clashes[0]} is both swept and drawn by the replicates. Choose one.")
     if RESISTIVITY in drawn:
         checked("The replicates' resistivity", drawn[RESISTIVITY], setup.resistivity_range)
-    if any(path.is_multiplier for path in swept):
-        check_corners(setup, swept | drawn)
 
 
-def _checked_axis(setup: Setup, path: ParameterPath, given: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A path's values in float64 with the scenarios first, and their least and greatest."""
+def _axis_of(setup: Setup, path: ParameterPath, given: Any) -> np.ndarray:
+    """A path's values with the scenarios first. A table of floats is neither copied nor read."""
     if hasattr(given, "columns") and list(given.columns) != list(setup.scenario.labels or ()):
         unlabelled(f"grid[{str(path)!r}]", given)
-    # A large table is read once for its ends, and checked by those.
-    is_table = isinstance(given, np.ndarray) and given.dtype.kind == "f" and given.ndim == 2
-    domain = domain_of(setup, path)
-    axis = np.asarray(given, float) if is_table else checked(str(path), given, domain)
+    is_array = isinstance(given, np.ndarray | jax.Array) and not np.ma.isMaskedArray(given)
+    if is_array and given.ndim == 2 and given.dtype in (np.float32, np.float64):
+        axis = np.asarray(given)
+    else:
+        axis = checked(str(path), given, domain_of(setup, path))
     full = shape_in_full(setup, path)
     if axis.ndim == 0 or axis.size == 0 or axis.shape[1:] not in ((), full):
         table = f", or an array of shape (scenarios, {', '.join(map(str, full))})" if full else ""
@@ -189,13 +210,19 @@ def _checked_axis(setup: Setup, path: ParameterPath, given: Any) -> tuple[np.nda
             f"grid[{str(path)!r}] has shape {axis.shape}. Give a row of numbers{table}."
         )
     if axis.ndim == 1 and _is_half_precision(row := np.asarray(given)):
-        axis = _as_written(row)
-    ends = np.array([axis.min(axis=0), axis.max(axis=0)])
+        return _as_written(row)
+    return axis
+
+
+def _checked_ends(setup: Setup, path: ParameterPath, axis: np.ndarray) -> np.ndarray:
+    """The least and the greatest of a path's values, by which all of them are checked."""
+    ends = np.array([axis.min(axis=0), axis.max(axis=0)], float)
+    domain = domain_of(setup, path)
     if not domain.contains(ends).all():
         checked(str(path), axis, domain)  # which names the place
     for end in () if path.is_multiplier else ends:  # for what the model says of extremes
         write(setup, {path: end})
-    return axis, ends
+    return ends
 
 
 def _is_half_precision(row: np.ndarray) -> bool:

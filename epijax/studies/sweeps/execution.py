@@ -2,15 +2,16 @@
 
 import math
 import queue
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
-from epijax.base.cores import devices, memory_limit
-from epijax.base.internals import dask_client, forks
+from epijax.base.cores import device_memory, devices, memory_limit
+from epijax.base.internals import dask_client, forks, worker_number
 from epijax.base.progress import progress_bar
 from epijax.engine.workload import Device, on_devices
 from epijax.errors import InputError
@@ -21,6 +22,8 @@ _MOST_PENDING = 1024
 
 # In a worker: the job of its last part, by its token.
 _latest: dict[str, Job] = {}
+_this_worker = threading.local()
+_arrivals = count()
 
 
 def computed(
@@ -103,7 +106,15 @@ def _compute(job: Job, part: Part) -> tuple[Part, Columns]:
     job = _latest.get(job.token, job)
     _latest.clear()
     _latest[job.token] = job
-    return part, job.compute(part, devices()[0], advance=lambda _: None)
+    return part, job.compute(part, _own_device(), advance=lambda _: None)
+
+
+def _own_device() -> Device:
+    """Workers take the devices in turn: processes by their numbers, and threads as they arrive."""
+    if not hasattr(_this_worker, "turn"):
+        _this_worker.turn = worker_number() + next(_arrivals)
+    usable = devices()
+    return usable[_this_worker.turn % len(usable)]
 
 
 def check_memory(job: Job, *, computes_here: bool, copies: int = 1) -> None:
@@ -123,9 +134,12 @@ def check_memory(job: Job, *, computes_here: bool, copies: int = 1) -> None:
             f"numbers), and there are {_in_words(limit)} of memory. Take fewer values, a sampled "
             "design in place of a grid, or gradients by group and not by person."
         )
-    if computes_here and (size := job.least_bytes) > limit:
+    if not computes_here:
+        return
+    room = device_memory(devices()[0]) or limit  # a chunk lives on its device
+    if (size := job.least_bytes) > room:
         raise InputError(
-            f"One chunk would take over {_in_words(size)}, and there are {_in_words(limit)} of "
+            f"One chunk would take over {_in_words(size)}, and there are {_in_words(room)} of "
             "memory. Give a smaller chunk size, or fewer steps."
         )
 

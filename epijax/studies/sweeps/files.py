@@ -29,7 +29,7 @@ from epijax.errors import InputError, listing, warn
 from epijax.io.output import data_digest, digest_of
 from epijax.io.study import Study
 from epijax.studies.sweeps.job import Columns, Job, Part
-from epijax.studies.sweeps.result import assemble
+from epijax.studies.sweeps.result import Frame, assemble
 
 FORMAT_VERSION = 1
 RESULT = "sweep.nc"
@@ -64,12 +64,13 @@ class Store:
         self._numbers = {part: number for number, part in enumerate(self.parts)}
 
     @cached_property
-    def _frame(self) -> xr.Dataset:
-        return _read(self.folder / _FRAME, "Delete it, and run the sweep again to resume.")
+    def _frame(self) -> Frame:
+        stored = _read(self.folder / _FRAME, "Delete it, and run the sweep again to resume.")
+        return Frame(coords=stored.coords, attrs=stored.attrs)
 
     @classmethod
     def open(
-        cls, folder: Path, identity: Mapping[str, Any], frame: xr.Dataset, parts: Sequence[Part]
+        cls, folder: Path, identity: Mapping[str, Any], frame: Frame, parts: Sequence[Part]
     ) -> "Store":
         """Create a store, or take up one whose `identity` is the same."""
         identity = json.loads(json.dumps(identity))
@@ -98,7 +99,7 @@ class Store:
                 f"(see its {_MANIFEST}) to resume, or give --out another folder."
             )
         if not (folder / _FRAME).exists():
-            _write(folder / _FRAME, frame)
+            _write(folder / _FRAME, xr.Dataset(coords=frame.coords, attrs=frame.attrs))
         return store
 
     @classmethod

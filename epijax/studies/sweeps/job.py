@@ -13,7 +13,7 @@ from epijax.base.checks import check_steps, whole_number
 from epijax.base.cores import devices
 from epijax.engine.draws import RandomSeed, is_given
 from epijax.engine.named_metrics import Metric, Metrics, find_metrics
-from epijax.engine.replicates import Replicates
+from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.engine.workload import Device, Workload
 from epijax.errors import InputError, listing, warn
 from epijax.model.fitted import Fitted
@@ -170,6 +170,8 @@ def make_job(
         wrt = paths_to_differentiate(points, gradients, averaging)
         measured, pooled = measured_in_each(points, named, wrt, averaging)
         workload = workload_of(points, tuple(measured.values()), steps, wrt, averaging, chunk_size)
+        if not (workload.is_event_driven and RESISTIVITY in points.innermost):
+            points.check_table()
         designs.append(points)
         workloads.append(workload)
         layouts.append(variables_of(workload, list(measured)))

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,11 +20,18 @@ from epijax.studies.sweeps.job import Columns, Job, Part
 FORMAT_VERSION = 1
 
 
-def frame(job: Job) -> xr.Dataset:
-    """The result's coordinates and attributes, without its variables.
+class Frame(NamedTuple):
+    """A result without its variables.
 
     netCDF attributes take no None or mapping, so they are JSON. `layout` is what `assemble` needs.
     """
+
+    coords: Mapping[Any, Any]
+    attrs: dict[str, Any]
+
+
+def frame(job: Job) -> Frame:
+    """That of a job's result."""
     first = job.workloads[0]
     precision = "float64" if job.is_float64 else "float32"
     settings = {
@@ -52,14 +59,14 @@ def frame(job: Job) -> xr.Dataset:
         attributes["runs"] = job.averaging.runs
         if first.setup.is_exact:
             attributes["noise"] = job.averaging.noise
-    return xr.Dataset(coords=job.points.coordinates() | job.labels, attrs=attributes)
+    return Frame(coords=job.points.coordinates() | job.labels, attrs=attributes)
 
 
 def _on_one_line(part: object) -> str:
     return " ".join(repr(part).split())
 
 
-def assemble(empty: xr.Dataset, parts: Iterable[tuple[Part, Columns]]) -> xr.Dataset:
+def assemble(empty: Frame, parts: Iterable[tuple[Part, Columns]]) -> xr.Dataset:
     """Fill a `frame` with parts, in any order, and count what is not finite."""
     layout = json.loads(empty.attrs["layout"])
     sizes = layout["sizes"]
