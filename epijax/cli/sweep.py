@@ -116,6 +116,7 @@ def sweep(
             noise=gradient_noise,
             random_seed=seed if gradients and count is None else 0,
             chunk_size=chunk_size,
+            is_for_workers=scheduler is not None,
         )
         check_memory(job, computes_here=scheduler is None, copies=2)  # one to be written
         options = {

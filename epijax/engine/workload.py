@@ -183,8 +183,9 @@ class Workload:
         return self.is_event_driven and device.platform == "cpu"
 
     def _setup_on(self, device: Device) -> Setup:
-        """A setup in NumPy is copied there once. One in JAX follows the default device."""
-        if isinstance(self.setup.scenario.seeds, jax.Array):
+        """It is copied there once, unless it is there already."""
+        seeds = self.setup.scenario.seeds
+        if isinstance(seeds, jax.Array) and seeds.devices() == {device}:
             return self.setup
         if device not in self._placed:
             self._placed[device] = jax.device_put(self.setup, device)
@@ -196,8 +197,11 @@ class Workload:
         memory = device_memory(device)
         if memory is None:
             # Each core has a chunk of its own in the cache.
-            fills_lanes = self._is_plain() and self.runner(device).on_lanes
-            return max(in_cache // 2, LANES if fills_lanes else min(in_cache, _LEAST_WIDTH))
+            if self._is_plain() and self.runner(device).on_lanes:
+                # The kernel takes a block at a time, so a wider chunk only saves calls.
+                has_enough = self.total >= in_cache * usable_cores()
+                return max(in_cache if has_enough else in_cache // 2, LANES)
+            return max(in_cache // 2, min(in_cache, _LEAST_WIDTH))
         # Asking the compiler takes a compilation, so do it only if the cases may not all fit.
         sure_to_fit = max(in_cache, fitting_chunk(scenario)) if self._is_plain() else in_cache
         if self.total <= sure_to_fit:

@@ -71,7 +71,7 @@ def _measure_blocks(
         allow_negative=isinstance(setup.policy, LQR) and setup.policy.allow_negative,
         least_resistivity=setup.least_resistivity,
     )
-    return _end(setup, values, draws, summary, tuple(totals))
+    return _end(setup, values, draws, summary, steps, tuple(totals))
 
 
 def _channel_matrix(scenario: Scenario) -> ChannelMatrix:
@@ -145,16 +145,19 @@ def _start(setup: Setup, values: Any, draws: Any) -> Operands:
 
 
 @partial(jax.jit, static_argnums=3)
-def _end(setup: Setup, values: Any, draws: Any, summary: Any, totals: tuple[jax.Array, ...]) -> Any:
+def _end(
+    setup: Setup, values: Any, draws: Any, summary: Any, steps: int, totals: tuple[jax.Array, ...]
+) -> Any:
     """The summary of each case, from the kernel's `Totals`."""
 
-    def measured(own: Setup, adoption: Any, resistivity: Any, spend: Any, waiting: Any) -> Any:
+    def measured(own: Setup, adoption_step: jax.Array, spend: jax.Array) -> Any:
+        adoption = (adoption_step <= steps).astype(spend.dtype)
         last = State(
             adoption=adoption,
-            resistivity=resistivity,
-            share=adoption,  # which `finish` does not read
+            resistivity=own.scenario.resistivity,  # which only a history shows, like the share
+            share=adoption,
             spend=spend,
-            waiting=waiting,
+            waiting=jnp.minimum(adoption_step, steps),
             rule=None,
             policy=None,
         )

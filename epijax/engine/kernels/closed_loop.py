@@ -27,12 +27,10 @@ _LAST_BIT = 63  # of `_Block.due`, which stands for that step and all later ones
 
 
 class Totals(NamedTuple):
-    """Each is (blocks, people, LANES): the fields of `simulate.State` at the end of the runs."""
+    """Each is (blocks, people, LANES), at the end of the runs."""
 
-    adoption: np.ndarray
-    resistivity: np.ndarray
+    adoption_step: np.ndarray  # 0 for a seed, and steps + 1 for never
     spend: np.ndarray
-    waiting: np.ndarray
 
 
 class _Block(NamedTuple):
@@ -40,6 +38,7 @@ class _Block(NamedTuple):
 
     heard: np.ndarray  # (pieces, LANES) the weight of the adopters so far
     has_news: np.ndarray  # (pieces,) whether `heard` has changed since `_take_news`
+    resistivity: np.ndarray  # (people, LANES)
     total: np.ndarray  # (people, LANES), if it is not among the operands
     target: np.ndarray  # (people, LANES) of `LQR`
     waits: np.ndarray  # (people,) masks of the lanes in which they have not adopted
@@ -65,12 +64,11 @@ def run(
     def per_person() -> np.ndarray:
         return aligned(blocks * people, np.float32).reshape(blocks, people, LANES)
 
-    totals = Totals(
-        adoption=per_person(), resistivity=per_person(), spend=per_person(), waiting=per_person()
-    )
+    totals = Totals(adoption_step=per_person(), spend=per_person())
     state = _Block(
         heard=aligned(pieces, np.float32),
         has_news=np.empty(pieces, bool),
+        resistivity=aligned(people, np.float32),
         total=aligned(people, np.float32),
         target=aligned(people, np.float32),
         waits=np.empty(people, np.uint32),
@@ -94,11 +92,11 @@ def _run_blocks(
     least_resistivity: np.float32,
 ) -> None:
     people = len(state.waits)
+    resistivity = state.resistivity
     has_policy = _has(operands.gain) or _has(operands.inputs)
     for block in range(len(totals.spend)):
-        resistivity = totals.resistivity[block]
         spend = totals.spend[block]
-        waiting = totals.waiting[block]
+        adoption_step = totals.adoption_step[block]
         if not _has(operands.total):
             _add_up_totals(matrix, operands.weight, operands.belief, block, state)
         _start(operands, block, steps, totals, state)
@@ -106,6 +104,7 @@ def _run_blocks(
         for step in range(steps):
             _speak(matrix, operands.weight, operands.belief, block, state)
             may_change = has_policy or _has(operands.spontaneous_step)
+            anyone_waits = False
             for who in range(people):
                 state.speaks[who] = 0
                 if state.waits[who] == 0:
@@ -139,26 +138,25 @@ def _run_blocks(
                     may_change = True
                     state.speaks[who] = adopts_now
                     state.waits[who] ^= adopts_now
-                    store(waiting, who, where(adopts_now, repeat(step + 1), load(waiting, who)))
-            if not may_change:
+                    so_far = load(adoption_step, who)
+                    store(adoption_step, who, where(adopts_now, repeat(step + 1), so_far))
+                anyone_waits |= state.waits[who] != 0
+            if not (may_change and anyone_waits):
                 break
-
-        for who in range(people):
-            store(totals.adoption[block], who, where(state.waits[who], repeat(0), repeat(1)))
 
 
 @inner
 def _start(operands: Operands, block: int, steps: int, totals: Totals, state: _Block) -> None:
-    """The state at step 0. `waiting` is the whole run for everyone, until they adopt."""
+    """The state at step 0."""
     _silence(state.heard, state.has_news)
     spontaneous_step = operands.spontaneous_step
     for who in range(len(state.waits)):
         is_seed = _row(operands.seeds, block, who) >= repeat(1)
         state.speaks[who] = is_seed
         state.waits[who] = ~is_seed
-        store(totals.resistivity[block], who, _row(operands.resistivity, block, who))
+        store(state.resistivity, who, _row(operands.resistivity, block, who))
         store(totals.spend[block], who, repeat(0))
-        store(totals.waiting[block], who, where(is_seed, repeat(0), repeat(steps)))
+        store(totals.adoption_step[block], who, where(is_seed, repeat(0), repeat(steps + 1)))
 
         # These bits spare most steps the load of a person's row of spontaneous steps.
         state.due[who] = 0

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import Domain, checked, span, unlabelled, whole_number
-from epijax.base.pytree import parts_of, remembered
+from epijax.base.pytree import parts_of
 from epijax.base.randomness import numpy_generator
 from epijax.engine.cases import Grid, Values
 from epijax.engine.draws import RandomSeed
@@ -25,7 +25,6 @@ from epijax.model.parameters import (
     shape_in_full,
     write,
 )
-from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
 
 METHODS = ("sobol", "latin_hypercube")
@@ -109,7 +108,6 @@ class Points(Grid):
     """A user's design as the engine's grid, checked against one model.
 
     Attributes:
-        setup: The model in NumPy arrays, without the labels that no worker needs.
         shapes: The shape of one scenario's value, for each path that is swept or drawn.
     """
 
@@ -132,8 +130,7 @@ class Points(Grid):
         _check_draws(setup, replicates, swept=axes, drawn=drawn)
 
         along = {path: SAMPLE if isinstance(design, Paired) else str(path) for path in axes}
-        on_host = Setup(_in_numpy(setup.scenario), *jax.device_get((setup.policy, setup.rule)))
-        super().__init__(on_host, axes, along, replicates)
+        super().__init__(setup, axes, along, replicates)
         self.shapes = {path: axis.shape[1:] for path, axis in axes.items()}
         self.shapes |= dict.fromkeys(drawn, (setup.scenario.people,))
 
@@ -164,12 +161,6 @@ class Points(Grid):
                 precision = np.float32 if path in self._in_single_precision else np.float64
                 coordinates[str(path)] = self.along[path], axis.astype(precision, copy=False)
         return coordinates
-
-
-@remembered
-def _in_numpy(scenario: Scenario) -> Scenario:
-    """The same one each time, so that what is remembered of it serves the next sweep too."""
-    return jax.device_get(scenario)
 
 
 def _check_draws(

@@ -56,7 +56,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All that a worker needs. It holds NumPy arrays, which keep their precision when pickled.
+    """All that a worker needs.
 
     Attributes:
         workloads: One for each graph.
@@ -126,10 +126,13 @@ def make_job(
     noise: float | None = None,
     random_seed: RandomSeed = 0,
     chunk_size: int | None = None,
+    is_for_workers: bool = False,
 ) -> Job:
     """Check the arguments of `sweep`, which describes them.
 
-    Without gradients, `runs` become replicates, over which the caller then takes the mean.
+    Without gradients, `runs` become replicates, over which the caller then takes the mean. A job
+    that `is_for_workers` holds no labels, and NumPy arrays, which keep their precision when
+    pickled.
     """
     if not isinstance(replicates, Replicates | None):
         raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
@@ -166,6 +169,9 @@ def make_job(
         seeded_rule = setup.rule if setup.is_random else None  # a mean uses its seed itself
         seeded = None if replicates is None else replicates.with_seeds_of(random_seed, seeded_rule)
         points = Points(setup, grid, seeded, may_be_empty=averaging is not None)
+        if is_for_workers:
+            points.check_table()
+            points.setup = jax.device_get(setup)
         named = find_metrics(setup.scenario, metrics)
         wrt = paths_to_differentiate(points, gradients, averaging)
         measured, pooled = measured_in_each(points, named, wrt, averaging)

@@ -120,6 +120,7 @@ def sweep(
         noise=noise,
         random_seed=random_seed,
         chunk_size=chunk_size,
+        is_for_workers=executor is not None,
     )
     check_memory(job, computes_here=executor is None)
     parts = computed(job, job.parts(devices()[0]), executor, progress)
