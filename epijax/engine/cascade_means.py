@@ -22,12 +22,11 @@ from epijax.engine.named_metrics import Metric, metric_values, per_run_terms
 from epijax.engine.score import unknown_gradient
 from epijax.model.credibility import attention
 from epijax.model.noise import Sampled
-from epijax.model.people import REST
 from epijax.model.policies import LQR
 from epijax.model.reach import reachable_under
 from epijax.model.rules import RuleView
 from epijax.model.run import MeanState, Run
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, group_table
 from epijax.model.setup import Setup
 from epijax.model.simulate import advance, finish, loop, start
 from epijax.model.streams import hash_keys
@@ -104,6 +103,13 @@ def mean_metrics(
     return metric_values(functions, setup.scenario, run)
 
 
+def cascades_of(setup: Setup, steps: int) -> Cascades:
+    """Those of a setup that `has_cascades`, without any runs or groups."""
+    no_keys = jnp.zeros((2, 0), jnp.uint32)
+    groups = _groups(setup, compares_groups=False)
+    return _cascades(setup, _holding_out(setup, steps), no_keys, groups)
+
+
 class _Groups(NamedTuple):
     """The fields of `Cascades` that have these names."""
 
@@ -118,7 +124,7 @@ def _groups(setup: Setup, compares_groups: bool) -> _Groups:
         nobody = jnp.zeros((1, scenario.people), bool)
         return _Groups(members=nobody[:0], waits=nobody[0], heads=jnp.zeros((2, 0)))
     rule: Any = setup.rule
-    members = jnp.stack([scenario.members(name) for name in (*scenario.groups, REST)])
+    members = group_table(scenario)
     waits = reachable_under(scenario, rule.dynamics, rule.spontaneous) & (scenario.seeds < 1)
     counted = jnp.stack([jnp.ones(scenario.people), waits * (1 - scenario.seeds)])
     heads = jnp.where(members[None], counted[:, None], 0).sum(axis=-1)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from epijax import metrics
 from epijax.errors import InputError, suggest
 from epijax.model.parameters import split_group
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, group_table
 from epijax.model.setup import Setup
 from epijax.model.simulate import Run, run_of
 
@@ -145,6 +145,18 @@ class Summary:
     def reads_history(self) -> bool:
         """Whether a metric may read more than a run's totals, as any of a user's may."""
         return metrics.lqr_objective in self.functions or not all(map(is_built_in, self.functions))
+
+
+@dataclass(frozen=True)
+class Adopters:
+    """A summary of a run: (rows,) the final adopters in each of these groups, and then in all."""
+
+    groups: tuple[str, ...]
+
+    def __call__(self, scenario: Scenario, run: Run) -> jax.Array:
+        members = group_table(scenario, self.groups)
+        everyone = jnp.ones((1, scenario.people), bool)
+        return jnp.where(jnp.vstack([members, everyone]), run.final_adoption[None], 0).sum(axis=1)
 
 
 @partial(jax.jit, static_argnums=(1, 2))

@@ -4,9 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from epijax.model.money import RESERVE, Money, room_below
-from epijax.model.people import REST
 from epijax.model.policies import PolicyView
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, group_table
 
 # Relative to the spend per head. Without it, rounding could stop all pay once the gap is reached.
 _GAP_TOLERANCE = 1e-6
@@ -46,14 +45,9 @@ def rationed(money: Money, offer: jax.Array, view: PolicyView) -> jax.Array:
     return offer
 
 
-def memberships(scenario: Scenario) -> jax.Array:
-    """(groups + 1, people) the members of each named group, and the rest."""
-    return jnp.stack([scenario.members(name) for name in (*scenario.groups, REST)])
-
-
 def per_head_weights(scenario: Scenario) -> jax.Array:
     """(groups + 1, people) weights that take the mean over a group's members who are no seeds."""
-    members = memberships(scenario) * (1 - scenario.seeds)[None]
+    members = group_table(scenario) * (1 - scenario.seeds)[None]
     return members / jnp.maximum(members.sum(axis=1, keepdims=True), 1e-9)
 
 

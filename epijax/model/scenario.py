@@ -536,10 +536,22 @@ def relation_index(scenario: Scenario, name: Any) -> int:
     return scenario.relations.index(name)
 
 
+def group_table(scenario: Scenario, groups: Sequence[str] | None = None) -> jax.Array:
+    """(groups, people) the members of these groups; by default, of all and then of `rest`.
+
+    Unlike a loop over `members`, it takes no longer to compile for a hundred groups than for two.
+    """
+    table = jnp.vstack([scenario.membership, scenario.members(REST)[None]])
+    if groups is None:
+        return table
+    names = *scenario.groups, REST
+    return table[np.array([names.index(group) for group in groups], int)]
+
+
 def occupied_groups(scenario: Scenario) -> dict[str, np.ndarray]:
     """The (people,) members of each named group and of `rest`, leaving out any that is empty."""
-    members = {name: np.asarray(scenario.members(name)) for name in (*scenario.groups, REST)}
-    return {name: who for name, who in members.items() if who.any()}
+    members = zip((*scenario.groups, REST), np.asarray(group_table(scenario)), strict=True)
+    return {name: who for name, who in members if who.any()}
 
 
 def has_prejudice_model(scenario: Scenario) -> bool:

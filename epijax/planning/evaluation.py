@@ -48,7 +48,8 @@ def outcome(problem: Problem, model: Model, choice: Choice) -> Outcome:
 def rates_in(sample: Sample, problem: Problem, choice: Choice) -> np.ndarray:
     """(draws, rows) the adoption rates in each draw."""
     scenario = problem.marked(choice.marks)
-    return sample.rates(scenario, Schedule(choice.inputs), problem.goal, problem.steps)
+    policy = Schedule(choice.inputs) if problem.can_pay else None  # which lets faster kernels run
+    return sample.rates(scenario, policy, problem.goal, problem.steps)
 
 
 class Judge:

@@ -3,7 +3,7 @@
 The compiled search, the descent and the integer solver know only the threshold model. Under any
 other model they merely propose, and `LocalSearch` improves their plans under the real one.
 The ascent follows the real model where that has counterfactual gradients, and under a hazard it
-is the whole search.
+is the whole search. Seeds are first chosen greedily under the real model, in `seeding`.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,6 +23,7 @@ from epijax.planning.models import Model
 from epijax.planning.problem import Problem
 from epijax.planning.search.greedy import degree_plan, greedy_plan
 from epijax.planning.searching import search, search_state
+from epijax.planning.seeding import SeedSearch, needs_only_greedy
 
 _SOLVER_SECONDS = 120
 # Parts of the effort, if gradient ascent follows the searches.
@@ -73,6 +74,10 @@ class Methods:
         self._is_approximate = not model.setup.is_threshold_model
 
         self._only_ascends = needs_only_ascent(problem, model)
+        # With known thresholds, the compiled search has exact gains of its own.
+        self._measures_seeds = problem.lever == "seeds" and (
+            model.is_robust or self._is_approximate
+        )
         # One run can only reach whole people, which the searches for known thresholds must know.
         self._whole_problem = problem.in_whole_people()
         self._state = search_state(self._whole_problem)
@@ -142,6 +147,8 @@ class Methods:
         if self._only_ascends:
             empty = self._state.empty_plan()
             return steepest_first(self._problem, self._model, empty, self._generator)
+        if self._measures_seeds:
+            return self._marking(self._seed_search.greedy())
         if self._is_approximate:
             return self._local_search(self._judge_as_given).greedy(self._state.empty_plan())
         return self._state.as_fixed_payments(greedy_plan(self._state))
@@ -162,6 +169,8 @@ class Methods:
                 self._problem, self._model, [self._greedy_plan], self._generator, effort
             )
             return self._choice(plan)
+        if needs_only_greedy(self._problem, self._model):
+            return self._choice(self._exchanged_plan)
         if not self._model.is_robust:
             return self._plain()
         return self._choice(self._best_from(self._robust_plans, self.judge))
@@ -199,8 +208,29 @@ class Methods:
         starts = [at_once(self._problem, self._plain_plan)]
         if self._problem.lever is None:
             starts.append(self._state.empty_plan())
+        if self._measures_seeds:
+            starts.append(self._exchanged_plan)
         effort = self._effort * (_ROBUST_EFFORT_BEFORE_POLISH if self._will_polish else 1)
         return self._annealed(self._model.approximation, starts, effort)
+
+    @cached_property
+    def _seed_search(self) -> SeedSearch:
+        return SeedSearch(
+            self._problem,
+            self._model,
+            self._generator,
+            effort=self._effort,
+            progress=self._progress,
+        )
+
+    @cached_property
+    def _exchanged_plan(self) -> SearchPlan:
+        return self._marking(self._seed_search.exchanged(self._greedy_plan["marked"]))
+
+    def _marking(self, marks: np.ndarray) -> SearchPlan:
+        plan = self._state.empty_plan()
+        plan["marked"] = marks
+        return plan
 
     @cached_property
     def _known_thresholds(self) -> Model:
@@ -261,6 +291,8 @@ class Methods:
     def _best_from(self, proposals: Sequence[SearchPlan], judge: Judge) -> SearchPlan:
         """The best plan that some proposals lead to, under the judge's model."""
         plans = list(proposals)
+        if self._measures_seeds:
+            plans.append(self._exchanged_plan)
         if self._is_approximate:
             plans += [self._greedy_plan, self._degree_plan]
             plans += [] if self._hint is None else [self._paying_as(self._hint)]

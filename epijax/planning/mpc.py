@@ -17,9 +17,9 @@ from epijax.model.fitted import is_fitted, least_resistivity
 from epijax.model.money import Money
 from epijax.model.noise import Sampled
 from epijax.model.policies import PolicyView
-from epijax.model.rationing import memberships, rationed
+from epijax.model.rationing import rationed
 from epijax.model.rules import Exact
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, group_table
 from epijax.planning.belief import Belief, as_assumable, highest_lead_after
 from epijax.planning.callback import Request, decide
 from epijax.planning.goal import aversion_of
@@ -182,7 +182,7 @@ def first_situation(policy: MPC, scenario: Scenario, steps: int) -> Situation:
         speakers=scenario.speakers,
         listeners=scenario.listeners,
         tie_share=tie_shares(scenario),
-        members=memberships(scenario),
+        members=group_table(scenario),
         seeds=scenario.seeds,
         initial_resistivity=scenario.resistivity,
         shift=zeros + rule.shift,

@@ -32,9 +32,12 @@ class Quotas(NamedTuple):
 
     def those_who_fit(self, in_order: np.ndarray, is_marked: np.ndarray) -> np.ndarray:
         """Of some people who are not marked, the first of each community, while its marks last."""
+        return in_order[self.ahead_of(in_order) < self.left(is_marked)[self.community[in_order]]]
+
+    def ahead_of(self, in_order: np.ndarray) -> np.ndarray:
+        """For each of some people, how many of their own community come before them."""
         communities = self.community[in_order]
-        ahead = pd.Series(communities).groupby(communities).cumcount().to_numpy()
-        return in_order[ahead < self.left(is_marked)[communities]]
+        return pd.Series(communities).groupby(communities).cumcount().to_numpy()
 
 
 def seed_quotas(people: People, is_seed: np.ndarray, count: Any, communities: Any) -> Quotas:

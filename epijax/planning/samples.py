@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from epijax.base import randomness
-from epijax.engine.cases import Keys, Values
+from epijax.engine.cases import Grid, Keys, Values
 from epijax.engine.chunks import cache_chunk
 from epijax.engine.evaluate import run_cases
+from epijax.engine.named_metrics import Adopters
 from epijax.engine.runner import RunSummary
 from epijax.errors import InputError
 from epijax.model.bias import moving_factors
@@ -76,7 +76,9 @@ class Sample:
         if self.keys is None and self.factors is None:
             only_run = _summary_of_one_run(setup, summary, steps)
             return jax.tree.map(lambda part: np.asarray(part)[..., None], only_run)
-        return run_cases(setup, summary, steps, self.cases, self.size)
+        has_only_keys = self.refit_of is None and self.factors is None
+        cases = Grid(setup, {}, {}, self.keys) if has_only_keys else self.cases
+        return run_cases(setup, summary, steps, cases, self.size)
 
     def rates(self, scenario: Scenario, policy: Policy | None, goal: Goal, steps: int) -> Any:
         """(draws, rows) the final adoption rates of the goal's rows."""
@@ -183,18 +185,6 @@ def _drawn_factors(model: Model, keys: np.ndarray) -> np.ndarray | None:
 @jax.jit
 def _credibility_at(setup: Setup, bias: Values) -> jax.Array:
     return jax.vmap(lambda drawn: write(setup, drawn).scenario.tie_credibility(), in_axes=-1)(bias)
-
-
-@dataclass(frozen=True)
-class Adopters:
-    """A summary of a run: (rows,) the final adopters in each of these groups, and then in all."""
-
-    groups: tuple[str, ...]
-
-    def __call__(self, scenario: Scenario, run: Run) -> jax.Array:
-        adoption = run.final_adoption
-        in_groups = [jnp.where(scenario.members(name), adoption, 0).sum() for name in self.groups]
-        return jnp.stack([*in_groups, adoption.sum()])
 
 
 def rates_of(adopters: np.ndarray, goal: Goal) -> np.ndarray:

@@ -18,6 +18,7 @@ from epijax.planning.figures import describe
 from epijax.planning.models import Model
 from epijax.planning.problem import STEPS_TO_ACT, Problem
 from epijax.planning.result import Plan
+from epijax.planning.seeding import needs_only_greedy
 
 if TYPE_CHECKING:
     from epijax.planning.methods import Methods
@@ -77,11 +78,14 @@ class Solver:
 
     def searches(self, problem: Problem) -> list[str]:
         """What "auto" tries besides the baselines."""
-        if not self.model.is_robust or needs_only_ascent(problem, self.model):
+        if not self.model.is_robust or self._needs_no_annealer(problem):
             return ["search"]
         if problem.can_pay and (self.model.setup.is_threshold_model or can_ascend(self.model)):
             return ["search", "polished", "plain"]
         return ["search", "plain"]
+
+    def _needs_no_annealer(self, problem: Problem) -> bool:
+        return needs_only_ascent(problem, self.model) or needs_only_greedy(problem, self.model)
 
     def solve(self, problem: Problem, method: str, hint: Schedule | None = None) -> Plan:
         """The plan of a method; under "auto", the best of the searches and the baselines."""
@@ -105,7 +109,7 @@ class Solver:
         stages = ("search", "plain") if "plain" in choices else ()
         rivals = {name: choices[name] for name in (*stages, *baselines, "none")}
         has_searched = method not in baselines and (problem.can_pay or problem.marks > 0)
-        has_searched &= method == "descent" or not needs_only_ascent(problem, self.model)
+        has_searched &= method == "descent" or not self._needs_no_annealer(problem)
         return replace(
             describe(problem, self.model, choices[winner], winner, rivals),
             proven=methods.is_proven,

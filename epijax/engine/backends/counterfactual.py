@@ -116,7 +116,7 @@ def _means(*operands: np.ndarray, steps: int) -> list[np.ndarray] | None:
     cascades, _ = _split(operands)
     if not _is_valid(cascades):
         return None
-    model = _kernel_model(cascades, steps)
+    model = kernel_model(cascades, steps)
     keys = np.array(cascades.keys)
     extremes = np.zeros((len(keys), 2, 2))
 
@@ -127,7 +127,7 @@ def _means(*operands: np.ndarray, steps: int) -> list[np.ndarray] | None:
         return [counts]
 
     # Counts are whole numbers, whose sum is the same in any blocks, so one for each core will do.
-    (counts,) = _sum_over_runs(model, len(keys), run_block, allocate_base_run, usable_cores())
+    (counts,) = sum_over_runs(model, len(keys), run_block, allocate_base_run, usable_cores())
     return [np.cumsum(counts[:-1], axis=0) / len(keys), extremes.mean(axis=0)]
 
 
@@ -139,7 +139,7 @@ def _forward(*operands: np.ndarray, steps: int, wanted: tuple[str, ...]) -> list
     cascades, given = _split(operands)
     if not _is_valid(cascades):
         return None
-    model = _just_inside(_kernel_model(cascades, steps), wanted)
+    model = _just_inside(kernel_model(cascades, steps), wanted)
     keys = np.array(cascades.keys)
     tangents = _derivatives(cascades, dict(zip(wanted, map(_float64, given), strict=True)))
 
@@ -149,7 +149,7 @@ def _forward(*operands: np.ndarray, steps: int, wanted: tuple[str, ...]) -> list
         add_tangents(model, tangents, keys[block], work, response)
         return list(response)
 
-    counts, extremes = _sum_over_runs(model, len(keys), run_block, allocate_workspace)
+    counts, extremes = sum_over_runs(model, len(keys), run_block, allocate_workspace)
     return [np.cumsum(counts, axis=0) / len(keys), extremes / len(keys)]
 
 
@@ -164,7 +164,7 @@ def _backward(*operands: np.ndarray, wanted: tuple[str, ...]) -> list[np.ndarray
         return None
     if not of_extremes.any():
         cascades = cascades._replace(members=cascades.members[:0], heads=cascades.heads[:, :0])
-    model = _just_inside(_kernel_model(cascades, steps=len(of_adoption) - 1), wanted)
+    model = _just_inside(kernel_model(cascades, steps=len(of_adoption) - 1), wanted)
     keys = np.array(cascades.keys)
     # Who adopts at a step has adopted at all later ones.
     from_then_on = np.cumsum(_float64(of_adoption)[::-1], axis=0)[::-1]
@@ -175,7 +175,7 @@ def _backward(*operands: np.ndarray, wanted: tuple[str, ...]) -> list[np.ndarray
         add_gradients(model, objective, keys[block], work, _derivatives(cascades, gradients))
         return list(gradients.values())
 
-    sums = _sum_over_runs(model, len(keys), run_block, allocate_workspace)
+    sums = sum_over_runs(model, len(keys), run_block, allocate_workspace)
     return [total / len(keys) for total in sums]
 
 
@@ -190,7 +190,8 @@ def _is_valid(cascades: Cascades) -> bool:
     )
 
 
-def _kernel_model(cascades: Cascades, steps: int) -> "Model":
+def kernel_model(cascades: Cascades, steps: int) -> "Model":
+    """Concrete cascades, as the kernels read them."""
     from epijax.engine.kernels.gradient.model import Model
 
     threshold = _float64(cascades.threshold)
@@ -210,6 +211,7 @@ def _kernel_model(cascades: Cascades, steps: int) -> "Model":
         certain_step=np.array(cascades.certain, np.int32),
         temperature=_float64(cascades.temperature),
         log_wait=np.log1p(-_float64(cascades.spontaneous)),
+        spontaneous_people=np.flatnonzero(cascades.spontaneous.any(axis=0)),
         seeds=_float64(cascades.seeds),
         distribution=int(distribution),
         is_redrawn=bool(is_redrawn),
@@ -274,7 +276,7 @@ def _float64(array: Array) -> np.ndarray:
     return np.array(array, np.float64, order="C")
 
 
-def _sum_over_runs(
+def sum_over_runs(
     model: "Model",
     runs: int,
     run_block: Callable[[slice, Scratch], list[np.ndarray]],

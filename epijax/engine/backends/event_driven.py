@@ -11,7 +11,7 @@ from epijax.engine.backends.event_layout import Layout, layout_of
 from epijax.engine.cases import Cases, Grid
 from epijax.engine.kernels.lane_layout import LANES
 from epijax.engine.monotone import has_form
-from epijax.engine.named_metrics import Metric, Summary, split_metric
+from epijax.engine.named_metrics import Adopters, Metric, Summary, split_metric
 from epijax.engine.replicates import RESISTIVITY, SEEDS
 from epijax.engine.runner import RunSummary
 from epijax.model.noise import Sampled
@@ -30,20 +30,21 @@ _COUNTED = metrics.adoption, metrics.adoption_gap, metrics.worst_adoption, metri
 
 def if_suited(setup: Setup, summary: RunSummary, steps: int, cases: Cases) -> "EventDriven | None":
     """The back end for these cases, if its kernels can run them and would be worth loading."""
-    if not (isinstance(cases, Grid) and isinstance(summary, Summary)):
+    if not (isinstance(cases, Grid) and isinstance(summary, Summary | Adopters)):
         return None
     if _is_worthwhile(setup, steps, cases) and can_run(setup, summary) and _can_vary(setup, cases):
-        return EventDriven(setup, cases, summary.functions, steps)
+        return EventDriven(setup, cases, summary, steps)
     return None
 
 
-def can_run(setup: Setup, summary: Summary) -> bool:
-    """Whether the kernels have this model, and counts of adopters give these metrics."""
+def can_run(setup: Setup, summary: Summary | Adopters) -> bool:
+    """Whether the kernels have this model, and counts of adopters give this summary."""
+    functions = summary.functions if isinstance(summary, Summary) else ()
     return (
         setup.policy is None
         and _has_model(setup)
         and jnp.result_type(float) == jnp.float32
-        and all(split_metric(function)[0] in _COUNTED for function in summary.functions)
+        and all(split_metric(function)[0] in _COUNTED for function in functions)
     )
 
 
@@ -95,16 +96,16 @@ class _Row(NamedTuple):
 class EventDriven:
     """Runs the cases of a grid, a row at a time. Several threads may share it."""
 
-    def __init__(self, setup: Setup, grid: Grid, functions: tuple[Metric, ...], steps: int) -> None:
+    def __init__(self, setup: Setup, grid: Grid, summary: Summary | Adopters, steps: int) -> None:
         self._setup = setup
         self._grid = grid
-        self._functions = functions
+        self._summary = summary
         self._steps = steps
         self._is_random = setup.is_random
         self._latest_row: dict[int, _Row] = {}
 
     def run(self, span: range) -> np.ndarray | None:
-        """(metrics, cases) for a span of the grid.
+        """The summary, with the cases last, for a span of the grid.
 
         It is None if a resistivity in those rows of a table is 0, or is out of range.
         """
@@ -117,7 +118,11 @@ class EventDriven:
                 return None
             counts.append(in_row)
         adopters = np.concatenate(counts)
-        return np.stack([self._metric(function, adopters) for function in self._functions])
+        if isinstance(self._summary, Adopters):
+            rows = [self._index_of(group) for group in self._summary.groups]
+            in_groups = self._layout.kinds_in_group[rows] @ adopters.T
+            return np.vstack([in_groups, adopters.sum(axis=1)]).astype(np.float32)
+        return np.stack([self._metric(function, adopters) for function in self._summary.functions])
 
     @cached_property
     def _layout(self) -> Layout:
@@ -169,6 +174,9 @@ class EventDriven:
         kinds = layout.kinds_in_group.shape[1]
         return _Row(count_adopters=Counter(start.population, kinds), seeds=start.seeds)
 
+    def _index_of(self, group: str | None) -> int:
+        return (*self._setup.scenario.groups, REST).index(group)
+
     def _metric(self, metric: Metric, adopters: np.ndarray) -> np.ndarray:
         """(cases,) from the (cases, kinds) adopters."""
         function, group = split_metric(metric)
@@ -180,6 +188,6 @@ class EventDriven:
         with np.errstate(invalid="ignore"):  # the rest may be nobody
             rates = (adopters @ layout.kinds_in_group.T / layout.group_sizes).astype(np.float32)
         if function is metrics.adoption:
-            return rates[:, (*scenario.groups, REST).index(group)]
+            return rates[:, self._index_of(group)]
         worst = np.fmin.reduce(rates, axis=1)
         return worst if function is metrics.worst_adoption else np.fmax.reduce(rates, 1) - worst

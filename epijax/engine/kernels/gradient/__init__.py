@@ -52,6 +52,7 @@ derivative inwards.
     workspace     the arrays of one thread
     backward      reverse mode: the gradient of one objective in all inputs
     forward       forward mode: how all chances of adoption move with one change in the inputs
+    seed_gains    for choosing seeds: what each of some people would add
 
 `backends.counterfactual` makes JAX operations of them, and docs/gradients.md has the equations.
 """

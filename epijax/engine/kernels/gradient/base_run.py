@@ -20,11 +20,21 @@ from epijax.engine.kernels.gradient.model import (
     draw,
     row_at,
 )
-from epijax.engine.kernels.noise import logistic_quantile, quantile, uniform, words_of_step
+from epijax.engine.kernels.noise import (
+    EXPONENTIAL,
+    LOGISTIC,
+    UNIFORM,
+    exponential_quantile,
+    logistic_quantile,
+    quantile,
+    uniform,
+    words_of_step,
+)
 from epijax.engine.kernels.ties import WEIGHT_SCALE
 
 INT32_MAX = 2**31 - 1
 _PAST_ANY_SHARE = 1.5
+_STRETCH = 64  # people among whom one look tells whether anyone speaks
 
 
 class BaseRun(NamedTuple):
@@ -33,6 +43,7 @@ class BaseRun(NamedTuple):
     offset: np.ndarray  # of float64. If offsets are redrawn, that of the current step.
     unprompted_step: np.ndarray  # they adopt by then whatever they hear
     adoption_step: np.ndarray
+    needed: np.ndarray  # the weight that persuades them at the current step, unless it is redrawn
     heard: np.ndarray  # the weight of the adopters whom they hear at the current step
     slack: np.ndarray  # (steps, people), also after they have adopted
     least_slack: np.ndarray  # over the steps at which they held out
@@ -44,6 +55,7 @@ def allocate_base_run(model: Model) -> BaseRun:
         offset=np.empty(people),
         unprompted_step=np.empty(people, np.int32),
         adoption_step=np.empty(people, np.int32),
+        needed=np.empty(people, np.int32),
         heard=np.empty(people, np.int32),
         slack=np.empty((model.steps, people), np.int32),
         least_slack=np.empty(people, np.int32),
@@ -78,20 +90,36 @@ def count_adoptions(
 @inner
 def start_run(model: Model, key: np.ndarray, run: BaseRun) -> None:
     """Draw everyone's offset, their step of spontaneous adoption, and whether they are a seed."""
+    _draw_offsets(model, key, run.offset)
     for who in range(len(run.offset)):
-        offset = model.temperature[who] * quantile(model.distribution, draw(key, OFFSET_DRAW, who))
-        run.offset[who] = min(offset, model.max_offset[who])
-
         run.unprompted_step[who] = model.certain_step[who]
-        may_be_spontaneous = len(model.log_wait) > 1 or model.log_wait[0, who] < 0
-        if may_be_spontaneous:
-            step = _spontaneous_step(model.log_wait, who, draw(key, SPONTANEOUS_DRAW, who))
-            run.unprompted_step[who] = min(step, model.certain_step[who])
-
-        is_seed = model.seeds[who] > 0 and draw(key, SEED_DRAW, who) < model.seeds[who]
-        run.adoption_step[who] = 0 if is_seed else run.unprompted_step[who]
         run.heard[who] = 0
         run.least_slack[who] = INT32_MAX
+    for who in model.spontaneous_people:
+        step = _spontaneous_step(model.log_wait, who, draw(key, SPONTANEOUS_DRAW, who))
+        run.unprompted_step[who] = min(step, model.certain_step[who])
+    for who in range(len(run.offset)):
+        is_seed = draw(key, SEED_DRAW, who) < model.seeds[who]
+        run.adoption_step[who] = 0 if is_seed else run.unprompted_step[who]
+
+
+@inner
+def _draw_offsets(model: Model, key: np.ndarray, offset: np.ndarray) -> None:
+    """The usual distributions have loops of their own, which become vector instructions."""
+    if model.distribution == LOGISTIC:
+        for who in range(len(offset)):
+            offset[who] = logistic_quantile(draw(key, OFFSET_DRAW, who))
+    elif model.distribution == EXPONENTIAL:
+        for who in range(len(offset)):
+            offset[who] = exponential_quantile(draw(key, OFFSET_DRAW, who))
+    elif model.distribution == UNIFORM:
+        for who in range(len(offset)):
+            offset[who] = np.float32(2) * draw(key, OFFSET_DRAW, who) - np.float32(1)
+    else:
+        for who in range(len(offset)):
+            offset[who] = quantile(model.distribution, draw(key, OFFSET_DRAW, who))
+    for who in range(len(offset)):
+        offset[who] = min(model.temperature[who] * offset[who], model.max_offset[who])
 
 
 @inner
@@ -106,11 +134,14 @@ def take_step(model: Model, key: np.ndarray, run: BaseRun, now: int) -> bool:
     slack = run.slack[now]
 
     has_news = model.is_redrawn or now < len(model.threshold)  # or the thresholds are new
-    for speaker in range(people):
-        if adoption_step[speaker] == now:
+    for first in range(0, people, _STRETCH):
+        stretch = adoption_step[first : first + _STRETCH]
+        if _holds(stretch, np.int32(now)):
             has_news = True
-            for tie in range(ties.first_tie[speaker], ties.first_tie[speaker + 1]):
-                run.heard[ties.listener[tie]] += ties.weight[tie]
+            for speaker in range(first, first + len(stretch)):
+                if adoption_step[speaker] == now:
+                    for tie in range(ties.first_tie[speaker], ties.first_tie[speaker + 1]):
+                        run.heard[ties.listener[tie]] += ties.weight[tie]
     if not has_news:
         for who in range(people):
             slack[who] = run.slack[now - 1, who]
@@ -127,16 +158,27 @@ def take_step(model: Model, key: np.ndarray, run: BaseRun, now: int) -> bool:
             needed = min(max(threshold[who] + run.offset[who], 0.0), _PAST_ANY_SHARE)
             slack[who] = np.int32(needed * WEIGHT_SCALE) - run.heard[who]
     else:
-        least_heard = model.least_heard
+        if now < len(model.threshold):
+            least_heard = model.least_heard
+            for who in range(people):
+                run.needed[who] = weight_needed(threshold[who] + run.offset[who], least_heard[who])
         for who in range(people):
-            needed_weight = weight_needed(threshold[who] + run.offset[who], least_heard[who])
-            slack[who] = needed_weight - run.heard[who]
+            slack[who] = run.needed[who] - run.heard[who]
     for who in range(people):
         persuaded_step = np.int32(now + 1) if slack[who] <= 0 else np.int32(INT32_MAX)
         adoption_step[who] = min(adoption_step[who], persuaded_step)
         held_out_by = slack[who] if adoption_step[who] > now + 1 else np.int32(INT32_MAX)
         run.least_slack[who] = min(run.least_slack[who], held_out_by)
     return True
+
+
+@inner
+def _holds(steps: np.ndarray, step: np.int32) -> bool:
+    """`step in steps`, in vector instructions."""
+    matches = np.int32(0)
+    for index in range(len(steps)):
+        matches = np.int32(matches + (steps[index] == step))
+    return matches > 0
 
 
 @inner

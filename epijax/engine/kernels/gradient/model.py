@@ -33,6 +33,7 @@ class Model(NamedTuple):
     certain_step: np.ndarray  # of int32: they adopt by then in every run, at resistivity 0
     temperature: np.ndarray  # the scale of the offsets
     log_wait: np.ndarray  # (at most steps, people): log(1 - the chance of adopting spontaneously)
+    spontaneous_people: np.ndarray  # a list of those who have any such chance
     seeds: np.ndarray  # the chance of being a seed
     distribution: int  # of the offsets, as an index in `laws.OF_KERNELS`
     is_redrawn: bool  # whether offsets are logistic and new at each step, as under `Hazard`
