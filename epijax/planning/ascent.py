@@ -30,12 +30,19 @@ from epijax.planning.problem import Problem
 from epijax.planning.samples import search_sample
 from epijax.planning.uncertainty import SHIFT
 
-_ITERATIONS = 150  # of all the plans together, at an effort of 1
-_COUNTERFACTUAL_RUNS = 20  # for one gradient
+
+class _Pace(NamedTuple):
+    iterations: int  # of all the plans together, at an effort of 1
+    runs: int  # of counterfactuals, for one gradient
+    first_step: float  # as a part of the cut over which the mean is smooth
+
+
+_USUAL_PACE = _Pace(iterations=150, runs=20, first_step=0.25)
+# A large plan has many payments that are far from their best, and each run takes long.
+_PACE_AMONG_MANY = _Pace(iterations=60, runs=8, first_step=0.6)
 _SCORED_RUNS = 256
 _GREEDY_ROUNDS, _GRADIENTS_PER_ROUND = 6, 3
 _MOMENTUM = 0.75
-_FIRST_STEP = 0.25  # of the cut over which the mean is smooth
 _LONGEST_STEP = 5  # as a multiple of the usual one
 _LEAST_CUT = 1e-5  # of the deepest. With none, a lead that stays level would hide a first gain.
 _PINNED_CUT = 4.0  # times any resistivity, so far above that lowering all cuts leaves it whole
@@ -81,10 +88,11 @@ def ascend(
     def project(cuts: np.ndarray) -> np.ndarray:
         return np.array([bound.nearest(own) for bound, own in zip(bounds, cuts, strict=True)])
 
-    iterations = max(round(effort * _ITERATIONS / len(plans)), 1)
+    pace = _pace_for(problem, model)
+    iterations = max(round(effort * pace.iterations / len(plans)), 1)
     # A chance changes little over a whole resistivity, and a threshold's over its noise.
     smooth_over = model.uncertainty.noise if has_thresholds else problem.deepest_cut.mean()
-    first_step = _FIRST_STEP * smooth_over
+    first_step = pace.first_step * smooth_over
     optimizer = _NormalisedMomentum(
         step_sizes=np.linspace(first_step, 0, iterations, endpoint=False),
         is_pinned=np.array([bound.is_pinned for bound in bounds]),
@@ -116,6 +124,11 @@ def steepest_first(
     return plan
 
 
+def _pace_for(problem: Problem, model: Model) -> _Pace:
+    is_of_thresholds = model.setup.has_monotone_thresholds and model.uncertainty.tail == 1
+    return _PACE_AMONG_MANY if problem.has_many_people and is_of_thresholds else _USUAL_PACE
+
+
 def _gains_per_money(
     problem: Problem,
     model: Model,
@@ -127,7 +140,8 @@ def _gains_per_money(
     """(plans, people) the gradient of the goal at these (plans, people) cuts, on fresh draws."""
     goal, tail = relax(problem.goal), model.uncertainty.tail
     inputs = np.array([bound.inputs(own) for bound, own in zip(bounds, cuts, strict=True)])
-    sample = search_sample(model, _SCORED_RUNS if tail < 1 else _COUNTERFACTUAL_RUNS, generator)
+    runs = _SCORED_RUNS if tail < 1 else _pace_for(problem, model).runs
+    sample = search_sample(model, runs, generator)
     setup = Setup(scenario, None, sample.rule)
     if tail < 1:
         values = sample.values

@@ -41,7 +41,6 @@ _MOST_CELLS = 2**25  # of the inputs of one batch
 _LEAST_ROUNDS = 12  # however low the effort
 
 _DRAWS = 64
-_MANY_PEOPLE = 1000
 _DRAWS_AMONG_MANY = 16
 _LEAST_DRAWS_IN_TAIL = 8
 
@@ -91,7 +90,7 @@ class LocalSearch:
         progress: bool,
     ) -> None:
         scenario = problem.scenario
-        draws = _DRAWS if scenario.people <= _MANY_PEOPLE else _DRAWS_AMONG_MANY
+        draws = _DRAWS_AMONG_MANY if problem.has_many_people else _DRAWS
         draws = max(draws, math.ceil(_LEAST_DRAWS_IN_TAIL / model.uncertainty.tail))
         self._problem = problem
         self._generator = generator

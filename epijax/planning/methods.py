@@ -27,7 +27,7 @@ from epijax.planning.seeding import SeedSearch, needs_only_greedy
 
 _SOLVER_SECONDS = 120
 # Parts of the effort, if gradient ascent follows the searches.
-_PLAIN_EFFORT_BEFORE_POLISH = 0.08
+_PLAIN_EFFORT_BEFORE_POLISH = 0.04
 _ROBUST_EFFORT_BEFORE_POLISH = 0.5
 
 _EFFORT_FROM_STEEPEST = 0.5  # as that ascent has one plan, which starts well
@@ -185,7 +185,8 @@ class Methods:
     def _polished(self) -> Choice:
         """A robust search, and then ascent from each chain's plan, which can change their order."""
         plans = self._robust_plans
-        if self._problem.lever is not None:  # an ascent needs the same marks in all its plans
+        # An ascent needs the same marks in all its plans, and among many people has time for one.
+        if self._problem.lever is not None or self._problem.has_many_people:
             plans = [self._best_from(plans, self.judge)]
         return self._choice(self._best_from(self._ascended(plans), self.judge))
 

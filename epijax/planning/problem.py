@@ -17,6 +17,7 @@ from epijax.planning.quotas import Quotas
 Lever = Literal["seeds", "repairs"]
 
 STEPS_TO_ACT = 2  # a payment at step t shows in adoption at step t + 2
+_MANY_PEOPLE = 1000
 
 
 def check_whole_seeds(scenario: Scenario) -> None:
@@ -60,6 +61,11 @@ class Problem:
     @property
     def has_target(self) -> bool:
         return self.goal.target is not None
+
+    @property
+    def has_many_people(self) -> bool:
+        """Whether a run takes so long that a search can afford only a few draws."""
+        return self.scenario.people > _MANY_PEOPLE
 
     @property
     def has_step_cap(self) -> bool:

@@ -32,7 +32,6 @@ from epijax.planning.search.state import SearchState
 
 # A large population leaves little work for each draw, so it gets fewer.
 _USUAL_DRAWS = 48
-_MANY_PEOPLE = 1000
 _DRAWS_AMONG_MANY = 16
 _LEAST_PART_IN_TAIL = 1 / 6  # of those draws
 
@@ -62,7 +61,7 @@ def search(
 
     draws = None
     if model.is_robust:
-        usual = _USUAL_DRAWS if problem.scenario.people <= _MANY_PEOPLE else _DRAWS_AMONG_MANY
+        usual = _DRAWS_AMONG_MANY if problem.has_many_people else _USUAL_DRAWS
         draws = max(usual, round(usual * _LEAST_PART_IN_TAIL / model.uncertainty.tail))
     return search_payments(
         make_state, starts, generator, draws=draws, effort=effort, progress=progress

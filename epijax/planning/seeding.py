@@ -37,7 +37,6 @@ _LEADERS = 32
 # At this disagreement between two halves, all the draws together lose about an eighth of it.
 _DISAGREEMENT = 0.03
 _CALLS_PER_CHECK = 6
-_MANY_PEOPLE = 1000
 _NOBODY = np.arange(0)
 
 
@@ -72,7 +71,7 @@ def needs_only_greedy(problem: Problem, model: Model) -> bool:
     """
     setup = model.setup
     rule = setup.rule
-    is_large = problem.lever == "seeds" and problem.scenario.people > _MANY_PEOPLE
+    is_large = problem.lever == "seeds" and problem.has_many_people
     if not (is_large and isinstance(rule, Sampled) and has_form(setup)):
         return False
     if setup.has_monotone_thresholds and rule.law == laws.UNIFORM:

@@ -14,6 +14,10 @@ the multiplier rises a little if the plan is past its limit, and otherwise falls
 then hovers about the limit. Under a target it hovers about a wanted *surplus* over that target, and
 money gets cheaper while the plan falls short. The *penalty* keeps it from straying far past either.
 
+Most moves are plainly bad, and those that destroy a cascade take longest to follow. So a move of
+fixed payments is judged after 1, 2, 4 and more draws, and given up if even a hopeful guess would
+refuse it.
+
 A stage may instead judge plans by `rollouts`, which are runs that enforce every limit, and so need
 no multiplier or penalty. The energy is then minus the plan's *merit*: mostly its exact value, in
 people, with a little for progress and for thrift. The score carries it in its field `progress`.
@@ -25,11 +29,11 @@ from typing import NamedTuple
 import numpy as np
 
 from epijax.engine.kernels.compile import inner, kernel
-from epijax.planning.search.cascade import Cascade, edit, finish, follow_edit
+from epijax.planning.search.cascade import Cascade, edit, finish, follow_edits
 from epijax.planning.search.inputs import OfferKind, SpendLimits
 from epijax.planning.search.moves import Marker, Mover, propose_mark, propose_offer
 from epijax.planning.search.rollouts import Rollouts, roll_out
-from epijax.planning.search.sampling import set_membership, uniform
+from epijax.planning.search.sampling import below, set_membership, uniform
 from epijax.planning.search.score import PlanScore, SearchGoal, score_plan
 
 CAP_TOLERANCE = 1e-12  # the excess over the step caps that is only rounding
@@ -41,6 +45,7 @@ _EXCESS_COST = 3.0  # of money past a step cap or the gap, as a multiple of othe
 # once it is bought, so a linear penalty would not hold the limit.
 _PENALTY_SCALE = 10.0
 _WORK_PER_MOVE = 30
+_HOPE = 0.5  # the part by which the other draws may be better than a single one
 
 
 class Stage(NamedTuple):
@@ -102,25 +107,27 @@ def anneal(
         if edit_count == 0:
             continue
 
-        # Make it, and see what it brings.
+        # Make it, and see what it brings. Metropolis: it may raise the energy by a random amount.
         for index in range(edit_count):
             edit(cascade, mover.edits[index])
-            if not stage.by_rollouts:
-                follow_edit(cascade)
+        tolerance = -stage.temperature * math.log(1 - uniform(mover.stream))
+        most_energy = _energy(score, goal, stage, multiplier) + tolerance
         if rollouts is not None and stage.by_rollouts:
             new_score = roll_out(cascade, cascade.offers, goal, limits, rollouts)
         else:
+            position = Position(score=score, multiplier=multiplier)
+            if not _follow(cascade, goal, limits, stage, position, most_energy, mover.stream):
+                finish(cascade, False)
+                multiplier = _adapted(multiplier, score, goal, stage)
+                continue
             new_score = score_plan(cascade.adopters, cascade.spend, goal, limits)
         if best is not None:
             _remember_if_best(cascade.offers, new_score, goal, limits, best)
 
         # Keep it or undo it.
-        old_energy = _energy(score, goal, stage, multiplier)
-        new_energy = _energy(new_score, goal, stage, multiplier)
-        acceptance_chance = math.exp((old_energy - new_energy) / stage.temperature)  # Metropolis
         # Rising offers are rationed when they are paid. Any other plan has to keep the step caps.
         is_allowed = cascade.terms.kind == OfferKind.RISING or new_score.excess <= CAP_TOLERANCE
-        is_accepted = is_allowed and uniform(mover.stream) < acceptance_chance
+        is_accepted = is_allowed and _energy(new_score, goal, stage, multiplier) <= most_energy
         finish(cascade, is_accepted)
         if is_accepted:
             score = new_score
@@ -145,7 +152,8 @@ def try_edits(
     """Make each edit in turn, write the `PlanScore` into a row of `scores`, and keep or undo it."""
     for index in range(len(edits)):
         edit(cascade, edits[index])
-        follow_edit(cascade)
+        for draw in range(len(cascade.adopters)):
+            follow_edits(cascade, draw)
         score = score_plan(cascade.adopters, cascade.spend, goal, limits)
         for place, figure in enumerate(score):
             scores[index, place] = figure
@@ -158,6 +166,46 @@ def try_rollouts(
 ) -> PlanScore:
     """`roll_out`, for Python to call."""
     return roll_out(cascade, offers, goal, limits, rollouts)
+
+
+@inner
+def _follow(
+    cascade: Cascade,
+    goal: SearchGoal,
+    limits: SpendLimits,
+    stage: Stage,
+    before: Position,
+    most_energy: float,
+    stream: np.ndarray,
+) -> bool:
+    """Follow a move through the draws; or return False, as soon as a few show it to be hopeless."""
+    draws = len(cascade.adopters)
+    may_give_up = cascade.terms.kind == OfferKind.FIXED and goal.counted_draws == draws
+    first = below(stream, draws)
+    next_look = 1
+    for followed in range(1, draws + 1):
+        follow_edits(cascade, (first + followed) % draws)
+        if may_give_up and followed == next_look and 2 * followed <= draws:
+            so_far = score_plan(cascade.adopters, cascade.spend, goal, limits)
+            hoped = PlanScore(
+                value=_hoped_for(before.score.value, so_far.value, followed, draws),
+                progress=_hoped_for(before.score.progress, so_far.progress, followed, draws),
+                adoption=so_far.adoption,
+                spend=so_far.spend,
+                excess=so_far.excess,
+            )
+            if _energy(hoped, goal, stage, before.multiplier) > most_energy:
+                return False
+            next_look *= 2
+    return True
+
+
+@inner
+def _hoped_for(before: float, so_far: float, followed: int, draws: int) -> float:
+    """A mean over the draws, if those to come turn out somewhat better than those so far."""
+    change = so_far - before
+    better = change + abs(change) * _HOPE / math.sqrt(followed)
+    return so_far + better * (draws - followed) / followed
 
 
 @inner

@@ -63,24 +63,23 @@ class Cascade(NamedTuple):
 
 @inner
 def edit(cascade: Cascade, offer: Record) -> None:
-    """Give someone a new `OFFER`. Nobody responds until `follow_edit`."""
+    """Give someone a new `OFFER`. Nobody responds until `follow_edits`."""
     cascade.old_offers[cascade.counts.old_offers] = cascade.offers[offer.person]
     cascade.counts.old_offers += 1
     _set_offer(cascade, offer)
 
 
 @inner
-def follow_edit(cascade: Cascade) -> None:
-    """Bring every draw up to date with the latest edit."""
-    old_offer = cascade.old_offers[cascade.counts.old_offers - 1]
-    person = old_offer.person
-    is_reweighted = _changes_weights(cascade, old_offer)
-    for draw in range(len(cascade.adopters)):
-        tail = _enqueue(cascade, person, draw, int64(0))
-        if is_reweighted:
+def follow_edits(cascade: Cascade, draw: int) -> None:
+    """Bring one draw up to date with all edits since `finish`."""
+    tail = int64(0)
+    for old_offer in cascade.old_offers[: cascade.counts.old_offers]:
+        person = old_offer.person
+        tail = _enqueue(cascade, person, draw, tail)
+        if _changes_weights(cascade, old_offer):
             for tie in range(cascade.first_tie[person], cascade.first_tie[person + 1]):
                 tail = _enqueue(cascade, int64(cascade.listener[tie]), draw, tail)
-        _propagate(cascade, draw, tail)
+    _propagate(cascade, draw, tail)
 
 
 @inner

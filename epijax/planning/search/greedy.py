@@ -43,15 +43,18 @@ def plan_in_order(state: SearchState, start: np.ndarray, offers: np.ndarray) -> 
     """Add to a plan each of these offers that comes in time and fits, until a target is met."""
     score = state.load(start)
     cascade = state.cascade
-    for index, (person, step) in enumerate(zip(offers["person"], offers["start"], strict=True)):
-        if _meets_target(state, score):
-            break
-        comes_in_time = step + 1 < cascade.outcomes["step"][person, 0]
-        if comes_in_time and cascade.offers["cut"][person] == 0:
-            edit = offers[index : index + 1].copy()
-            edit["marked"] = cascade.offers["marked"][person]
-            if state.is_affordable(state.try_each(edit))[0]:
-                score = state.apply(edit)
+    look_ahead = 1  # offers that are tried in one call. Once money is short, most do not fit.
+    while len(offers) and not _meets_target(state, score):
+        edits = offers[:look_ahead].copy()
+        people = edits["person"]
+        edits["marked"] = cascade.offers["marked"][people]
+        comes_in_time = edits["start"] + 1 < cascade.outcomes["step"][people, 0]
+        useful = np.flatnonzero(comes_in_time & (cascade.offers["cut"][people] == 0))
+        fitting = useful[state.is_affordable(state.try_each(edits[useful]))]
+        if len(fitting):
+            score = state.apply(edits[fitting[:1]])
+        offers = offers[fitting[0] + 1 if len(fitting) else look_ahead :]
+        look_ahead = 1 if len(fitting) else 2 * look_ahead
     return state.current_plan()
 
 

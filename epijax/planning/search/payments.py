@@ -10,6 +10,7 @@ from epijax.planning.search.cooling import CoolingSchedule, Wave
 # The work of all chains together, at an effort of 1.
 _WORK_PER_PERSON = 2.5e6
 _WORK_RANGE = 4e7, 8e9
+_WORK_RANGE_ON_DRAWS = 4e7, 1.6e9  # with more, a walk only fits its few draws better
 
 # Small problems gain from more chains, and large ones from longer chains.
 _PEOPLE_TIMES_CHAINS = 1200
@@ -54,7 +55,8 @@ def search_payments(
         Chain(starts[index % len(starts)], own_generator, _BOLDNESSES[index % len(_BOLDNESSES)])
         for index, own_generator in enumerate(generator.spawn(chain_count))
     ]
-    work = effort * float(np.clip(_WORK_PER_PERSON * people, *_WORK_RANGE)) / chain_count
+    work_range = _WORK_RANGE if draws is None else _WORK_RANGE_ON_DRAWS
+    work = effort * float(np.clip(_WORK_PER_PERSON * people, *work_range)) / chain_count
     run_chains(chains, _schedule(people, draws, work), make_state, progress=progress)
     return [chain.state.as_fixed_payments(chain.best_plan) for chain in chains]
 

@@ -1,9 +1,12 @@
 """Python's side of the search: it lays the inputs out for the kernels, and holds one plan."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
 
+from epijax.base.cores import usable_cores
+from epijax.base.threads import in_threads
 from epijax.model.policies import OVERPAYMENT
 from epijax.planning.goal import Goal
 from epijax.planning.quotas import Quotas
@@ -23,6 +26,8 @@ from epijax.planning.search.inputs import (
 )
 from epijax.planning.search.rollouts import GROUP_SPEND, TRACK, Rollouts
 from epijax.planning.search.score import PlanScore, search_goal
+
+_LEAST_EDITS_PER_THREAD = 4000  # fewer take less time than a copy of the state
 
 
 class RolledOut(NamedTuple):
@@ -151,15 +156,28 @@ class SearchState:
 
     def try_each(self, edits: np.ndarray) -> PlanScore:
         """The score that each edit alone would give, as (edits,) arrays. The plan stays."""
-        return PlanScore(*self._scores(edits, keeps=False).T)
+        threads = min(usable_cores(), len(edits) // _LEAST_EDITS_PER_THREAD)
+        if threads <= 1:
+            return PlanScore(*self._scores(edits, keeps=False).T)
+
+        def on_a_copy(some_edits: np.ndarray) -> np.ndarray:
+            return copy.deepcopy(self)._scores(some_edits, keeps=False)
+
+        parts = in_threads(on_a_copy, np.array_split(edits, threads), threads)
+        return PlanScore(*np.concatenate(list(parts)).T)
 
     def is_affordable(self, score: PlanScore) -> np.ndarray:
         """Whether a score, or each of several, keeps every limit."""
         return np.logical_and(score.excess <= CAP_TOLERANCE, score.spend <= self.limits.budget)
 
     def most_adoption(self) -> float:
-        """The most adoption that any plan can have. It loads another plan."""
-        if self.marks.limit > 0:
+        """The most adoption that any plan can have. It may load another plan."""
+        people = self.cascade.people
+        can_be_paid_off = (
+            people["deepest_cut"] >= people["full_cut"]
+        ) | self.population.has_adopted
+        is_in_time = max(self.terms.first_step, 1) <= self.terms.last_step
+        if self.marks.limit > 0 or (is_in_time and can_be_paid_off.all()):
             return 1.0
         lavish = self.empty_plan()
         lavish["cut"] = self.population.deepest_cut
