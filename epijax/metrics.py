@@ -14,6 +14,8 @@ compare the groups' expected outcomes. Without chance the two are the same.
 (0.75, 1.5, 2.0)
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -25,11 +27,10 @@ from epijax.dynamics.giving_up import GivingUpState
 from epijax.dynamics.rival import RivalState, rival_in
 from epijax.errors import InputError
 from epijax.model.credibility import attention
-from epijax.model.people import REST
 from epijax.model.policies import LQR
 from epijax.model.reach import reachable_under
 from epijax.model.run import MeanState, Run
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, group_table
 
 __all__ = [
     "adoption",
@@ -188,9 +189,7 @@ def ex_ante_waiting_gap(scenario: Scenario, run: Run) -> jax.Array:
 
     A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
     """
-    counted = _waits(scenario, run)
-    groups = [counted & scenario.members(group) for group in (*scenario.groups, REST)]
-    return _spread(jnp.stack([_mean(run.waiting, 1 - scenario.seeds, some) for some in groups]))
+    return _spread(waiting_by_group(scenario, run))
 
 
 def ex_ante_worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
@@ -199,6 +198,14 @@ def ex_ante_worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
     A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
     """
     return jnp.nanmin(_adoption_by_group(scenario, run))
+
+
+def waiting_by_group(
+    scenario: Scenario, run: Run, groups: Sequence[str] | None = None
+) -> jax.Array:
+    """(groups,) the `waiting_time` of each of these; by default, of all and then of the rest."""
+    counted = _waits(scenario, run)[None] & group_table(scenario, groups)
+    return jax.vmap(partial(_mean, run.waiting, 1 - scenario.seeds))(counted)
 
 
 def _reachable(scenario: Scenario, run: Run) -> jax.Array:
@@ -221,7 +228,7 @@ def _state_of_ours(run: Run, kind: type, metric: str, needs: str) -> Any:
 
 
 def _adoption_by_group(scenario: Scenario, run: Run) -> jax.Array:
-    return jnp.stack([adoption(scenario, run, group=name) for name in (*scenario.groups, REST)])
+    return jax.vmap(partial(_mean, run.final_adoption, 1.0))(group_table(scenario))
 
 
 def _members(scenario: Scenario, group: str | None) -> jax.Array:

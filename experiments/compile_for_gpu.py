@@ -19,9 +19,10 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 import jax
 from jax.experimental import topologies
 
-from epijax.engine.chunks import MEMORY_PART, planned_bytes, planned_chunk
+from epijax.engine.chunks import MEMORY_PART, chunk_in, planned_bytes, planned_chunk
 from epijax.model import sparse
 from epijax.studies.sweeps.job import make_job
+from epijax.studies.sweeps.with_gradients import WithGradientsOfMeans
 from experiments.gpu_cases import random_people, sweeps
 
 MEMORY, MOST_LOCAL_BYTES = 84_942_979_072, 1024
@@ -71,22 +72,26 @@ def sorted_scatter(left: sparse.Rows, right: jax.Array) -> jax.Array:
 def faults_of(scenario: Any, name: str, options: dict[str, Any], device: Any) -> list[str]:
     (workload,) = make_job(scenario, **options).workloads
     start = time.perf_counter()
-    width = planned_chunk(lambda size: workload.programs(device, size), POOL)
+    if isinstance(workload, WithGradientsOfMeans):  # whose chunk is a batch of one point's runs
+        width = min(workload.averaging.runs, chunk_in(scenario, POOL))
+    else:
+        width = planned_chunk(lambda size: workload.programs(device, size), POOL)
+    programs = [program.lower() for program in workload.programs(device, width)]
     with tempfile.TemporaryDirectory() as folder:
         dump = {"xla_dump_to": folder, "xla_dump_emitter_re": "ptx|llvm"}
-        programs = workload.programs(device, width)
         planned = max(planned_bytes(program.compile(dump)) for program in programs)
         code = "".join(path.read_text() for path in Path(folder).glob("*.ptx"))
     local = max(map(int, re.findall(r"__local_depot\d+\[(\d+)\]", code)), default=0)
     kernels, atomics = code.count(".entry"), len(FLOAT_ATOMIC.findall(code))
     print(
         f"{scenario.people:>9,} "
-        f"{name:23}{width:>7,}{planned / 1e9:>7.1f}{kernels:>9}"
+        f"{name:28}{width:>7,}{planned / 1e9:>7.1f}{kernels:>9}"
         f"{local:>9,}{atomics:>9}{time.perf_counter() - start:>5.0f}",
         flush=True,
     )
     checks = {
         "no PTX to check": not kernels,
+        "a callback": any("callback" in program.as_text() for program in programs),
         "local memory": local > MOST_LOCAL_BYTES,
         "float atomics": atomics and "gradients" not in options,
         "memory past the plan": planned > MEMORY_PART * POOL,
@@ -104,10 +109,10 @@ def main() -> None:
     device = absent_h100()
     print(
         f"{'people':>9} "
-        f"{'sweep':23}{'chunk':>7}{'GB':>7}{'kernels':>9}{'local B':>9}{'atomics':>9}{'s':>5}"
+        f"{'sweep':28}{'chunk':>7}{'GB':>7}{'kernels':>9}{'local B':>9}{'atomics':>9}{'s':>5}"
     )
     for scenario in map(random_people, options.people):
-        for name, case in sweeps(2**16).items():
+        for name, case in sweeps(2**16, gradient_points=4).items():
             faults += faults_of(scenario, name, case, device)
     sys.exit("\n".join(["FAILED", *faults]) if faults else 0)
 

@@ -1,22 +1,25 @@
 """Derivatives at many points in one program: of a smooth model, or of one draw at each point."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
 from epijax.engine.estimators import Counterfactual
-from epijax.engine.evaluate import batch_metrics
 from epijax.engine.named_metrics import Metric
 from epijax.engine.point import ByPath
 from epijax.model.parameters import ParameterPath, in_writing_order, names_in, read, write
 from epijax.model.setup import Setup
 
+# From a setup, metrics, steps, values and keys to (metrics, points) that JAX can differentiate.
+Differentiable = Callable[[Setup, tuple[Metric, ...], int, ByPath, Any], jax.Array]
 
-def differentiable_batch(
-    setup: Setup, functions: tuple[Metric, ...], steps: int, values: ByPath, keys: jax.Array | None
+
+def counterfactuals_in_each(
+    setup: Setup, functions: tuple[Metric, ...], steps: int, values: ByPath, keys: jax.Array
 ) -> jax.Array:
-    """(metrics, points) by `Relaxed`; or by `Counterfactual`, in one run for each of the keys."""
-    if keys is None:
-        return batch_metrics(setup, functions, steps, values)
+    """A `Differentiable` of one run for each of the keys."""
 
     def in_one_run(own: ByPath, key: jax.Array) -> jax.Array:
         return Counterfactual().metrics(write(setup, own), functions, steps, key[:, None])
@@ -24,8 +27,9 @@ def differentiable_batch(
     return jax.vmap(in_one_run, in_axes=-1, out_axes=-1)(values, keys)
 
 
-@jax.jit(static_argnums=(1, 2, 3))
+@jax.jit(static_argnums=(0, 2, 3, 4))
 def batch_gradients(
+    differentiable: Differentiable,
     setup: Setup,
     functions: tuple[Metric, ...],
     steps: int,
@@ -33,17 +37,17 @@ def batch_gradients(
     values: ByPath,
     keys: jax.Array | None,
 ) -> tuple[jax.Array, list[jax.Array]]:
-    """`differentiable_batch`, and for each path its (metrics, ..., points) derivatives."""
+    """The (metrics, points) values, and for each path its (metrics, ..., points) derivatives."""
     points = jax.tree.leaves([values, keys])[0].shape[-1]
 
     def measured(changes: list[jax.Array]) -> jax.Array:
         varied = dict(values)
         change = dict(zip(wrt, changes, strict=True))
         for path in in_writing_order(wrt):
-            varied[path] = _at_each_point(setup, path, varied, points) + change[path]
-        return differentiable_batch(setup, functions, steps, varied, keys)
+            varied[path] = at_each_point(setup, path, varied, points) + change[path]
+        return differentiable(setup, functions, steps, varied, keys)
 
-    zeros = [jnp.zeros_like(_at_each_point(setup, path, values, points)) for path in wrt]
+    zeros = [jnp.zeros_like(at_each_point(setup, path, values, points)) for path in wrt]
     if goes_forward([zero.shape[:-1] for zero in zeros], len(functions)):
 
         def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -64,7 +68,7 @@ def goes_forward(shapes: list[tuple[int, ...]], metrics: int) -> bool:
     return len(shapes) <= 2 * metrics and not any(shapes)
 
 
-def _at_each_point(setup: Setup, path: ParameterPath, varied: ByPath, points: int) -> jax.Array:
+def at_each_point(setup: Setup, path: ParameterPath, varied: ByPath, points: int) -> jax.Array:
     """The value at a path, with the points last."""
     if path in varied:
         return varied[path]

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 
 from epijax import metrics
 from epijax.base import limits
+from epijax.base.cores import has_host_device
 from epijax.base.pytree import in_current_precision
 from epijax.engine.backends.counterfactual import Cascades, cascade_means
 from epijax.engine.ex_ante import EX_ANTE_OF
@@ -48,6 +49,11 @@ def has_cascades(setup: Setup) -> bool:
     """Whether counterfactual cascades give the gradient of this random model's mean."""
     is_monotone = isinstance(setup.rule, Sampled) and has_form(setup)
     return is_monotone and setup.has_log_prob and setup.is_local
+
+
+def can_call_cascades(setup: Setup) -> bool:
+    """Whether it `has_cascades`, and a JAX program can call their kernel on the host."""
+    return has_cascades(setup) and has_host_device()
 
 
 def is_estimable(function: Metric) -> bool:

@@ -26,15 +26,21 @@ def fitting_chunk(scenario: Scenario) -> int:
     """A power of two that suits a CPU's cache, or a device's memory."""
     if (memory := device_memory(devices()[0])) is None:
         return cache_chunk(scenario)
+    return chunk_in(scenario, memory)
+
+
+def chunk_in(scenario: Scenario, memory: int) -> int:
+    """A power of two that suits so many bytes of a device."""
     return min(_power_of_two(MEMORY_PART * memory / _BYTES_PER_CELL / scenario.people), WIDEST)
 
 
-def planned_chunk(programs: Callable[[int], Iterable[jax.stages.Lowered]], memory: int) -> int:
+def planned_chunk(programs: Callable[[int], Iterable[jax.stages.Traced]], memory: int) -> int:
     """The widest power of two that fits in `memory` bytes, by the compiler's own figures.
 
     `programs` gives what a chunk of some width runs.
     """
-    probed_bytes = max(planned_bytes(program.compile()) for program in programs(_PROBE_WIDTH))
+    compiled = (program.lower().compile() for program in programs(_PROBE_WIDTH))
+    probed_bytes = max(map(planned_bytes, compiled))
     bytes_per_case = probed_bytes / _PROBE_WIDTH
     return min(_power_of_two(MEMORY_PART * memory / bytes_per_case), WIDEST)
 

@@ -16,6 +16,7 @@ from epijax.engine.point import Point, model_at
 from epijax.engine.runner import Runner
 from epijax.engine.sampling import NotFiniteError, Sampling
 from epijax.model.parameters import ParameterPath, domain_of, read
+from epijax.model.setup import Setup
 
 _ATTEMPTS, _SHRINKING = 4, 3
 _NEGLIGIBLE_BIAS = 0.05  # relative to the derivative
@@ -185,18 +186,30 @@ def step_size(path: ParameterPath, value: np.ndarray, noise: float) -> np.ndarra
 
 
 def valid_range(point: Point, path: ParameterPath) -> tuple[Any, Any]:
-    """How far a value may move. Resistivity 0 adopts for certain, so none joins or leaves 0."""
+    """How far a value may move."""
+    value = np.asarray(point.value(path), float)
+    setup = model_at(point.without(path)) if path.is_multiplier else point.setup
+    whole = np.asarray(read(setup, path.whole)) if path.is_multiplier else value
+    low, high = range_in_each(setup, path, value[..., None], whole[..., None])
+    return low[..., 0], high[..., 0]
+
+
+def range_in_each(
+    setup: Setup, path: ParameterPath, value: np.ndarray, whole: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for values with cases on a last axis. `whole` is what a multiplier acts on.
+
+    Resistivity 0 adopts for certain, so none joins or leaves 0.
+    """
+    domain = domain_of(setup, path.whole if path.is_multiplier else path)
     if path.is_multiplier:
-        setup = model_at(point.without(path))
-        of_members = np.where(setup.scenario.members(str(path.group)), read(setup, path.whole), 0)
-        domain = domain_of(setup, path.whole)
-        reach = max(abs(domain.low), abs(domain.high))
-        return 0, reach / max(float(np.abs(of_members).max()), 1e-30)
-    domain = domain_of(point.setup, path)
+        members = np.asarray(setup.scenario.members(str(path.group)))
+        of_members = np.abs(np.where(members[:, None], whole, 0), dtype=float)
+        largest = of_members.reshape(-1, value.shape[-1]).max(axis=0)
+        return 0 * value, max(abs(domain.low), abs(domain.high)) / np.maximum(largest, 1e-30)
     if path.field == "resistivity":
-        value = np.asarray(point.value(path), float)
         return np.minimum(value, 1e-6), np.where(value == 0, 0, domain.high)
-    return domain.low, domain.high
+    return np.full(value.shape, domain.low), np.full(value.shape, domain.high)
 
 
 def is_at_an_end(point: Point, path: ParameterPath) -> bool:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.pytree import STATIC, assign, pytree
-from epijax.engine.cascade_means import has_cascades, is_estimable, mean_metrics
+from epijax.engine.cascade_means import can_call_cascades, is_estimable, mean_metrics
 from epijax.engine.named_metrics import Metric, Summary, measure, metric_values
 from epijax.engine.score import forced_runs, forced_sum, scored_runs, scored_sum
 from epijax.model.network import components
@@ -43,8 +43,8 @@ class Counterfactual:
 
     @staticmethod
     def suits(setup: Setup, functions: tuple[Metric, ...]) -> bool:
-        """Whether the kernel has this model and these metrics."""
-        return has_cascades(setup) and all(map(is_estimable, functions))
+        """Whether the kernel has this model and these metrics, and can be called."""
+        return can_call_cascades(setup) and all(map(is_estimable, functions))
 
     def metrics(
         self, setup: Setup, functions: tuple[Metric, ...], steps: int, keys: jax.Array

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 from epijax import metrics
 from epijax.base import randomness
 from epijax.base.checks import whole_number
+from epijax.base.meshes import on_automatic_axes
 from epijax.base.pytree import STATIC, assign, pytree
 from epijax.dynamics import Dynamics
-from epijax.engine.cascade_means import has_cascades, mean_run
+from epijax.engine.cascade_means import can_call_cascades, mean_run
 from epijax.engine.chunks import fitting_chunk
 from epijax.engine.ex_ante import EX_ANTE_OF
 from epijax.engine.replicates import SEEDS
@@ -45,6 +46,7 @@ class Expected(NoisyDecider):
 
     where lead = share - resistivity - shift, at the steps at which it rose and x held out. Any
     other dynamics or policy, and ties that change, take the score function, which needs more runs.
+    So does every model if JAX has no CPU back end.
 
     It works under `jit`, `vmap`, `grad`, `jacrev` and `jacfwd`, and has no second derivative. At
     the end of a range, such as a payment of 0, the derivative points inwards. A seed between 0 and
@@ -125,8 +127,12 @@ class Expected(NoisyDecider):
     def run(self, setup: Setup, steps: int, until: int | None = None) -> Run:
         """The mean run, by the best estimator that the model allows."""
         setup = setup._replace(rule=self.sampled)
-        estimator = mean_run if has_cascades(setup) else _scored_mean_run
-        return estimator(setup, steps, self._keys(), until)
+        estimator = mean_run if can_call_cascades(setup) else _scored_mean_run
+
+        def mean_of(operands: tuple[Setup, jax.Array]) -> Run:
+            return estimator(operands[0], steps, operands[1], until)
+
+        return on_automatic_axes(mean_of, (setup, self._keys()))
 
     def _keys(self) -> jax.Array:
         """(2, runs) the `random_seed` of each draw. The first is this rule's own."""

@@ -21,7 +21,7 @@ import jax.numpy as jnp
 from epijax.dynamics import Cascade, Hazard, Threshold
 from epijax.dynamics.tries import for_each_tie, inward_hazard_of
 from epijax.model import laws
-from epijax.model.credibility import tie_attention, tie_shares
+from epijax.model.credibility import sum_by_listener, tie_attention, tie_shares
 from epijax.model.deciders import Decider
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
@@ -101,7 +101,7 @@ def form_of(setup: Setup, resistivity: jax.Array, steps: int) -> Form:
 
 def _in_own_units(form: Form, scenario: Scenario) -> Form:
     """The kernels count in whole numbers, which must hold what is heard and how thresholds move."""
-    total = jax.ops.segment_sum(form.weight, scenario.listeners, scenario.people)
+    total = sum_by_listener(scenario, form.weight)
     unit = jnp.maximum(jnp.maximum(total, jnp.ptp(form.threshold, axis=0)), form.scale)
     unit = jax.lax.stop_gradient(unit)  # no run depends on it
     return form._replace(

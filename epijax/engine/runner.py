@@ -99,9 +99,9 @@ class Runner:
             return lanes.measure_lanes(setup, values, self.steps, self.summary, keys)
         return dense_batch(setup, self.summary, self.steps, values, keys, self.in_bits)
 
-    def lowered(self, setup: Setup, values: Values, keys: Keys) -> jax.stages.Lowered:
+    def traced(self, setup: Setup, values: Values, keys: Keys) -> jax.stages.Traced:
         """The dense program, for arguments that may be abstract."""
-        return dense_batch.lower(setup, self.summary, self.steps, values, keys, self.in_bits)
+        return dense_batch.trace(setup, self.summary, self.steps, values, keys, self.in_bits)
 
 
 def _stays_whole(setup: Setup, vary: Mapping[ParameterPath, np.ndarray | None]) -> bool:

@@ -22,6 +22,7 @@ from epijax.model.parameters import ParameterPath
 from epijax.model.run import Run
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup
+from epijax.model.sparse import dense_product
 
 
 def scored_runs(
@@ -81,7 +82,7 @@ def forced_runs(
 
 def forced_sum(samples: jax.Array, forced: jax.Array, terms: jax.Array) -> jax.Array:
     """0, with the gradient that `scored_sum` misses, from (..., runs) samples and their twins."""
-    return gradient_only(jax.lax.stop_gradient(forced - samples) @ terms)
+    return gradient_only(dense_product(jax.lax.stop_gradient(forced - samples), terms))
 
 
 def scored_sum(
@@ -108,9 +109,10 @@ def scored_sum(
         others = (values.sum(axis=-1, keepdims=True) - values) / max(runs - 1, 1)
         return jax.lax.stop_gradient(values - others)
 
+    total = dense_product(samples, weights)
     if credit is None:
-        return samples @ weights + above_the_others(samples) @ score.sum(axis=0)
-    return samples @ weights + (above_the_others(credit) * score).sum()
+        return total + dense_product(above_the_others(samples), score.sum(axis=0))
+    return total + (above_the_others(credit) * score).sum()
 
 
 @jax.custom_jvp

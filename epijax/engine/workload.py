@@ -28,6 +28,8 @@ from epijax.model.setup import Setup
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Device = Any  # JAX's own class is opaque to type checkers
+Program = jax.stages.Traced
+Placed = Callable[[Any], Any]  # makes the arrays of a pytree abstract, and puts them on a device
 
 # People times steps times cases: seconds of work, which is little to lose and enough to send.
 # Stored sweeps are cut by these two numbers.
@@ -130,20 +132,20 @@ class Workload:
         cells = self.setup.scenario.people * width
         return (_LIVE_ARRAYS + self._kept_arrays()) * cells * jnp.result_type(float).itemsize
 
-    def programs(self, device: Device, width: int) -> list[jax.stages.Lowered]:
-        """What a chunk of this width runs in JAX, lowered for a device that need not be present."""
+    def programs(self, device: Device, width: int) -> list[Program]:
+        """What a chunk of this width runs in JAX, traced for a device that need not be present."""
         sharding = jax.sharding.SingleDeviceSharding(device)
 
         def abstract(leaf: Any, shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(shape, jnp.result_type(leaf), sharding=sharding)
 
-        def placed(setup: Setup) -> Setup:
-            return jax.tree.map(lambda leaf: abstract(leaf, jnp.shape(leaf)), setup)
+        def placed(tree: Any) -> Any:
+            return jax.tree.map(lambda leaf: abstract(leaf, jnp.shape(leaf)), tree)
 
         values, keys = jax.tree.map(
             lambda leaf: abstract(leaf, (*leaf.shape[:-1], width)), self.cases(np.arange(1))
         )
-        return self._lowered(device, placed, values, keys)
+        return self._traced(device, placed, values, keys)
 
     def runner(self, device: Device) -> Runner:
         """What runs a chunk on this device, unless the event-driven kernels do."""
@@ -163,10 +165,8 @@ class Workload:
     def _chunk(self, device: Device, setup: Setup, indices: np.ndarray) -> Any:
         return self.runner(device)(setup, *self.cases(indices))
 
-    def _lowered(
-        self, device: Device, placed: Callable[[Setup], Setup], values: Values, keys: Keys
-    ) -> list[jax.stages.Lowered]:
-        return [self.runner(device).lowered(placed(self.setup), values, keys)]
+    def _traced(self, device: Device, placed: Placed, values: Values, keys: Keys) -> list[Program]:
+        return [self.runner(device).traced(placed(self.setup), values, keys)]
 
     def _event_driven(self) -> event_driven.EventDriven | None:
         return event_driven.if_suited(self.setup, self.summary, self.steps, self.cases)

@@ -6,12 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax.base.meshes import varying_like
 from epijax.errors import InputError
 from epijax.model import sparse
 from epijax.model.bias import in_group_order
 
 if TYPE_CHECKING:
     from epijax.model.scenario import Scenario
+
+_FEW_GROUPS = 8  # whose terms fuse into one pass. Any more would take seconds to compile.
 
 
 class Attention(NamedTuple):
@@ -108,9 +111,20 @@ def channel_belief(scenario: "Scenario") -> jax.Array:
         return jnp.ones_like(belief)
     factors = in_group_order(scenario.bias.factor, groups)
     solidarities = in_group_order(scenario.bias.solidarity, groups)
-    for index, (factor, solidarity) in enumerate(zip(factors, solidarities, strict=True)):
-        from_outside = jnp.where(scenario.membership[index, channels.speaker], factor, 1)
-        belief *= jnp.where(channels.shared[index], factor ** (1 - solidarity), from_outside)
+
+    def discounted(belief: jax.Array, group: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+        members, is_shared, factor, solidarity = group
+        from_outside = jnp.where(members[channels.speaker], factor, 1)
+        return belief * jnp.where(is_shared, factor ** (1 - solidarity), from_outside), None
+
+    by_group = scenario.membership, channels.shared, factors, solidarities
+    if len(groups) > _FEW_GROUPS:
+        belief, _ = jax.lax.scan(
+            discounted, varying_like(belief, by_group), tuple(map(jnp.asarray, by_group))
+        )
+    else:
+        for group in zip(*by_group, strict=True):
+            belief, _ = discounted(belief, group)
     return _after_repair(scenario, channels.speaker, belief)
 
 
@@ -126,8 +140,14 @@ def tie_credibility(scenario: "Scenario") -> jax.Array:
 def tie_shares(scenario: "Scenario") -> jax.Array:
     """(ties,) the part of the listener's attention that each speaker gets."""
     given = tie_attention(scenario)
-    total = jax.ops.segment_sum(given, scenario.listeners, scenario.people)
+    total = sum_by_listener(scenario, given)
     return given / jnp.where(total > 0, total, 1)[scenario.listeners]
+
+
+def sum_by_listener(scenario: "Scenario", per_tie: jax.Array) -> jax.Array:
+    """(people,) from (ties,). Unlike a scatter, it adds in a fixed order on every device."""
+    channels = scenario.channels
+    return sparse.through(channels.matrices(per_tie), jnp.ones(len(channels.speaker)))
 
 
 def _after_repair(scenario: "Scenario", speakers: jax.Array, credibility: jax.Array) -> jax.Array:

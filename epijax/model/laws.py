@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy import special
 
+from epijax.base.meshes import varying_like
 from epijax.errors import InputError, suggest
 
 LOGISTIC, NORMAL, UNIFORM, BETA = LAWS = "logistic", "normal", "uniform", "beta"
@@ -84,5 +85,5 @@ def _lower_beta(chance: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
         return jnp.where(is_short, middle, ends[0]), jnp.where(is_short, ends[1], middle)
 
     zeros = jnp.zeros_like(chance * a)
-    low, high = jax.lax.fori_loop(0, _HALVINGS, halved, (zeros - 30, zeros + 15))
+    low, high = jax.lax.fori_loop(0, _HALVINGS, halved, varying_like((zeros - 30, zeros + 15)))
     return jax.nn.sigmoid((low + high) / 2)

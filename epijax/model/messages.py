@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from epijax.base.pytree import is_traced, pytree
 from epijax.base.randomness import scramble
 from epijax.errors import InputError
-from epijax.model.credibility import tie_shares
+from epijax.model.credibility import sum_by_listener, tie_shares
 from epijax.model.deciders import NoisyDecider, is_threshold_model
 from epijax.model.rules import RuleView, raised
 from epijax.model.scenario import Scenario
@@ -95,8 +95,8 @@ class MessagePassing(NoisyDecider):
             certain=(audible >= 1).astype(message.dtype),
             log_silence=jnp.log1p(-jnp.where(audible < 1, audible, 0)),
         )
-        people, speakers = view.adoption.size, network.speakers
-        heard = _Heard(*(jax.ops.segment_sum(term, network.listeners, people) for term in terms))
+        speakers = network.speakers
+        heard = _Heard(*(_summed(view.scenario, term) for term in terms))
         without_echo = jax.tree.map(
             lambda whole, term: (
                 whole[speakers] - jnp.where(network.reverse >= 0, term[network.reverse], 0)
@@ -114,6 +114,15 @@ class MessagePassing(NoisyDecider):
         theirs = (value[speakers] if jnp.size(value) > 1 else value for value in own)
         spoken = _next(message, without_echo, *theirs)
         return _next(view.adoption, heard, *own), state._replace(message=spoken)
+
+
+def _summed(scenario: Scenario, per_tie: jax.Array) -> jax.Array:
+    """By listener. A CPU's scatter is faster, and adds in a fixed order too."""
+    return jax.lax.platform_dependent(
+        per_tie,
+        cpu=lambda terms: jax.ops.segment_sum(terms, scenario.listeners, scenario.people),
+        default=lambda terms: sum_by_listener(scenario, terms),
+    )
 
 
 def _next(before: jax.Array, heard: _Heard, *numbers: jax.Array) -> jax.Array:

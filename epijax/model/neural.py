@@ -16,6 +16,7 @@ from epijax.model.money import Money
 from epijax.model.policies import PolicyView
 from epijax.model.rationing import per_head_weights, rationed
 from epijax.model.scenario import Scenario
+from epijax.model.sparse import dense_product
 
 _FEATURES = 11
 _PICKINESS = 12.0  # how fast the gate closes on those who lack more
@@ -83,8 +84,8 @@ class NeuralPolicy(Money):
 
     def step(self, state: None, view: PolicyView) -> tuple[jax.Array, None]:
         features = self._features(view)
-        hidden = jnp.tanh(self.params["inner"] @ features)
-        gate, margin = self.params["outer"] @ jnp.concatenate([hidden, features])
+        hidden = jnp.tanh(dense_product(self.params["inner"], features))
+        gate, margin = dense_product(self.params["outer"], jnp.concatenate([hidden, features]))
 
         lack = view.resistivity - view.next_share
         # Whoever hears no adopter adopts only when paid off.

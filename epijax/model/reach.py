@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from epijax.base.meshes import varying_like
 from epijax.dynamics.wrapper import sources_of
 from epijax.model import sparse
 from epijax.model.credibility import tie_values
@@ -38,4 +39,5 @@ def reachable_under(scenario: Scenario, dynamics: Any, spontaneous: Any) -> jax.
 
     first = (scenario.seeds > 0) | sources_of(dynamics, scenario)
     first |= False if spontaneous is None else jnp.atleast_2d(spontaneous > 0).any(axis=0)
-    return jax.lax.while_loop(lambda state: state[1], widen, (first, jnp.array(True)))[0]
+    start = varying_like((first, jnp.array(True)), scenario)
+    return jax.lax.while_loop(lambda state: state[1], widen, start)[0]

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
+from epijax.base.meshes import varying_like
 from epijax.base.pytree import in_current_precision, is_traced, parts_of
 from epijax.dynamics.rival import rival_in
 from epijax.errors import GradientWarning, InputError, warn
@@ -151,7 +152,7 @@ def check_run(scenario: Scenario | Fitted, run: Any, name: str = "run") -> Run:
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _simulate(setup: Setup, steps: int, until: int) -> Run:
-    setup = in_current_precision(setup)
+    setup = varying_like(in_current_precision(setup))
     if setup.makes_whole_runs:
         return whole_run(setup, steps, until)
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
@@ -195,7 +196,7 @@ def _resumed(setup: Setup, steps: int, until: int, earlier: Run, *, names_rule: 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _go_on(setup: Setup, steps: int, until: int, done: int, first: State) -> Run:
-    setup, first = in_current_precision((setup, first))
+    setup, first = varying_like(in_current_precision((setup, first)))
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
     network = lasting_attention(setup.scenario)
     first = first._replace(share=_share(setup, network, done, first.rule, first.adoption))
@@ -305,6 +306,7 @@ def loop(
     step: Callable[[State, jax.Array], tuple[State, Record]], first: State, steps: int
 ) -> tuple[State, Record]:
     """Repeat a step, of one scenario or of a batch. A gradient stores only the states."""
+    first = varying_like(first)
     return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), first, jnp.arange(steps))
 
 

@@ -16,6 +16,7 @@ from jax.experimental.sparse import BCSR
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from epijax.base.meshes import varying_like
 from epijax.model import gathering
 
 # With fewer scenarios than this, a segment sum beats the native kernel.
@@ -83,7 +84,7 @@ def positive(given: Matrix) -> Matrix:
 def product(left: Matrix, right: jax.Array) -> jax.Array:
     """`left @ right`, for `right` of shape (columns, ...). A device packs booleans into words."""
     right = right if right.dtype == bool else right.astype(left.forward.values.dtype)
-    return _product_p.bind(right, *left.forward, *left.backward)
+    return _product_p.bind(*varying_like([right, *left.forward, *left.backward]))
 
 
 def through(factors: Sequence[Matrix], right: jax.Array) -> jax.Array:
@@ -91,6 +92,11 @@ def through(factors: Sequence[Matrix], right: jax.Array) -> jax.Array:
     for factor in factors:
         right = product(factor, right)
     return right
+
+
+def dense_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """`left @ right` for dense arrays, which a GPU would otherwise round to about three digits."""
+    return jnp.matmul(left, right, precision="highest")
 
 
 def portable_product(left: Rows, right: jax.Array) -> jax.Array:
@@ -157,13 +163,15 @@ def _in_blocks(left: Rows, right: jax.Array) -> jax.Array:
 
     blocks, rest = divmod(left.values.size, _BLOCK)
     total = jnp.zeros((left.row_starts.shape[0] - 1, *right.shape[1:]), right.dtype)
+    total = varying_like(total, right)
     total = jax.lax.fori_loop(0, blocks, lambda at, sums: add(sums, at * _BLOCK, _BLOCK), total)
     return add(total, blocks * _BLOCK, rest)
 
 
 def _abstract(right: Any, *parts: Any) -> Any:
+    """Its batch is spread over the devices as that of `right` is."""
     height = _unpack(parts).forward.row_starts.shape[0] - 1
-    return jax.core.ShapedArray((height, *right.shape[1:]), parts[0].dtype)
+    return right.update(shape=(height, *right.shape[1:]), dtype=parts[0].dtype, weak_type=False)
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[jax.Array, Any]:
@@ -186,7 +194,11 @@ def _transpose(cotangent: Any, right: Any, *parts: jax.Array) -> list[Any]:
     return [product(Matrix(left.backward, left.forward), cotangent), *[None] * len(parts)]
 
 
-def _batch(arguments: Sequence[jax.Array], axes: Sequence[Any]) -> tuple[jax.Array, int]:
+def _batch(
+    _axis_data: Any, arguments: Sequence[jax.Array], axes: Sequence[Any]
+) -> tuple[jax.Array, int | None]:
+    if all(axis is None for axis in axes):
+        return _product_p.bind(*arguments), None
     if any(axis is not None for axis in axes[1:]):
         return jax.vmap(_portable, in_axes=tuple(axes))(*arguments), 0
     right = jnp.moveaxis(arguments[0], axes[0], -1)
@@ -200,4 +212,4 @@ mlir.register_lowering(_product_p, mlir.lower_fun(_on_device, multiple_results=F
 mlir.register_lowering(_product_p, mlir.lower_fun(_on_cpu, multiple_results=False), platform="cpu")
 ad.primitive_jvps[_product_p] = _jvp
 ad.primitive_transposes[_product_p] = _transpose
-batching.primitive_batchers[_product_p] = _batch
+batching.fancy_primitive_batchers[_product_p] = _batch

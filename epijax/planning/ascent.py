@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.engine.cascade_means import has_cascades, mean_metrics, mean_run
+from epijax.engine.cascade_means import can_call_cascades, mean_metrics, mean_run
 from epijax.engine.optimise import Descent, minimise
 from epijax.engine.score import scored_runs, scored_sum
 from epijax.metrics import worst_adoption
@@ -51,7 +51,7 @@ _PINNED_CUT = 4.0  # times any resistivity, so far above that lowering all cuts 
 def can_ascend(model: Model) -> bool:
     """Whether the model has the gradient. That of a tail moves a threshold's shift."""
     has_tail_gradient = model.uncertainty.tail == 1 or model.setup.has_monotone_thresholds
-    return has_cascades(model.drawn_setup) and has_tail_gradient
+    return can_call_cascades(model.drawn_setup) and has_tail_gradient
 
 
 def needs_only_ascent(problem: Problem, model: Model) -> bool:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from epijax.base.cores import usable_cores
+from epijax.base.cores import has_host_device, usable_cores
 from epijax.base.threads import in_threads
 from epijax.errors import InputError
 from epijax.model.noise import FAR
@@ -35,6 +35,11 @@ _REQUEST_NDIMS = Request(situation=SITUATION_NDIMS, has_plan=0, rule_seed=1)
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def decide(settings: ControllerSettings, request: Request) -> tuple[jax.Array, jax.Array]:
     """The (people,) cuts to pay for now, and the (people, 4) offers for the next step."""
+    if not has_host_device():
+        raise InputError(
+            "MPC searches on the CPU, and JAX has no CPU back end here. Add it, as in "
+            "JAX_PLATFORMS=cuda,cpu."
+        )
     shapes = (
         jax.ShapeDtypeStruct(request.situation.resistivity.shape, jnp.float32),
         jax.ShapeDtypeStruct(request.situation.offers.shape, jnp.float32),

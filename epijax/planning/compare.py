@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -216,11 +215,10 @@ class _Totals:
     reads_history: bool
 
     def __call__(self, scenario: Scenario, run: Run) -> dict[str, jax.Array]:
-        waiting = [metrics.waiting_time(scenario, run, group=name) for name in self.groups]
         return {
             "adoption": run.final_adoption,
             "inputs": run.inputs if self.reads_history else run.spend[None],
-            "waiting": jnp.array(waiting),
+            "waiting": metrics.waiting_by_group(scenario, run, self.groups),
         }
 
 

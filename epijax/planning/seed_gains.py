@@ -111,11 +111,13 @@ class _ByCounterfactuals:
         keys = np.ascontiguousarray(hash_keys(sample.keys).T)
         adopters = np.zeros((sample.size, len(self._problem.goal.members)), int)
 
-        def allocate(model: "KernelModel") -> tuple[base_run.BaseRun, follow.Counterfactual]:
+        Scratch = tuple[base_run.BaseRun, follow.Counterfactual]
+
+        def allocate(model: "KernelModel") -> Scratch:
             room = follow.allocate_counterfactual(len(is_seed), len(model.ties.listener))
             return base_run.allocate_base_run(model), room
 
-        def run_block(block: slice, scratch: tuple) -> list[np.ndarray]:
+        def run_block(block: slice, scratch: Scratch) -> list[np.ndarray]:
             gains = np.zeros((len(candidates), adopters.shape[1]), int)
             by_step = np.zeros((2, model.steps + 1), int)
             runs = keys[block]

@@ -20,6 +20,7 @@ import numpy as np
 from jax.interpreters import ad
 
 from epijax.base.cores import keep_scratch_memory, memory_limit, usable_cores
+from epijax.base.meshes import varying_like
 from epijax.base.threads import in_threads
 from epijax.engine.backends.host_primitive import Shape, host_primitive
 from epijax.engine.kernels.ties import WEIGHT_SCALE, TiesBySpeaker, first_ties, rounded_up
@@ -90,7 +91,7 @@ class Means(NamedTuple):
 
 def cascade_means(cascades: Cascades, steps: int) -> Means:
     """Means that JAX can differentiate once, in either mode."""
-    return Means(*_means_p.bind(*cascades, steps=steps))
+    return Means(*_means_p.bind(*varying_like(cascades), steps=steps))
 
 
 def refuse_second_derivative() -> NoReturn:

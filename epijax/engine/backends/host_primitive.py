@@ -14,6 +14,8 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
+from epijax.base.meshes import varying_like
+
 Shape = tuple[int, ...]
 
 
@@ -35,16 +37,24 @@ def host_primitive(
 
     def result_types(*operands: Any, **options: Any) -> list[jax.core.ShapedArray]:
         shapes = result_shapes(*operands, **options)
-        return [jax.core.ShapedArray(shape, operands[0].dtype) for shape in shapes]
+        return [_like(operands[0], shape) for shape in shapes]
 
     def call(*operands: jax.Array, **options: Any) -> list[jax.Array]:
-        return _call_back(partial(compute, **options), operands, result_types(*operands, **options))
+        types = result_types(*map(jax.typeof, operands), **options)
+        results = _call_back(partial(compute, **options), operands, types)
+        return varying_like(results, operands)
 
     primitive.def_impl(call)
     primitive.def_abstract_eval(result_types)
     mlir.register_lowering(primitive, mlir.lower_fun(call, multiple_results=True), cacheable=False)
     batching.fancy_primitive_batchers[primitive] = partial(_map_in_turn, primitive)
     return primitive
+
+
+def _like(operand: Any, shape: Shape) -> jax.core.ShapedArray:
+    """Its type in another shape, which under `shard_map` varies as the operand does."""
+    whole = operand.sharding.update(spec=jax.sharding.PartitionSpec())
+    return operand.update(shape=shape, sharding=whole, weak_type=False)
 
 
 def _call_back(

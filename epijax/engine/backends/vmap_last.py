@@ -50,7 +50,7 @@ def vmap_last(function: Callable[..., Any], *arguments: Any) -> Any:
         filled = [next(remaining) if is_batched(leaf) else leaf for leaf in leaves]
         return function(*jax.tree.unflatten(structure, filled))
 
-    shapes = [jax.ShapeDtypeStruct(array.shape[:-1], array.dtype) for (array,) in batched]
+    shapes = [_type_of_one(array) for (array,) in batched]
     program, outputs = jax.make_jaxpr(on_one, return_shape=True)(*shapes)
     return jax.tree.unflatten(jax.tree.structure(outputs), _evaluate(program, batched))
 
@@ -63,6 +63,12 @@ def batch_all(tree: Any, size: int) -> Any:
 def arrays(tree: Any) -> Any:
     """Take the marks off a tree whose leaves are all `Batched`."""
     return jax.tree.map(lambda leaf: leaf.array, tree, is_leaf=is_batched)
+
+
+def _type_of_one(array: jax.Array) -> jax.ShapeDtypeStruct:
+    if jax.sharding.get_abstract_mesh().empty:
+        return jax.ShapeDtypeStruct(array.shape[:-1], array.dtype)
+    return jax.eval_shape(lambda whole: whole[..., 0], array)  # which keeps how it varies
 
 
 def _spread(value: Any, shape: tuple[int, ...] | None, size: int) -> Batched:

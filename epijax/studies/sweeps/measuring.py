@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from epijax.base.checks import one_number
+from epijax.engine.cascade_means import has_cascades, is_estimable
 from epijax.engine.draws import RandomSeed
-from epijax.engine.estimators import Counterfactual
 from epijax.engine.ex_ante import Pooling, is_ex_ante
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.replicates import Replicates
@@ -124,7 +124,7 @@ def workload_of(
         return Workload(setup, summary, steps, points, points.size, chunk_size=chunk_size)
     if averaging is not None:
         return WithGradientsOfMeans(points, functions, steps, wrt, averaging, chunk_size)
-    if setup.is_random and not Counterfactual.suits(setup, functions):
+    if setup.is_random and not (has_cascades(setup) and all(map(is_estimable, functions))):
         raise InputError(
             "A single replicate has a gradient only for Threshold, Hazard or Cascade on ties that "
             "stay, under a local policy, and for our metrics of adoption, cost or waiting. Give "

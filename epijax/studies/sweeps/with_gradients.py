@@ -4,27 +4,35 @@ Each chunk gives a list of tables, all with the metrics first and the cases last
 their rows in order.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from epijax.engine.batch_gradients import batch_gradients, goes_forward
+from epijax.engine.batch_gradients import (
+    Differentiable,
+    batch_gradients,
+    counterfactuals_in_each,
+    goes_forward,
+)
 from epijax.engine.cases import Keys, Values
 from epijax.engine.chunks import fitting_chunk, in_turn
 from epijax.engine.differences import Differences
 from epijax.engine.draws import Draws, RandomSeed
 from epijax.engine.estimate import Estimate
+from epijax.engine.evaluate import batch_metrics
 from epijax.engine.ex_ante import Pooling
-from epijax.engine.gradient import gradient, unbiased_methods
+from epijax.engine.gradient import Method, gradient, jacobian, unbiased_methods
 from epijax.engine.named_metrics import Metric, Summary
 from epijax.engine.point import Point, model_at
+from epijax.engine.run_gradients import differences_in_each, scored_in_each
 from epijax.engine.runner import Runner
 from epijax.engine.sampling import NotFiniteError, Sampling
-from epijax.engine.workload import Device, Workload
+from epijax.engine.workload import Device, Placed, Program, Workload
+from epijax.errors import InputError
 from epijax.model.parameters import ParameterPath
 from epijax.model.setup import Setup
 from epijax.studies.sweeps.designs import Points
@@ -71,17 +79,46 @@ class WithGradients(Workload):
             variables |= dict.fromkeys(derivative_names(metrics, path), _own_sizes(path, shape))
         return variables
 
-    def _chunk(self, device: Device, setup: Setup, indices: np.ndarray) -> list[jax.Array]:
-        table, derivatives = batch_gradients(
-            setup, self._functions, self.steps, self.wrt, *self.cases(indices)
-        )
-        return [table, *derivatives]
+    def _chunk(self, device: Device, setup: Setup, indices: np.ndarray) -> list[Any]:
+        values, keys = self.cases(indices)
+        differentiable, in_jax = self._method_on(device)
+        arguments = differentiable, setup, self._functions, self.steps, in_jax, values, keys
+        by_path: dict[ParameterPath, Any] = {}
 
-    def _lowered(
-        self, device: Device, placed: Callable[[Setup], Setup], values: Values, keys: Keys
-    ) -> list[jax.stages.Lowered]:
+        def run(moved: Values) -> jax.Array:
+            return self.runner(device)(setup, moved, keys)
+
+        if in_jax:
+            table, derivatives = batch_gradients(*arguments)
+            by_path = dict(zip(in_jax, derivatives, strict=True))
+        else:
+            table = run(values)
+        for path in (path for path in self.wrt if path not in in_jax):
+            by_path[path] = differences_in_each(run, setup, path, values, np.asarray(table))
+        return [table, *(by_path[path] for path in self.wrt)]
+
+    def _traced(self, device: Device, placed: Placed, values: Values, keys: Keys) -> list[Program]:
         model = placed(self.setup)
-        return [batch_gradients.lower(model, self._functions, self.steps, self.wrt, values, keys)]
+        differentiable, in_jax = self._method_on(device)
+        programs = [] if in_jax == self.wrt else super()._traced(device, placed, values, keys)
+        if in_jax:
+            arguments = differentiable, model, self._functions, self.steps, in_jax, values, keys
+            programs.append(batch_gradients.trace(*arguments))
+        return programs
+
+    def _method_on(self, device: Device) -> tuple[Differentiable, tuple[ParameterPath, ...]]:
+        """What JAX differentiates there, and in which paths. The others take differences."""
+        if self.setup.is_smooth:
+            return batch_metrics, self.wrt
+        if device.platform == "cpu":
+            return counterfactuals_in_each, self.wrt
+        if any(path.field == "seeds" for path in self.wrt):
+            raise InputError(
+                "On a GPU, a single replicate has no gradient in the seeds. Give runs in place of "
+                "replicates."
+            )
+        arrays = (path for path, shape in self._shapes.items() if shape and not path.is_by_name)
+        return scored_in_each, tuple(arrays)
 
     def _event_driven(self) -> None:
         return None
@@ -164,8 +201,7 @@ class WithGradientsOfMeans(Workload):
     def _figures(self, device: Device, model: Setup, draws: Draws) -> np.ndarray:
         """(figures, runs) on the next draws."""
         runs = self.averaging.runs
-        summary = Summary(self._pooling.figures)
-        runner = Runner.of(model, summary, self.steps, self.total * runs, platform=device.platform)
+        runner = self._runner_of_means(device, model)
         keys = draws.take(runs)
 
         def chunk(indices: np.ndarray) -> jax.Array:
@@ -188,15 +224,7 @@ class WithGradientsOfMeans(Workload):
             for path, shape in self._shapes.items()
         }
         functions = tuple(compress(functions, is_finite))
-        methods = unbiased_methods(
-            point,
-            functions,
-            self.steps,
-            self.wrt if functions else (),
-            self.averaging.noise,
-            follows_counterfactuals=device.platform == "cpu",
-        )
-        for method, paths in methods:
+        for method, paths in self._methods(device, point, functions):
             runs_per_key = method.RUNS_PER_KEY if isinstance(method, Differences) else 1
             sampling = Sampling(
                 draws, self.averaging.runs * runs_per_key, progress=False, widest=self._widest
@@ -210,6 +238,39 @@ class WithGradientsOfMeans(Workload):
                     error = np.hypot(estimate.standard_error, bias)
                     results[path][:, is_finite] = estimate.mean, error
         return [Estimate(mean=mean, standard_error=error) for mean, error in results.values()]
+
+    def _methods(
+        self, device: Device, point: Point, functions: tuple[Metric, ...]
+    ) -> list[tuple[Method, list[ParameterPath]]]:
+        return unbiased_methods(
+            point,
+            functions,
+            self.steps,
+            self.wrt if functions else (),
+            self.averaging.noise,
+            follows_counterfactuals=device.platform == "cpu",
+        )
+
+    def _traced(self, device: Device, placed: Placed, values: Values, keys: Keys) -> list[Program]:
+        """Here the width is that of a batch of runs. Differences only run the plain program."""
+        width = jax.tree.leaves((values, keys))[0].shape[-1]
+        batch = placed(np.zeros((2, width), np.uint32))
+        point = Point.of_case(self.averaging.noisy(self.setup), self._points(np.arange(1))[0])
+        model = model_at(point)
+        functions = self._pooling.figures
+        programs = super()._traced(device, placed, values, None) if self.setup.is_exact else []
+        programs.append(self._runner_of_means(device, model).traced(placed(model), {}, batch))
+        for method, paths in self._methods(device, point, functions):
+            if not isinstance(method, Differences):
+                changes = {path: np.zeros(self._shapes[path], np.float32) for path in paths}
+                operands = *placed((changes, point)), functions, self.steps, placed(method), batch
+                programs.append(jacobian.trace(*operands))
+        return programs
+
+    def _runner_of_means(self, device: Device, model: Setup) -> Runner:
+        summary = Summary(self._pooling.figures)
+        total = self.total * self.averaging.runs
+        return Runner.of(model, summary, self.steps, total, platform=device.platform)
 
     def _event_driven(self) -> None:
         return None

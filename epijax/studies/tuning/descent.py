@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.pytree import map_parts, parts_of
-from epijax.engine.batch_gradients import differentiable_batch
-from epijax.engine.cascade_means import has_cascades
+from epijax.engine.cascade_means import can_call_cascades
 from epijax.engine.cases import Values
 from epijax.engine.estimators import Relaxed
+from epijax.engine.evaluate import batch_metrics
 from epijax.engine.ex_ante import EX_ANTE_OF
 from epijax.engine.expected import Expected
 from epijax.engine.optimise import Descent, minimise
@@ -41,7 +41,7 @@ _STIFFNESS, _LEARNING = 20.0, 2.0
 def followed(setup: Setup) -> Setup:
     """The model whose gradient is followed. It only proposes, so it may be an approximation."""
     random = setup.with_noise(DEFAULT_NOISE) if isinstance(setup.rule, Exact) else setup
-    if has_cascades(random):
+    if can_call_cascades(random):
         return setup._replace(rule=Expected(random.rule, runs=_RUNS_PER_GRADIENT))
     if isinstance(setup.rule, Exact):
         return setup._replace(rule=_sigmoid_of(setup.rule))
@@ -207,7 +207,7 @@ class _Moving:
                 for path, value in smooth.items()
             }
             model = _cooled(setup, cooling)
-            return differentiable_batch(model, self._figures, self._steps, values, None)
+            return batch_metrics(model, self._figures, self._steps, values)
 
         figures, pull_back = jax.vjp(figures_at, positions)
         return _weighted(weights, figures).sum(axis=0), pull_back(weights)[0]

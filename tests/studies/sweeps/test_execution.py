@@ -192,7 +192,11 @@ def test_a_chunk_is_as_wide_as_the_compilers_plan_allows(cars, monkeypatch):
         )
         widths.append(job.workloads[0].width(device))
         programs = job.workloads[0].programs(device, widths[-1])
-        assert 0.15 < max(planned_bytes(one.compile()) for one in programs) / (0.5 * 10**8) <= 1
+        assert (
+            0.15
+            < max(planned_bytes(one.lower().compile()) for one in programs) / (0.5 * 10**8)
+            <= 1
+        )
     assert widths[0] > 8 * widths[1]
 
 

@@ -41,7 +41,9 @@ class Table(NamedTuple):
         """From an array of float64 or float32."""
 
         def if_of(dtype: type) -> np.ndarray:
-            own = np.ascontiguousarray(rows if rows.dtype == dtype else rows[:0], dtype).view()
+            own: np.ndarray = np.ascontiguousarray(
+                rows if rows.dtype == dtype else rows[:0], dtype
+            ).view()
             own.flags.writeable = False  # Numba would compile again for each kind of array
             return own
 

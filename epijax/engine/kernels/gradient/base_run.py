@@ -178,7 +178,7 @@ def _holds(steps: np.ndarray, step: np.int32) -> bool:
     matches = np.int32(0)
     for index in range(len(steps)):
         matches = np.int32(matches + (steps[index] == step))
-    return matches > 0
+    return bool(matches > 0)
 
 
 @inner
