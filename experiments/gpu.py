@@ -37,10 +37,11 @@ def warm(run: Callable[[], Any]) -> float:
     return seconds_of(run)
 
 
-def on_the_cpu(scenario: ej.Scenario) -> dict[str, xr.Dataset]:
-    """The first few scenarios of each sweep."""
+def on_the_cpu(scenario: ej.Scenario, names: list[str]) -> dict[str, xr.Dataset]:
+    """The first few scenarios of these sweeps."""
+    cases = sweeps(CHECKED, gradient_points=1)
     with jax.default_device(jax.devices("cpu")[0]):
-        return {name: sweep(scenario, **case) for name, case in sweeps(CHECKED, 1).items()}
+        return {name: sweep(scenario, **cases[name]) for name in names}
 
 
 def check(name: str, found: xr.Dataset, expected: xr.Dataset, *, is_smooth: bool) -> None:
@@ -76,6 +77,7 @@ def derivatives_agree(found: xr.Dataset, expected: xr.Dataset, variable: str) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="SWEEP", help="beside LQR; by default all")
     parser.add_argument("--people", type=int, default=10_000)
     parser.add_argument("--scenarios", type=int, default=2**12)
     parser.add_argument("--anyway", action="store_true")
@@ -85,10 +87,12 @@ def main() -> None:
     print(f"{jax.devices()[0].device_kind} x {jax.device_count()}; jax {jax.__version__}")
     scenario = random_people(options.people)
     cases = sweeps(max(options.scenarios, CHECKED), gradient_points=2)
+    if options.names:
+        cases = {name: cases[name] for name in ("LQR", *options.names)}
 
     # The first calls compile, which the two devices can do side by side.
     with ThreadPoolExecutor(1) as helper:
-        references = helper.submit(on_the_cpu, scenario)
+        references = helper.submit(on_the_cpu, scenario, list(cases))
         results = {name: sweep(scenario, **case) for name, case in cases.items()}
     for name, expected in references.result().items():
         is_smooth = isinstance(cases[name].get("rule"), ej.Sigmoid)

@@ -19,7 +19,7 @@ def test_costs_are_consistent_with_table_1():
 
 @pytest.mark.slow
 def test_the_check_for_a_gpu_runs_on_a_cpu(root):
-    flags = "--anyway", "--people", "300", "--scenarios", "32"
+    flags = "Hazard, with gradients", "--anyway", "--people", "300", "--scenarios", "32"
     command = sys.executable, "-m", "experiments.gpu", *flags
     assert (
         "vmap"

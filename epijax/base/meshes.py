@@ -29,11 +29,12 @@ def varying_like(tree: T, *others: Any) -> T:
     return jax.tree.map(cast, tree)
 
 
-def on_automatic_axes(function: Callable[[T], Result], argument: T) -> Result:
-    """Call it with the compiler left to place its arrays, even if the mesh's axes are explicit."""
+def on_any_mesh(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call it with arguments that all vary alike, and let the compiler place its arrays."""
+    arguments = varying_like(arguments)
     if not jax.sharding.get_abstract_mesh().explicit_axes:
-        return function(argument)
-    return jax.sharding.auto_axes(function, out_sharding=jax.sharding.PartitionSpec())(argument)
+        return function(*arguments)
+    return jax.sharding.auto_axes(function, out_sharding=jax.sharding.PartitionSpec())(*arguments)
 
 
 def _varying_axes(leaf: Any) -> frozenset[Any]:

@@ -1,9 +1,14 @@
 """The progress bar of long studies."""
 
 import sys
+import threading
+import time
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
+
+_DELAY = 1.0  # seconds
 
 
 class _Hidden(AbstractContextManager[Any]):
@@ -27,4 +32,14 @@ def progress_bar(work: int | Iterable[Any] | None, unit: str, shown: bool) -> An
     from tqdm import tqdm  # which a batch job then need not have
 
     over = {"iterable" if isinstance(work, Iterable) else "total": work}
-    return tqdm(**over, unit=f" {unit}", delay=1, mininterval=0.5, leave=False)
+    bar = tqdm(**over, unit=f" {unit}", delay=_DELAY, mininterval=0.5, miniters=0, leave=False)
+    threading.Thread(target=_keep_time, args=(weakref.ref(bar),), daemon=True).start()
+    return bar
+
+
+def _keep_time(reference: weakref.ref[Any]) -> None:
+    """A bar is drawn only when it is updated, and one compilation or search may take long."""
+    while (bar := reference()) is not None and not bar.disable:
+        bar.update(0)
+        del bar
+        time.sleep(_DELAY)

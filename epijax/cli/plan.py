@@ -47,6 +47,7 @@ def _round(
     robust: Uncertainty | None = None,
     effort: float = 1.0,
     random_seed: int = 0,
+    progress: bool = True,
 ) -> Round:
     """`next_round`, with the arguments of its `MPC` as a planner takes them."""
     robust = robust or Uncertainty()
@@ -65,7 +66,9 @@ def _round(
         effort=effort,
         random_seed=random_seed,
     )
-    return next_round(scenario, policy, step=step, steps=steps, observed=observed, paid=paid)
+    return next_round(
+        scenario, policy, step=step, steps=steps, observed=observed, paid=paid, progress=progress
+    )
 
 
 def controller_settings(study: Study) -> dict[str, Any]:

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from epijax import metrics
 from epijax.base import randomness
 from epijax.base.checks import whole_number
-from epijax.base.meshes import on_automatic_axes
 from epijax.base.pytree import STATIC, assign, pytree
 from epijax.dynamics import Dynamics
 from epijax.engine.cascade_means import can_call_cascades, mean_run
@@ -128,11 +127,7 @@ class Expected(NoisyDecider):
         """The mean run, by the best estimator that the model allows."""
         setup = setup._replace(rule=self.sampled)
         estimator = mean_run if can_call_cascades(setup) else _scored_mean_run
-
-        def mean_of(operands: tuple[Setup, jax.Array]) -> Run:
-            return estimator(operands[0], steps, operands[1], until)
-
-        return on_automatic_axes(mean_of, (setup, self._keys()))
+        return estimator(setup, steps, self._keys(), until)
 
     def _keys(self) -> jax.Array:
         """(2, runs) the `random_seed` of each draw. The first is this rule's own."""

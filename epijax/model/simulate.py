@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
-from epijax.base.meshes import varying_like
+from epijax.base.meshes import on_any_mesh, varying_like
 from epijax.base.pytree import in_current_precision, is_traced, parts_of
 from epijax.dynamics.rival import rival_in
 from epijax.errors import GradientWarning, InputError, warn
@@ -152,7 +152,10 @@ def check_run(scenario: Scenario | Fitted, run: Any, name: str = "run") -> Run:
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _simulate(setup: Setup, steps: int, until: int) -> Run:
-    setup = varying_like(in_current_precision(setup))
+    return on_any_mesh(partial(_from_the_start, steps, until), in_current_precision(setup))
+
+
+def _from_the_start(steps: int, until: int, setup: Setup) -> Run:
     if setup.makes_whole_runs:
         return whole_run(setup, steps, until)
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
@@ -196,7 +199,12 @@ def _resumed(setup: Setup, steps: int, until: int, earlier: Run, *, names_rule: 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _go_on(setup: Setup, steps: int, until: int, done: int, first: State) -> Run:
-    setup, first = varying_like(in_current_precision((setup, first)))
+    return on_any_mesh(
+        partial(_from_state, steps, until, done), *in_current_precision((setup, first))
+    )
+
+
+def _from_state(steps: int, until: int, done: int, setup: Setup, first: State) -> Run:
     setup = setup._replace(rule=with_draws_made(setup.rule, setup.scenario))
     network = lasting_attention(setup.scenario)
     first = first._replace(share=_share(setup, network, done, first.rule, first.adoption))

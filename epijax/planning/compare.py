@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -134,16 +134,17 @@ def compare(
     reads_history = is_fit or step_cap is not None or spend_gap is not None
     totals = _Totals(goal.groups, reads_history=reads_history)
     runs_by_policy = {}
-    with progress_bar(len(setups), "policies", progress) as bar:
+    thresholds = as_assumable(real.rule) if real.is_threshold_model else None
+    has_knowing = budget is not None and thresholds is not None and keys is not None
+    with progress_bar(len(setups) + has_knowing, "policies", progress) as bar:
         for name, setup in setups.items():
             runs_by_policy[name] = _run(setup, totals, steps, keys)
             bar.update()
-
-    thresholds = as_assumable(real.rule) if real.is_threshold_model else None
-    if budget is not None and thresholds is not None and keys is not None:
-        inputs = informed_inputs(scenario, built_ins.controller(thresholds), steps, keys)
-        informed = real._replace(policy=Schedule(inputs[..., 0]))
-        runs_by_policy[KNOWING] = _run(informed, totals, steps, keys, {_INPUTS: inputs})
+        if has_knowing:
+            controller = built_ins.controller(cast(Sampled, thresholds))
+            inputs = informed_inputs(scenario, controller, steps, cast(np.ndarray, keys))
+            informed = real._replace(policy=Schedule(inputs[..., 0]))
+            runs_by_policy[KNOWING] = _run(informed, totals, steps, keys, {_INPUTS: inputs})
 
     helped = [name for name, given in plans.items() if given.seeds or given.repaired]
     cautions = _cautions(named, helped, believed, money)

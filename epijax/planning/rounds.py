@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.base.checks import check_steps, whole_number
+from epijax.base.progress import progress_bar
 from epijax.base.result import Result, Section
 from epijax.base.text import figure, headcount
 from epijax.engine.estimate import Estimate
@@ -88,6 +89,7 @@ def next_round(
     steps: int,
     observed: Any = None,
     paid: Any = None,
+    progress: bool = True,
 ) -> Round:
     """The payments of one round, from who has adopted and what has been paid.
 
@@ -104,6 +106,7 @@ def next_round(
             mapping from labels to steps. Seeds may be left out, and a blank step means not yet.
         paid: The earlier payments: a table or a file with `person`, `step` and `amount`, or a list
             of those, such as each earlier round's `table`.
+        progress: Whether a long search shows a bar.
 
     Returns:
         A `Round`, with the payments, the money left and the outlook.
@@ -132,7 +135,8 @@ def next_round(
     amounts = read_payments(paid, scenario, step)
     history = _replayed(scenario, policy, adopters, amounts)
     planner = _replanner(scenario, policy, history, steps)
-    cuts, _ = planner.decide(afresh=True)
+    with progress_bar(1, "searches", progress):
+        cuts, _ = planner.decide(afresh=True)
     payments = _payments_for(cuts, scenario, policy, history, steps)
     spent = float(history.paid.sum())
 

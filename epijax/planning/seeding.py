@@ -30,29 +30,27 @@ from epijax.planning.seed_gains import Gains, seed_gains
 
 _STAGES = 4
 _MOST_ROUNDS_PER_STAGE = 16  # a round takes several seeds if there are more, or work runs short
-# At an effort of 1.
-_WORK_PER_SURVEY = 8e8
-_WORK_OF_ROUNDS = 3e8
+_WORK_OF_ROUNDS = 3e8  # of one stage, at an effort of 1
 _LEADERS = 32
 # At this disagreement between two halves, all the draws together lose about an eighth of it.
 _DISAGREEMENT = 0.03
 _CALLS_PER_CHECK = 6
-_NOBODY = np.arange(0)
 
 
 class _Level(NamedTuple):
-    """One part of a survey."""
+    """One part of a survey, at an effort of 1."""
 
     candidates: float
     most_draws: int
-    part_of_work: float
+    work: float
 
 
 _LEVELS = (
-    _Level(candidates=math.inf, most_draws=32, part_of_work=0.1),
-    _Level(candidates=1024, most_draws=64, part_of_work=0.1),
-    _Level(candidates=192, most_draws=1024, part_of_work=0.8),
+    _Level(candidates=math.inf, most_draws=32, work=8e7),
+    _Level(candidates=1024, most_draws=64, work=8e7),
+    _Level(candidates=192, most_draws=1024, work=6.4e8),
 )
+_LOOK_AT_HOLDERS = _Level(candidates=math.inf, most_draws=512, work=3e8)
 
 # A fair objective is flat wherever two groups are behind, or one has no adopter. So gains are
 # judged by a softer one, with half an adopter more in each group, and a little for adoption
@@ -129,83 +127,57 @@ class SeedSearch:
         return self._filled(np.zeros(self._problem.scenario.people, bool))
 
     def exchanged(self, marks: np.ndarray) -> np.ndarray:
-        """Choose again in place of those who by now add less than someone else would."""
-        problem = self._problem
+        """Choose again in place of those who by now add least, as later seeds overlap with them."""
         holders = np.flatnonzero(marks)
         if len(holders) < 2:
             return marks
-        others = self._survey(
-            marks, np.flatnonzero(self._may_hold & ~marks), also=holders
-        ).shortlist
-        others = others[~marks[others]]
-        best_other = np.zeros(len(problem.quotas.marks))
-        np.maximum.at(
-            best_other, problem.quotas.community[others], self._worth(self._gains[others])
-        )
+        self._measured(marks, holders, _LOOK_AT_HOLDERS)
         loss = -self._worth(-self._gains[holders])
-        shortfall = best_other[problem.quotas.community[holders]] - loss
-        weakest = np.argsort(-shortfall, kind="stable")[: self._per_stage]
         kept = marks.copy()
-        kept[holders[weakest[shortfall[weakest] > 0]]] = False
+        kept[holders[np.argsort(loss, kind="stable")[: self._per_stage]]] = False
         return self._filled(kept)
-
-    @property
-    def _may_hold(self) -> np.ndarray:
-        quotas = self._problem.quotas
-        return self._problem.markable & (quotas.marks > 0)[quotas.community]
 
     def _filled(self, marks: np.ndarray) -> np.ndarray:
         marks = marks.copy()
         with progress_bar(self._problem.marks - marks.sum(), "seeds", self._progress) as bar:
             while (left := self._problem.marks - marks.sum()) > 0:
-                survey = self._survey(marks, np.flatnonzero(self._is_open(marks)))
+                survey = self._survey(marks)
                 bar.update(self._add_from(survey, marks, min(left, self._per_stage)))
         return marks
 
     def _is_open(self, marks: np.ndarray) -> np.ndarray:
         return self._problem.markable & self._problem.quotas.has_room(marks)
 
-    def _survey(
-        self, marks: np.ndarray, candidates: np.ndarray, also: np.ndarray = _NOBODY
-    ) -> _Survey:
-        """Measure ever fewer of the candidates ever better, and in the end `also` some others."""
+    def _survey(self, marks: np.ndarray) -> _Survey:
+        """Measure ever fewer of the candidates ever better."""
+        candidates = np.flatnonzero(self._is_open(marks))
         for level in _LEVELS:
-            work = self._effort * _WORK_PER_SURVEY * level.part_of_work
-            affordable = int(min(level.candidates, work / self._work_per_candidate[level]))
-            count = max(affordable, _LEADERS, 2 * self._per_stage)
+            affordable = self._effort * level.work / self._work_per_candidate[level]
+            count = max(int(min(level.candidates, affordable)), _LEADERS, 2 * self._per_stage)
             if level is _LEVELS[0] and not self._is_measured[candidates].all():
                 # If not all can be measured, each survey goes on down the list of audiences.
                 order = np.lexsort((-self._audience[candidates], self._is_measured[candidates]))
                 chosen = candidates[order[:count]]
             else:
                 chosen = self._in_order(candidates)[:count]
-            is_last = level is _LEVELS[-1]
-            chosen = np.union1d(chosen, also) if is_last else np.sort(chosen)
-            most_draws = self._effort * level.most_draws
-            survey = self._measured(marks, chosen, work, most_draws, may_settle=is_last)
-            self._work_per_candidate[level] = survey.measured[0].work / max(len(chosen), 1)
+            survey = self._measured(marks, np.sort(chosen), level)
+            self._work_per_candidate[level] = survey.measured[0].work / len(chosen)
         return survey
 
-    def _measured(
-        self,
-        marks: np.ndarray,
-        candidates: np.ndarray,
-        work: float,
-        most_draws: float,
-        *,
-        may_settle: bool,
-    ) -> _Survey:
-        """On fresh draws, until the work is spent, or if it `may_settle` the best are clear."""
+    def _measured(self, marks: np.ndarray, candidates: np.ndarray, level: _Level) -> _Survey:
+        """On fresh draws, until the work is spent, or at the last level the best are clear."""
         survey = _Survey(shortlist=candidates, samples=[], measured=[])
+        work_left = self._effort * level.work
+        draws_left = self._effort * level.most_draws
         while True:
             sample = search_sample(self._model, self._measure.batch, self._generator)
             survey.samples.append(sample)
             survey.measured.append(self._measure(self._problem.is_seed | marks, candidates, sample))
-            work -= survey.measured[-1].work
-            most_draws -= sample.size
+            work_left -= survey.measured[-1].work
+            draws_left -= sample.size
             self._adopters = np.concatenate([part.adopters for part in survey.measured])
-            is_spent = work <= 0 or most_draws <= 0 or sample.size == 1
-            if is_spent or (may_settle and self._is_settled(survey.measured)):
+            is_spent = work_left <= 0 or draws_left <= 0 or sample.size == 1
+            if is_spent or (level is _LEVELS[-1] and self._is_settled(survey.measured)):
                 break
         self._gains[candidates] = _mean_gains(survey.measured)
         self._is_measured[candidates] = True

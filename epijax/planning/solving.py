@@ -7,6 +7,7 @@ import numpy as np
 
 from epijax.base import limits
 from epijax.base.checks import one_number
+from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError, suggest, warn
@@ -95,7 +96,9 @@ class Solver:
         baselines = _baselines(problem)
         asked = self.searches(problem) if method == "auto" else [method]
         names = dict.fromkeys(["none", *baselines, *asked])
-        choices = {name: methods.choose(name) for name in names}
+        choices = {
+            name: methods.choose(name) for name in progress_bar(names, "methods", self.progress)
+        }
 
         winner = method
         if method == "auto":

@@ -196,10 +196,11 @@ def test_a_device_draws_the_same_seeds():
     np.testing.assert_array_equal(found.reshape(5, 17), np.sort(drawn.drawn_seeds(300, indices)))
 
 
-def test_a_chunk_is_halved_when_memory_runs_out():
+@pytest.mark.parametrize("kind", [jax.errors.JaxRuntimeError, ValueError])
+def test_a_chunk_is_halved_when_memory_runs_out(kind):
     def chunk(some, words="RESOURCE_EXHAUSTED: Out of memory"):
         if len(some) > 4:
-            raise jax.errors.JaxRuntimeError(words)
+            raise kind(words)
         return 2 * some
 
     finished = []
@@ -207,7 +208,7 @@ def test_a_chunk_is_halved_when_memory_runs_out():
         chunks.in_turn(chunk, range(30), 16, finished.append), 2 * np.arange(30)
     )
     assert finished == [4] * 7 + [2]
-    with pytest.raises(jax.errors.JaxRuntimeError, match="INTERNAL"):
+    with pytest.raises(kind, match="INTERNAL"):
         chunks.in_turn(lambda some: chunk(some, "INTERNAL"), range(30), 16, finished.append)
 
 

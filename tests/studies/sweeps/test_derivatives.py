@@ -1,13 +1,10 @@
 """A sweep's derivatives of the mean, on people whose chances can be written down."""
 
-import jax
 import numpy as np
 import pytest
-import xarray as xr
 from scipy.special import expit
 
 import epijax as ej
-from epijax.studies.sweeps.job import make_job
 
 NOISE = 0.1
 # Person 1 hears only the seed, and so adopts with the chance expit((1 - resistivity) / NOISE).
@@ -69,22 +66,6 @@ def test_a_metric_without_a_mean_spoils_no_other():
     with pytest.warns(ej.InputWarning, match="not finite: smooth_completion_time in 1"):
         swept = ej.sweep(PAIR, {}, gradients="resistivity[g]", **options)
     assert np.isnan(swept["d_completion_time_d_resistivity[g]"])
-    assert_within_errors(swept, "d_adoption_d_resistivity[g]", -0.9 * density(0.9) / 2)
-
-
-@pytest.mark.slow
-def test_a_gpu_needs_no_kernel_of_the_host(monkeypatch):
-    class Card:
-        platform = "gpu"
-
-    monkeypatch.setattr("epijax.engine.estimators.Counterfactual.metrics", None)
-    options = {"metrics": "adoption", "noise": NOISE, "runs": 2**14, "steps": 1}
-    job = make_job(PAIR, {}, gradients=["resistivity[g]"], **options)
-    (workload,) = job.workloads
-    tables = workload._chunk(Card(), jax.device_put(workload.setup), np.arange(1))
-    swept = xr.Dataset(
-        {name: table.item() for name, table in zip(job.variables, tables, strict=True)}
-    )
     assert_within_errors(swept, "d_adoption_d_resistivity[g]", -0.9 * density(0.9) / 2)
 
 
