@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import jax
@@ -25,6 +26,7 @@ from experiments.timing import (
     clustered_graph,
     in_fresh_processes,
     peak_gigabytes,
+    populated,
     population,
     print_spread,
 )
@@ -36,6 +38,7 @@ CASCADES = {"full": (0.6, 0.05, 4096), "slow": (1.0, 0.05, 4096), "small": (1.0,
 # The part of those scenarios that a peer runs, so that each takes a similar time.
 PEER_SHARES = {"PyNetIM": 1 / 2, "CyNetDiff": 1 / 16, "NDlib": 0}
 TO_THE_END = 1000
+SHORT_REPEATS = 15  # of a call that takes a few milliseconds
 
 
 def timed(run: Callable[[], object], repeats: int = 3) -> tuple[float, float, object]:
@@ -76,7 +79,7 @@ def open_loop(graph_name: str, cascade: str, with_all: bool) -> dict[str, float]
 
     grid = {"resistivity": generator.uniform(0, high, (256, len(graph)))}
     _, seconds, found = timed(
-        partial(sweep, scenario, grid, steps=TO_THE_END, metrics="adoption"), 5
+        partial(sweep, scenario, grid, steps=TO_THE_END, metrics="adoption"), SHORT_REPEATS
     )
     last = ej.simulate(scenario.replace(resistivity=grid["resistivity"][-1]), steps=200)
     assert np.isclose(found["adoption"][-1], last.final_adoption.mean())
@@ -96,10 +99,11 @@ def open_loop(graph_name: str, cascade: str, with_all: bool) -> dict[str, float]
     return figures
 
 
-def closed_loop(with_gradient: bool, people: int = 10_000) -> dict[str, float]:
+def closed_loop(with_gradient: bool, graph_name: str = "clustered") -> dict[str, float]:
     """A sweep of the bias factor under LQR."""
     count = 128 if with_gradient else 256  # a plain gradient is slow, and slower in wider batches
-    scenario, factors = population(people), np.linspace(0.1, 1, count)
+    scenario = populated(graph_named(graph_name))
+    factors = np.linspace(0.1, 1, count)
     options = {"policy": ej.LQR(), "steps": plain_vmap.STEPS}
     names, plain = ["cost", "adoption"], plain_vmap.exact_sweep
     if with_gradient:
@@ -113,7 +117,7 @@ def closed_loop(with_gradient: bool, people: int = 10_000) -> dict[str, float]:
     def ours() -> np.ndarray:
         return sweep(scenario, {"bias.factor": factors}, **options)[names].to_dataarray().to_numpy()
 
-    first, warm, found = timed(ours)
+    first, warm, found = timed(ours, 3 if with_gradient else SHORT_REPEATS)
     figures = {"epijax (ms)": 1e3 * warm / count, "first call, extra (s)": first - warm}
     figures["peak memory (GB)"] = peak_gigabytes()
     _, seconds, expected = timed(partial(plain, scenario, factors), 1 if with_gradient else 3)
@@ -193,19 +197,18 @@ def many_people(people: int) -> dict[str, float]:
 
 
 def tasks(parts: list[str], processes: int) -> Iterator[tuple[str, Callable[[], dict], int]]:
-    for cascade in CASCADES if "open" in parts else ():
-        yield f"{cascade} cascades", partial(open_loop, "clustered", cascade, False), processes
+    graphs = ["clustered", *["microfinance_villages"] * bool(os.environ.get("EPIJAX_DATA"))]
+    for graph, cascade in product(graphs, CASCADES) if "open" in parts else ():
+        yield f"{cascade} cascades, {graph}", partial(open_loop, graph, cascade, False), processes
     for cascade in CASCADES if "others" in parts else ():
         yield (
             f"{cascade} cascades, unclustered",
             partial(open_loop, "unclustered", cascade, True),
             1,
         )
-        if os.environ.get("EPIJAX_DATA"):
-            task = partial(open_loop, "microfinance_villages", cascade, False)
-            yield f"{cascade} setting on the villages", task, 1
     if "closed" in parts:
-        yield "closed loop", partial(closed_loop, False), processes
+        for graph in graphs:
+            yield f"closed loop, {graph}", partial(closed_loop, False, graph), processes
         yield "replicates of Sampled", sampled, processes
     if "gradient" in parts:
         yield "closed loop, with the gradient", partial(closed_loop, True), processes

@@ -18,9 +18,14 @@ def clustered_graph(people: int) -> nx.Graph:
 
 
 def population(people: int) -> ej.Scenario:
+    return populated(clustered_graph(people))
+
+
+def populated(graph: nx.Graph) -> ej.Scenario:
+    people = len(graph)
     generator = np.random.default_rng(0)
     return ej.Scenario.from_networkx(
-        clustered_graph(people),
+        graph,
         seeds=generator.random(people) < 0.05,
         resistivity=generator.uniform(0.15, 0.75, people),
         reliability=generator.uniform(0.3, 1, people),
@@ -44,6 +49,6 @@ def print_spread(repeats: list[dict[str, float]]) -> None:
     for name in repeats[0]:
         values = [repeat[name] for repeat in repeats]
         print(
-            f"{name:32}{statistics.median(values):10.3g}{min(values):10.3g}{max(values):10.3g}",
+            f"{name:32}{statistics.median(values):10.4g}{min(values):10.4g}{max(values):10.4g}",
             flush=True,
         )

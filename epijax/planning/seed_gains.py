@@ -4,7 +4,6 @@ Work is counted and not timed, so that no result depends on the machine. A unit 
 nanosecond of one core.
 """
 
-import math
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import jax
@@ -96,11 +95,12 @@ class _ByCounterfactuals:
     _WORK_PER_VISIT = 3
     _WORK_PER_NODE = 1.5
     _STEPS_TO_START = 3  # drawing takes as long as so many steps
-    _PART_IN_HORIZON = 0.99  # of all that happens. The horizon is a little later than that.
+    _SPARE_STEPS = 3  # after the last at which anything has happened so far
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._plain_model: KernelModel | None = None
+        self._last_step = 0
         self._horizon = problem.steps  # a run takes time for each step, even if little happens
 
     def __call__(self, is_seed: np.ndarray, candidates: np.ndarray, sample: Sample) -> Gains:
@@ -126,9 +126,8 @@ class _ByCounterfactuals:
 
         gains, by_step = sum_over_runs(model, sample.size, run_block, allocate)
         work = self._work(sample.size, changes=by_step[1].sum())
-        so_far = by_step[:, 1:].cumsum(axis=1)
-        busy_steps = 1 + (so_far < self._PART_IN_HORIZON * so_far[:, -1:]).sum(axis=1).max()
-        self._horizon = min(self._problem.steps, math.ceil(1.1 * busy_steps) + 1)
+        self._last_step = max([self._last_step, *np.flatnonzero(by_step.any(axis=0)).tolist()])
+        self._horizon = min(self._problem.steps, self._last_step + self._SPARE_STEPS)
         return Gains(adopters=adopters, gains=gains / sample.size, work=work)
 
     def _work(self, runs: int, changes: int) -> float:

@@ -5,8 +5,8 @@ after every choice would take far too long. So the seeds are chosen in a few *st
 
 1. A *survey* measures everyone on a few draws, the best of them on more, and the best of those,
    who are the *shortlist*, on many.
-2. After each choice, only the leaders of the shortlist are looked at again (Leskovec and others,
-   2007), on a few of the survey's own draws. On the same draws a gain changes only if the new seed
+2. After each choice, only the leaders of the shortlist are looked at again, on a few of the
+survey's own draws. On the same draws a gain changes only if the new seed
    affects it, so that change is measured far better than the gain itself would be.
 
 Gains are kept by group. What they are worth is worked out anew at each choice, since under a fair
@@ -64,8 +64,8 @@ _MOST_CELLS = 2**18  # draws times candidates times groups, in judging gains
 def needs_only_greedy(problem: Problem, model: Model) -> bool:
     """Whether the problem is one of seeds that cannot help each other, among many people.
 
-    Adoption is submodular if no further voice counts for more than the one before (Mossel and Roch,
-    2010). Greedy is then nearly optimal, and the annealer's few draws could only mislead it.
+    Adoption is submodular if no further voice counts for more than the one before. Greedy is then
+    nearly optimal, and the annealer's few draws could only mislead it.
     """
     setup = model.setup
     rule = setup.rule

@@ -46,6 +46,9 @@ def test_every_kernel_equals_rational_arithmetic_at_ties(monkeypatch, society, s
     "draws", [{"resistivity": (0.1, 0.9)}, {"noise": 0.1, "seeds": 9}, {"seeds": 30}], ids=str
 )
 def test_every_kernel_equals_jax_on_the_same_draws(cars, monkeypatch, draws):
+    cars = cars.replace(
+        unknown=np.asarray(cars.members("rest")) & (np.arange(cars.people) % 3 == 0)
+    )
     grid = {"bias.factor": [0.2, 1.0], "resistivity[older]": [0, 0.8]}
     metrics = [
         "adoption",

@@ -86,6 +86,13 @@ def test_a_fair_objective_seeds_the_group_that_is_behind():
     assert search(people, rule).greedy()[2]
 
 
+def test_one_slow_cascade_is_followed_to_its_end_among_many_fast_ones():
+    path = nx.path_graph(12, nx.DiGraph)
+    graph = nx.disjoint_union_all([path, *[nx.complete_graph(6, nx.DiGraph)] * 150])
+    people = ej.Scenario.from_networkx(graph, seeds=[], resistivity=0.5)
+    assert search(people, ej.Sampled(dynamics=Cascade(1.0)), marks=1, steps=12).greedy()[0]
+
+
 @pytest.fixture(scope="module")
 def cliques_and_stars():
     """Those with the most listeners all reach the same 30 people. Each star has its own 24."""

@@ -23,7 +23,7 @@ from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.model.credibility import attention, tie_shares
 from epijax.model.parameters import write
 from epijax.model.rules import TIE_TOLERANCE
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, group_table
 from epijax.model.setup import Setup
 
 if TYPE_CHECKING:
@@ -177,14 +177,14 @@ def _with_spares(per_tie: np.ndarray, dtype: type) -> np.ndarray:
 
 
 def _kinds(scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
-    membership = np.asarray(scenario.membership)
+    groups = np.asarray(group_table(scenario))
     kind = np.zeros(scenario.people, int)
-    for members in membership:
+    for members in groups:
         split = 2 * kind + members
         renumbered = np.cumsum(np.bincount(split) > 0) - 1  # without the kinds that nobody has
         kind = renumbered[split]
-    kinds_in_group = np.zeros((len(membership) + 1, kind.max() + 1), bool)
-    kinds_in_group[:, kind] = np.vstack([membership, ~membership.any(axis=0)])
+    kinds_in_group = np.zeros((len(groups), kind.max() + 1), bool)
+    kinds_in_group[:, kind] = groups
     return kind.astype(np.uint32), kinds_in_group
 
 
