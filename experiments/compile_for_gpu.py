@@ -106,7 +106,7 @@ def faults_of(scenario: Any, name: str, options: dict[str, Any], device: Any) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("people", type=int, nargs="*", default=[1000, 10_000, 1_000_000])
+    parser.add_argument("people", type=int, nargs="*", default=[1000, 1_000_000])
     parser.add_argument("--scatter", action="store_true")
     options, faults = parser.parse_args(), []
     if options.scatter:
