@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+# While it dumps, XLA gives each warning a stack trace, whose names take minutes to look up.
+os.environ["LLVM_DISABLE_SYMBOLIZATION"] = "1"
 
 import jax
 from jax.experimental import topologies
@@ -48,11 +50,6 @@ H100 = {
     **dict(zip((f"thread_dim_limit_{axis}" for axis in "xyz"), (1024, 1024, 64), strict=True)),
     **{f"{part}_version": '"13.0.0"' for part in ("driver", "runtime", "compile_time_toolkit")},
 }
-ONLY_KERNELS = {  # any more of a dump takes minutes
-    "xla_dump_emitter_re": "ptx|llvm",
-    "xla_dump_hlo_as_text": False,
-    "xla_dump_buffer_assignment_analysis": False,
-}
 FLOAT_ATOMIC = re.compile(r"\b(?:atom|red)\.\S*\.f(?:16|32|64)\b|\batom\.\S*cas\.b(?:32|64)\b")
 
 
@@ -83,7 +80,7 @@ def faults_of(scenario: Any, name: str, options: dict[str, Any], device: Any) ->
         width = planned_chunk(lambda size: workload.programs(device, size), POOL)
     programs = [program.lower() for program in workload.programs(device, width)]
     with tempfile.TemporaryDirectory() as folder:
-        dump = {"xla_dump_to": folder, **ONLY_KERNELS}
+        dump = {"xla_dump_to": folder, "xla_dump_emitter_re": "ptx|llvm"}
         planned = max(planned_bytes(program.compile(dump)) for program in programs)
         code = "".join(path.read_text() for path in Path(folder).glob("*.ptx"))
     local = max(map(int, re.findall(r"__local_depot\d+\[(\d+)\]", code)), default=0)

@@ -134,7 +134,7 @@ class Workload:
 
     def programs(self, device: Device, width: int) -> list[Program]:
         """What a chunk of this width runs in JAX, traced for a device that need not be present."""
-        sharding = jax.sharding.SingleDeviceSharding(device)
+        sharding = jax.sharding.make_single_device_sharding(device)
 
         def abstract(leaf: Any, shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(shape, jnp.result_type(leaf), sharding=sharding)

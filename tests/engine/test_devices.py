@@ -42,7 +42,7 @@ def test_a_sweep_with_gradients_calls_back_from_no_gpu(kind, monkeypatch):
         return "".join(each.lower(lowering_platforms=(platform,)).as_text() for each in programs)
 
     assert "callback" in lowered_for(jax.devices()[0], "cpu")
-    monkeypatch.setattr(jax.sharding, "SingleDeviceSharding", lambda _: None)
+    monkeypatch.setattr(jax.sharding, "make_single_device_sharding", lambda _: None)
     on_a_gpu = lowered_for(CARD, "cuda")
     assert "stablehlo.while" in on_a_gpu
     assert "callback" not in on_a_gpu

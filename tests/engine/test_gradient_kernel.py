@@ -33,6 +33,7 @@ def example(is_two_sided):
         certain_step=np.full(4, STEPS + 1, np.int32),
         temperature=np.array([1e-6, 1e-6, 0.1, 1e-6]),
         log_wait=np.zeros((1, 4)),
+        spontaneous_people=np.arange(0),
         seeds=np.array([1.0, 0, 0, 0]),
         distribution=OF_KERNELS.index(LOGISTIC),
         is_redrawn=False,

@@ -63,7 +63,7 @@ def frame(job: Job) -> Frame:
 
 
 def _on_one_line(part: object) -> str:
-    return " ".join(repr(part).split())
+    return " ".join(repr(jax.device_get(part)).split())
 
 
 def assemble(empty: Frame, parts: Iterable[tuple[Part, Columns]]) -> xr.Dataset:
