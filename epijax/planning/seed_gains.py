@@ -24,6 +24,8 @@ from epijax.planning.samples import Sample
 if TYPE_CHECKING:
     from epijax.engine.kernels.gradient.model import Model as KernelModel
 
+_WHOLE_RUNS_PER_CALL = 8
+
 
 class Gains(NamedTuple):
     """In adopters. The rows are those of the goal."""
@@ -48,13 +50,11 @@ def seed_gains(problem: Problem, model: Model) -> SeedGains:
     nodes = problem.scenario.people * (problem.steps + 1)
     if model.is_robust and has_cascades(model.drawn_setup) and nodes <= limits.NODES.most:
         return _ByCounterfactuals(problem)
-    return _ByRuns(problem, draws=_ByRuns.USUAL_BATCH if model.is_robust else 1)
+    return _ByRuns(problem, draws=_WHOLE_RUNS_PER_CALL if model.is_robust else 1)
 
 
 class _ByRuns:
     """A whole run for each candidate and draw."""
-
-    USUAL_BATCH = 8
 
     def __init__(self, problem: Problem, draws: int) -> None:
         self._problem = problem
@@ -91,7 +91,6 @@ class _ByCounterfactuals:
 
     _WORK_PER_CALL = 3e5
     _WORK_PER_CHANGE = 55
-    least_work_per_candidate = 1.0 * batch * _WORK_PER_CHANGE
     _WORK_PER_VISIT = 3
     _WORK_PER_NODE = 1.5
     _STEPS_TO_START = 3  # drawing takes as long as so many steps
@@ -99,6 +98,7 @@ class _ByCounterfactuals:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
+        self.least_work_per_candidate = 1.0 * self.batch * self._WORK_PER_CHANGE
         self._plain_model: KernelModel | None = None
         self._last_step = 0
         self._horizon = problem.steps  # a run takes time for each step, even if little happens

@@ -6,8 +6,8 @@ after every choice would take far too long. So the seeds are chosen in a few *st
 1. A *survey* measures everyone on a few draws, the best of them on more, and the best of those,
    who are the *shortlist*, on many.
 2. After each choice, only the leaders of the shortlist are looked at again, on a few of the
-survey's own draws. On the same draws a gain changes only if the new seed
-   affects it, so that change is measured far better than the gain itself would be.
+   survey's own draws. On the same draws a gain changes only if the new seed affects it, so that
+   change is measured far better than the gain itself would be.
 
 Gains are kept by group. What they are worth is worked out anew at each choice, since under a fair
 objective that depends on who is behind.
