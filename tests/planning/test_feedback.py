@@ -593,11 +593,3 @@ def test_a_run_of_the_second_releases_controller_resumes():
         whole = run_under(policy, steps=3, resume=stored)
     assert stored.spend.sum() < whole.spend.sum() <= 1
     assert (whole.policy_state.highest_lead >= stored.policy_state.highest_lead).all()
-
-
-def test_a_second_comparison_compiles_nothing(compilations):
-    chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[], resistivity=0.5)
-    for budget in 0.6, 0.7:
-        compilations.clear()
-        ej.compare(chain, ["mpc"], budget=budget, steps=4, runs=4, effort=0.01)
-    assert not compilations

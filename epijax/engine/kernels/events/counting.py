@@ -7,14 +7,16 @@ import numpy as np
 
 from epijax.engine.kernels.events import shared, single
 from epijax.engine.kernels.events.thresholds import Population
+from epijax.engine.kernels.noise import UNIFORM
 
 Way = Literal["lazy", "eager", "shared"]
 
 _PILOT_SCENARIOS = 4
 # Below so many visits per person, drawing everyone's threshold is the larger cost.
-_LAZY_BELOW = 0.2
+_LAZY_BELOW = 0.45
+_LAZY_BELOW_IF_UNIFORM = 0.2  # whose draws take no logarithm
 # Above this part of the ties visited in a step, sharing is faster.
-_SHARED_ABOVE = 0.03
+_SHARED_ABOVE = 0.04
 
 
 class Counter:
@@ -60,7 +62,9 @@ class Counter:
             > _SHARED_ABOVE * (len(population.ties.listener) + self._people) * work.steps
         ):
             return "shared"
-        return "lazy" if work.visits < _LAZY_BELOW * self._people * _PILOT_SCENARIOS else "eager"
+        is_uniform = population.thresholds.distribution == UNIFORM
+        lazy_below = _LAZY_BELOW_IF_UNIFORM if is_uniform else _LAZY_BELOW
+        return "lazy" if work.visits < lazy_below * self._people * _PILOT_SCENARIOS else "eager"
 
     def _one_at_a_time(
         self, keys: np.ndarray, seeds: np.ndarray, adopters: np.ndarray, *, is_lazy: bool
