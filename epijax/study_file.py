@@ -11,7 +11,7 @@ from epijax.base.checks import DOMAINS, NON_NEGATIVE, POSITIVE, one_number
 from epijax.errors import InputError, listing, warn
 from epijax.io.columns import Population
 from epijax.io.dynamics import read_dynamics, read_rule
-from epijax.io.networks.layers import read_layers, study_ties
+from epijax.io.networks.layers import read_network
 from epijax.io.settings import PlanSection, Settings, read_settings
 from epijax.io.study import Study
 from epijax.model.bias import Bias
@@ -51,13 +51,8 @@ def load_study(
 
 def build_study(settings: Settings, folder: Path) -> Study:
     """The study that these settings describe, with its files in `folder`."""
-    everyone, layers = read_layers(settings.network, folder)
-    kept = np.ones(len(everyone.ids), bool)
-    if settings.people.where is not None:
-        kept = everyone.select("people.where", settings.people.where).members
-    if not kept.any():
-        raise InputError("There is nobody to study. Check the files, and people.where.")
-    people = everyone.subset(kept)
+    network = read_network(settings.network, settings.people.where, folder)
+    people = network.everyone.subset(network.kept)
 
     groups = {key: people.select(f"groups.{key}", given) for key, given in settings.groups.items()}
     seeds = people.select("people.seeds", settings.people.seeds).members
@@ -69,7 +64,7 @@ def build_study(settings: Settings, folder: Path) -> Study:
     }
     scenario = build_scenario(
         People(len(people.ids), tuple(people.ids.tolist())),
-        study_ties(settings.network, layers, everyone.ids, kept),
+        network.ties,
         seeds=seeds,
         groups={name: group.members for name, group in groups.items()},
         unknown=np.any([np.zeros_like(seeds), *(group.unknown for group in groups.values())], 0),
@@ -94,7 +89,7 @@ def build_study(settings: Settings, folder: Path) -> Study:
     categories = None
     if plan.categories is not None:
         categories = people.categories("plan.categories", plan.categories)
-    left_out, money = int((~kept).sum()), _money(plan, people)
+    left_out, money = int((~network.kept).sum()), _money(plan, people)
     return Study(scenario, policy, settings.steps, record, left_out, money, categories, people)
 
 

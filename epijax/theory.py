@@ -24,10 +24,9 @@ from epijax.dynamics import Threshold
 from epijax.errors import InputError
 from epijax.model.credibility import attention
 from epijax.model.deciders import dynamics_in
-from epijax.model.people import People
 from epijax.model.reach import reachable_under
 from epijax.model.rules import TIE_TOLERANCE, Rule, persuades
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, people_of
 from epijax.model.setup import make_setup
 
 __all__ = [
@@ -157,4 +156,4 @@ def _is_by_count(scenario: Scenario, rule: Rule | None) -> bool:
 
 
 def _mask(scenario: Scenario, name: str, given: Any) -> jax.Array:
-    return jnp.asarray(People(scenario.people, scenario.labels).selection(name, given)) >= 1
+    return jnp.asarray(people_of(scenario).selection(name, given)) >= 1

@@ -44,6 +44,7 @@ def shape(value):
         "cautions",
         "value_error",
         "by_response",
+        *("e_value", "e_value_low"),
         *("aim", "maximises", "compared", "stages", "exact_effect"),
         *(["standard_error"] if "by" in value or "half_width" in value else []),
         *(["noise"] if "metric" in value and "wrt" not in value else []),

@@ -89,7 +89,7 @@ def checked(
 ) -> np.ndarray:
     """A concrete `value` as a float64 array, if it lies in the domain."""
     try:
-        values = np.asarray(value, dtype=np.float64)
+        values = np.asarray(with_nan(value), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers only: {error}. {domain.remedy}") from None
     # Rounding to float32 can turn a valid number into 0 or infinity.
@@ -100,10 +100,30 @@ def checked(
         return values
     first = int(outside[0])
     place = "" if values.ndim == 0 else f" {locate(first) if locate else f'at position {first}'}"
+    if _is_masked(value) and np.ma.getmaskarray(np.ma.asarray(value)).flat[first]:
+        raise InputError(f"{name} is masked{place}. Give a value there, as with filled().")
     fault = "too extreme for float32" if domain.contains(values.flat[first]) else "out of range"
     raise InputError(
         f"{name} is {values.flat[first]:.7g}{place}, which is {fault}. {domain.remedy}"
     )
+
+
+def with_nan(value: Any) -> Any:
+    """With NaN for whatever NumPy masks or pandas lacks, so that no check can overlook it."""
+    if hasattr(value, "isna") and np.any(np.asarray(value.isna())):
+        return np.where(value.isna(), np.nan, np.asarray(value.astype(object)))
+    if _is_masked(value):
+        masked = np.ma.asarray(value)
+        cells = masked.data if masked.dtype.kind == "f" else masked.data.astype(object)
+        return np.where(masked.mask, np.nan, cells)
+    return value
+
+
+def _is_masked(value: Any) -> bool:
+    """Whether an array, or any row in a list of them, has a masked entry."""
+    if isinstance(value, list | tuple):
+        return np.ma.MaskedArray in map(type, value) and any(map(np.ma.is_masked, value))
+    return np.ma.isMaskedArray(value) and np.ma.is_masked(value)
 
 
 def unlabelled(name: str, value: Any) -> Any:

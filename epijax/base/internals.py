@@ -1,6 +1,5 @@
 """All that epijax takes from other libraries without their promise. Its tests fail on a change."""
 
-import json
 import multiprocessing
 import re
 import sys
@@ -10,11 +9,6 @@ from typing import Any
 
 # Turns off Numba's counting of references to arrays.
 NUMBA_UNCOUNTED = {"_nrt": False}
-
-
-def unicode_codec(content: bytes) -> str:
-    """The UTF codec that text begins in. charset-normalizer misreads short files."""
-    return json.detect_encoding(content)
 
 
 def stata_layout(reader: Any) -> tuple[int, list[str], list[str]]:

@@ -39,6 +39,10 @@ def effort(
         list[str] | None,
         option("--rate", "GROUP=RATE", "Or inertia as rate / largest rate. One for each group."),
     ] = None,
+    y_true: Annotated[
+        str | None, option("--y-true", "COLUMN", "The true labels, for accuracy and error rates.")
+    ] = None,
+    threshold: Annotated[float, option("--threshold", "X", "The least score that is a 1.")] = 0.5,
     id_column: Annotated[str | None, option("--id", "COLUMN", "Who each row is about.")] = None,
     period: Annotated[str | None, option("--period", "COLUMN", "Long table: the time.")] = None,
     waves: Annotated[
@@ -108,10 +112,11 @@ def effort(
         for flag, column in (
             ("--inertia", source.get("inertia")),
             ("--individual-inertia", individual_inertia),
+            ("--y-true", y_true),
         ):
             if isinstance(column, str):
                 fractions[column] = flag
-        common.check_out(out, [*files.FILES, _PLOT], overwrite)
+        common.check_out(out, [*files.file_names(y_true is not None), _PLOT], overwrite)
 
         layout = PanelColumns(
             id_column,
@@ -127,6 +132,8 @@ def effort(
         )
         panel = read_panel(table, layout)
         by_person = {**source, "individual_inertia": individual_inertia}
+        if y_true is not None:
+            by_person["y_true"] = y_true
         found = audit.effort(
             panel.history,
             panel.fractions[scores],
@@ -137,6 +144,7 @@ def effort(
             },
             unit=unit,
             aggregate_unit=aggregate_unit,
+            threshold=threshold,
             undesirable=undesirable,
             include_first=include_first,
             alpha=alpha,

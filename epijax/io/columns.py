@@ -4,6 +4,7 @@ import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import betaincinv
 
 from epijax.base.checks import Domain, checked
@@ -28,12 +29,12 @@ class Population:
 
     def __init__(self, ids: np.ndarray, table: Table | None, everyone: Table | None) -> None:
         self.ids = ids
-        self._table = table
+        self.table = table
         self._everyone = everyone
 
     def subset(self, kept: np.ndarray) -> "Population":
         """Some of the people."""
-        table = None if self._table is None else self._table.subset(kept)
+        table = None if self.table is None else self.table.subset(kept)
         return Population(self.ids[kept], table, self._everyone)
 
     def select(self, key: str, given: Any) -> Selected:
@@ -86,16 +87,16 @@ class Population:
 
     def tells_apart(self, column: str) -> bool:
         """Whether most people have a value of their own in a column, as they do in one of names."""
-        table = self._everyone or self._table
+        table = self._everyone or self.table
         if table is None or not table.has(column):
             return False
         return 2 * len(set(table.column(column, column))) > len(table)
 
     def nodes(self, key: str) -> Table:
         """Their table, which `key` needs."""
-        if self._table is None:
+        if self.table is None:
             raise InputError(f"{key} reads a column of people. Name their file in network.nodes.")
-        return self._table
+        return self.table
 
     def _listed(self, key: str, given: list[Any]) -> np.ndarray:
         known, named = set(self.ids), [clean(str(one)) for one in given]
@@ -115,7 +116,7 @@ class Population:
             self._check_values(key, selector.column, selector.values)
             members = np.any(_matches(table, selector.column, key, selector.values), axis=0)
         elif (selector.min, selector.max) == (None, None):
-            members = _flags(table, selector.column, key)
+            members = flags_in(table, selector.column, key)
         else:
             values = table.numbers(selector.column, key)
             low = -np.inf if selector.min is None else selector.min
@@ -154,6 +155,30 @@ class Population:
             warn(f"{key} leaves out {cell!r} in column {column!r}. List it too, if it belongs.")
 
 
+def rows_selected(table: Table, where: Any) -> Table:
+    """The rows of a table of people that `people.where` keeps, unless it lists their ids."""
+    is_by_id = isinstance(where, list) and not any(isinstance(part, Selector) for part in where)
+    if where is None or is_by_id:
+        return table
+    kept = Population(table.rows, table, table).select("people.where", where).members
+    if not kept.any():
+        raise InputError(f"people.where selects no {table.unit} of {table.name}. Correct it.")
+    return table.subset(kept)
+
+
+def with_distinct_ids(table: Table, columns: list[str], where: Any) -> Table:
+    """Only the rows of `people.where`, if these columns do not tell all the rows apart.
+
+    Otherwise the other rows stay for now, so that a tie to someone who is left out can be told from
+    a tie to an unknown id.
+    """
+    if where is None or not all(map(table.has, columns)):
+        return table
+    ids = pd.DataFrame({name: table.coded(name, "network.id") for name in columns})
+    are_distinct = not (ids.duplicated().any() or (ids == "").any(axis=None))
+    return table if are_distinct else rows_selected(table, where)
+
+
 def _matches(table: Table, column: str, key: str, values: list[Any]) -> list[np.ndarray]:
     """For each value, who has it. Text matches exactly, and numbers by value."""
     cells = table.column(column, key)
@@ -171,13 +196,16 @@ def _matches(table: Table, column: str, key: str, values: list[Any]) -> list[np.
     return [having(value) for value in values]
 
 
-def _flags(table: Table, column: str, key: str) -> np.ndarray:
+def flags_in(table: Table, column: str, key: str) -> np.ndarray:
+    """Who has 1, true or yes in a column of such flags."""
     cells = table.column(column, key)
     flags, unflagged = _matches(table, column, key, [True, False])
     if (faults := np.flatnonzero(~(flags | unflagged | is_missing(cells)))).size:
+        by_value = f'To select by value, write {{ column = "{column}", values = [...] }}.'
+        remedy = "Write those, or no and yes." if key.startswith("--") else by_value
         raise InputError(
             f"{table.place(faults[0], column)} holds {cells[faults[0]]!r}, but {key} needs 0 or 1. "
-            f'To select by value, write {{ column = "{column}", values = [...] }}.'
+            + remedy
         )
     return flags
 

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -160,7 +160,7 @@ _Columns = Annotated[list[Column], Field(min_length=1), Tag("<list>")]
 _Step = Annotated[
     _Name | Annotated[int, Field(ge=0), Tag("<number>")], _one_of("a step, or a column's name")
 ]
-_OF_ALL_LAYERS = "nodes", "id", "wave_starts", "layers"
+_OF_ALL_LAYERS = "nodes", "id", "wave_starts", "layers", "confirmed"
 
 _Rows = Annotated[
     Annotated[Selector, Tag("<table>")]
@@ -170,13 +170,27 @@ _Rows = Annotated[
 ]
 
 
+class Confirmed(Section):
+    """What the checks of a network would ask about, and is right as it stands."""
+
+    people: list[Cell] = Field(default_factory=list)
+    headings: list[str] = Field(default_factory=list)
+    merged: list[str] = Field(default_factory=list)
+    values: dict[str, list[Cell]] = Field(default_factory=dict)
+
+
 class NetworkSection(Section):
     """The files, and what their columns mean."""
+
+    # These depend on the file of ties, so a layer with its own file needs its own.
+    OF_A_FILE: ClassVar = frozenset(
+        {"source", "target", "weight", "relation", "relations", "wave", "where", "missing", "split"}
+    )
 
     edges: str = ""  # only if each layer has its own
     direction: Direction
     nodes: str | None = None
-    id: str = "id"
+    id: Column = "id"
     within: Annotated[_Name | _Names, _one_of("a column's name, or a list")] | None = None
     source: Column = "source"
     target: Annotated[_Name | _Position | _Columns, _one_of(f"{_COLUMN}, or a list")] = "target"
@@ -196,6 +210,23 @@ class NetworkSection(Section):
     unknown_ids: Literal["refuse", "drop"] | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
+    confirmed: Confirmed | None = None
+
+    @property
+    def confirmations(self) -> Confirmed:
+        """`confirmed`, which is empty if the file has none."""
+        return self.confirmed or Confirmed()
+
+    @property
+    def communities(self) -> list[str]:
+        """The columns that `within` names."""
+        names = [self.within] if isinstance(self.within, str) else self.within or []
+        return [name for name in names if name]
+
+    @property
+    def selectors(self) -> list[Selector]:
+        """Those of `where`."""
+        return [self.where] if isinstance(self.where, Selector) else self.where or []
 
     def each_layer(self) -> list["NetworkSection"]:
         """This table with the keys of each of its layers in place of its own; or else itself."""
@@ -231,10 +262,10 @@ class NetworkSection(Section):
             raise ValueError("Give source and target both by name, or both by number.")
         if isinstance(self.target, list) and (self.weight, self.credibility) != (None, None):
             raise ValueError("Columns of nominations take no weight or credibility. List the ties.")
-        homes = [self.within] if isinstance(self.within, str) else self.within or []
+        homes = self.communities
         names = [folded(str(one)) for one in (self.id, self.source, *targets)]
         for at, home in enumerate(homes):
-            if home and folded(home) in (*names, *map(folded, homes[:at])):
+            if folded(home) in (*names, *map(folded, homes[:at])):
                 raise ValueError(f"{home!r} is named twice. In within, give only the communities.")
         try:
             "a".encode(self.encoding or "utf-8")
@@ -350,7 +381,7 @@ class Settings(RunSettings):
 def read_settings(path: Path, overrides: Mapping[str, Any]) -> Settings:
     """Read a study file, and override some of its dotted keys or parameter paths."""
     content = read_bytes(path, "Give the path of a study file.", limits.STUDY_BYTES)
-    given = _parse(unix_lines(decode(content, path)), path)
+    given = _parse(unix_lines(decode(content)), path)
     version = given.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has version {version}, which is newer than epijax. Upgrade it.")

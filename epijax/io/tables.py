@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, suggest
-from epijax.io.formats import delimited, excel, typed
+from epijax.io.formats import delimited, excel, r_data, typed
 from epijax.io.formats.cells import Readings, as_numbers, clean, folded, for_each, is_missing, whole
-from epijax.io.formats.files import decode, read_bytes, split_part, suffix
+from epijax.io.formats.files import decode, read_bytes, split_part, suffix, unix_lines
 from epijax.io.formats.grid import Grid
 from epijax.io.formats.layout import split_header
 
 __all__ = ["Table", "as_numbers", "grid_of", "is_missing", "read_content", "read_table", "table_of"]
 
+_BINARY = re.compile("[\x01-\x08\x0e-\x19]|\0[^\0]\0")  # or UTF-16 without its mark
 _STATISTICAL = {
     rb"\$FL[23]": "sav",
     rb"(?s).{456,470}SPSSPORT": "por",
@@ -83,11 +84,9 @@ class Table:
         """A column in which no cell is empty."""
         cells = self.coded(column, key)
         if (blank := np.flatnonzero(cells == "")).size:
-            fault = (
+            raise InputError(
                 f"{self.place(blank[0], column)} is blank. Give an id, or delete the {self.unit}."
             )
-            nobody = ' If it names nobody, give network.missing = [""].'
-            raise InputError(fault + nobody if key == "network.target" else fault)
         return cells
 
     def distinct_ids(self, column: str, key: str) -> np.ndarray:
@@ -97,8 +96,9 @@ class Table:
             first = self.rows[(ids == ids[repeats[0]]).argmax()]
             raise InputError(
                 f"{self.place(repeats[0], column)} repeats the id {ids[repeats[0]]!r} of "
-                f"{self.unit} {first}. Give each person one {self.unit}, or if ids start anew in "
-                "each community, name its column in network.within."
+                f"{self.unit} {first}. Give each person one {self.unit}, choose some with "
+                "people.where, or if ids start anew in each community, name its column in "
+                "network.within."
             )
         return ids
 
@@ -152,18 +152,18 @@ class Table:
         parts = (self.ids(name, "network.within") for name in names if name)
         return reduce(labels_of, parts, cast(np.ndarray | None, None))
 
-    def within(self, community: str | list[str] | None, columns: Sequence[str]) -> "Table":
+    def within(
+        self, community: str | list[str] | None, columns: Sequence[str], key: str
+    ) -> "Table":
         """With each id in these columns as COMMUNITY/ID, if there is a column of communities."""
         table, homes = self, self.homes(community)
         for column in () if homes is None else columns:
-            ids = self.coded(column, "network.within")
+            ids = self.coded(column, key)
             table = table.with_column(column, np.where(is_missing(ids), ids, labels_of(homes, ids)))
         return table
 
     def _matches(self, column: str) -> list[int]:
-        exact = [at for at, name in enumerate(self.header) if name == clean(column)]
-        wanted = folded(column)
-        return exact or [at for at, name in enumerate(self.header) if folded(name) == wanted]
+        return columns_named(column, self.header)
 
     def _decimal_elsewhere(self, ambiguous: np.ndarray) -> str | None:
         """The decimal mark for a column that does not show its own. Thousands are never assumed."""
@@ -176,6 +176,13 @@ class Table:
         return shown if marks == {shown} else None
 
 
+def columns_named(column: str, header: Sequence[str]) -> list[int]:
+    """Where a header has this very name, or else names that differ only in case and spacing."""
+    written, wanted = clean(column), folded(column)
+    exact = [at for at, name in enumerate(header) if name == written]
+    return exact or [at for at, name in enumerate(header) if folded(name) == wanted]
+
+
 def labels_of(homes: np.ndarray | None, ids: np.ndarray) -> np.ndarray:
     """The ids in plain digits, as COMMUNITY/ID if there are communities."""
     ids = for_each(ids, whole, object)
@@ -185,6 +192,11 @@ def labels_of(homes: np.ndarray | None, ids: np.ndarray) -> np.ndarray:
 def read_content(path: Path, remedy: str) -> bytes:
     """The bytes of a file, or of the workbook in `book.xlsx#Sheet`."""
     return read_bytes(split_part(path)[0], remedy)
+
+
+def start_of(content: bytes) -> str:
+    """The first lines of a file, by which its format is known. Any bytes are Latin-1."""
+    return unix_lines(decode(content[:4096], "latin-1"))
 
 
 def grid_of(content: bytes, path: Path, ids: Sequence[str], encoding: str | None) -> Grid:
@@ -199,15 +211,19 @@ def grid_of(content: bytes, path: Path, ids: Sequence[str], encoding: str | None
     if form is not None:
         grid = typed.read_statistical(content, file, ids, form)
     elif content.startswith((b"RDX2\n", b"RDX3\n", b"X\n\0\0\0")):
-        grid = typed.read_r(content, file, sheet, ids)
+        grid = r_data.read_r(content, file, sheet, ids)
     elif content.startswith((b"PK\x03\x04", excel.XLS)) or sheet is not None:
         grid = excel.read_sheet(content, file, sheet, ids)
     elif content.startswith(b"PAR1\x15") or suffix(file) == ".parquet":
         grid = typed.read_parquet(content, file, ids)
     elif content.startswith(b"<stata_dta>") or suffix(file) == ".dta":
         grid = typed.read_stata(content, file, ids)
+    elif _BINARY.search(start_of(content)):
+        raise InputError(
+            f"{file} is not text, nor in a format that epijax reads. Save it as CSV in UTF-8."
+        )
     else:
-        grid = delimited.split(decode(content, file, encoding), str(file), ids)
+        grid = delimited.split(decode(content, encoding), str(file), ids)
     if not len(grid.rows):
         raise InputError(f"{grid.name} is empty. Give it a header row that names the columns.")
     # Qualtrics puts the questions' wording, and then their own ids, below the header.

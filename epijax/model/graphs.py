@@ -1,6 +1,8 @@
-"""Read the ties and attributes of a NetworkX graph, a data frame or index arrays."""
+"""Read the ties and attributes of a NetworkX graph or of index arrays, and clean them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import compress
+from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
 import jax
@@ -8,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base import limits
-from epijax.base.checks import Domain, numbers
+from epijax.base.alignment import check_one_index, in_row_order, is_pandas
+from epijax.base.checks import Domain, numbers, with_nan
 from epijax.base.pytree import is_traced
-from epijax.errors import InputError, listing, suggest, warn
+from epijax.errors import InputError, suggest, warn
 from epijax.model.network import check_repeats_agree, distinct_ties, first_listings, without_loops
 from epijax.model.relations import Describe, Kinds, read_relations, read_steps
 from epijax.model.spells import SpellRows, without_overlaps
@@ -18,8 +21,8 @@ from epijax.model.spells import SpellRows, without_overlaps
 Direction = Literal["undirected", "speaker-listener", "listener-speaker"]
 
 PER_TIE = ("weight", "credibility")
-_OPEN_IF_MISSING = ("first_step", "last_step")
-_OF_SPELLS = ("relations", *_OPEN_IF_MISSING, "wave", "wave_starts")
+OPEN_IF_MISSING = ("first_step", "last_step")
+_OF_SPELLS = ("relations", *OPEN_IF_MISSING, "wave", "wave_starts")
 
 
 class Ties(NamedTuple):
@@ -43,9 +46,15 @@ def edge_attribute(graph: Any, argument: str, attribute: Any) -> list[Any]:
     if not isinstance(attribute, str):
         raise InputError(f"{argument} is {attribute!r}. Give the name of an edge attribute.")
     records = [(f"edge {(y, x)!r}", data) for y, x, data in graph.edges(data=True)]
-    if argument in _OPEN_IF_MISSING and any(attribute in data for _, data in records):
+    if argument in OPEN_IF_MISSING and any(attribute in data for _, data in records):
         return [data.get(attribute) for _, data in records]
     return _attribute(records, argument, attribute)
+
+
+def optional_attribute(graph: Any, attribute: str) -> list[Any] | None:
+    """An attribute of the edges, with None for any that lack it; or None if all do."""
+    values = [value for _, _, value in graph.edges(data=attribute)]
+    return values if any(value is not None for value in values) else None
 
 
 def tie_columns(column: Callable[[str, Any], list[Any]], **names: Any) -> dict[str, Any]:
@@ -57,6 +66,17 @@ def tie_columns(column: Callable[[str, Any], list[Any]], **names: Any) -> dict[s
         elif name is not None:
             columns[argument] = column(argument, name)
     return columns
+
+
+def aligned_columns(columns: dict[str, Any]) -> dict[str, Any]:
+    """Arguments with a value per tie, as arrays in place of pandas objects with one index."""
+    relations = columns["relations"]
+    masks = dict(relations) if isinstance(relations, Mapping) else {}
+    check_one_index(columns | {f"relations[{name!r}]": mask for name, mask in masks.items()})
+    return {
+        name: np.asarray(with_nan(given)) if is_pandas(given) and given.ndim == 1 else given
+        for name, given in columns.items()
+    }
 
 
 def _attribute(records: list[tuple[str, dict]], argument: str, attribute: str) -> list[Any]:
@@ -76,63 +96,56 @@ def oriented(sources: Any, targets: Any, direction: Direction) -> tuple[Any, Any
     return (targets, sources) if direction == "listener-speaker" else (sources, targets)
 
 
-def frame_column(frame: Any, argument: str, column: str | None) -> list[Any]:
-    """A column of a pandas DataFrame. None names the index. Only a step may be missing."""
-    if not hasattr(frame, "iloc") or frame.ndim != 2:
-        raise InputError(f"{argument} reads a {type(frame).__name__}. Give a pandas DataFrame.")
-    if not isinstance(column, Hashable):
-        raise InputError(f"{argument} is a {type(column).__name__}. Give the name of a column.")
-    if (count := list(frame.columns).count(column)) == 1:
-        values = frame[column]
-    elif not count and column in (None, frame.index.name):
-        values = frame.index.to_series()
-    else:
-        remedy = "Rename one." if count else suggest(column, frame.columns)
-        raise InputError(
-            f"{argument} names {column!r}, but {count} columns have that name. {remedy}"
-        )
-    if argument not in _OPEN_IF_MISSING and (missing := values.index[values.isna()]).size:
-        raise InputError(
-            f"{argument} names the column {column!r}, which has no value in row(s) "
-            f"{listing(missing.tolist(), 3)}. Fill them in, or drop them."
-        )
-    return values.tolist()
+def friendly_ties(
+    ends: np.ndarray,
+    columns: dict[str, Any],
+    attributes: Callable[[str], list[Any] | None],
+    labels: Sequence[Hashable],
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The ends and the columns without any hostile tie, just as a file's are read.
+
+    Args:
+        ends: (ties, 2) positions among the labels.
+        columns: From `tie_columns`.
+        attributes: Given "sign" or "weight", that attribute of each tie, or None if none has it.
+        labels: The people.
+    """
+
+    def describe(tie: Any) -> str:
+        return repr(tuple(labels[end] for end in ends[tie]))
+
+    signs, weights = attributes("sign"), attributes("weight")
+    hostile = np.zeros(len(ends), bool)
+    if signs is not None:
+        hostile = np.array([is_hostile(sign) for sign in signs], bool)
+    if weights is not None and not columns.keys() & set(PER_TIE):
+        is_void = np.array([isinstance(weight, Real) and weight <= 0 for weight in weights], bool)
+        if (void := np.flatnonzero(is_void & ~hostile)).size:
+            raise InputError(
+                f"The weight of {describe(void[0])} is {weights[void[0]]} ({void.size:,} such "
+                "tie(s)), yet all ties would count alike. Leave those out, or give "
+                'weight="weight". If they are ties like any other, rename that attribute.'
+            )
+    if not hostile.any():
+        return ends, columns
+    warn(
+        f"Left out {hostile.sum():,} tie(s) with a negative sign, as they persuade nobody; the "
+        f"first is {describe(int(hostile.argmax()))}."
+    )
+
+    def friendly(column: Any) -> Any:
+        if isinstance(column, dict):  # a mask for each relation
+            return {name: friendly(mask) for name, mask in column.items()}
+        return list(compress(column, ~hostile))
+
+    return ends[~hostile], friendly(columns)
 
 
-def frame_ids(frame: Any, name: str, column: str | None, within: str | None) -> list[Any]:
-    """A column of ids, each as COMMUNITY/ID if there is a column of communities."""
-    ids = frame_column(frame, name, column)
-    if within is None:
-        return ids
-
-    def text(label: Any) -> str:
-        return str(int(label) if isinstance(label, float) and label.is_integer() else label)
-
-    homes = frame_column(frame, "within", within)
-    return [f"{text(home)}/{text(one)}" for home, one in zip(homes, ids, strict=True)]
-
-
-def frame_ends(
-    sources: list[Any], targets: list[Any], ids: list[Any] | None
-) -> tuple[tuple[Any, ...], np.ndarray]:
-    """The people, by default in the order of their first tie, and the (ties, 2) positions."""
-    named = [label for tie in zip(sources, targets, strict=True) for label in tie]
-    labels = tuple(dict.fromkeys(named) if ids is None else ids)
-    limits.PEOPLE.check(len(labels), "The network")
-    position = {label: index for index, label in enumerate(labels)}
-    if not labels:
-        raise InputError("There is nobody in the tables. Give at least one person.")
-    if twice := [label for index, label in enumerate(labels) if position[label] != index]:
-        raise InputError(f"nodes repeats the id {twice[0]!r}. Give each person one row.")
-    texts = {label for label in labels if isinstance(label, str)}
-    if twins := [one for one in labels if not isinstance(one, str) and str(one) in texts]:
-        warn(f"{twins[0]!r} and {str(twins[0])!r} are two people. Give all ids the same type.")
-    if strangers := dict.fromkeys(label for label in named if label not in position):
-        raise InputError(
-            f"edges names {len(strangers):,} id(s) that nodes lacks: {listing(strangers, 3)}. Its "
-            f"own begin {listing(labels[:3])}. Add those people, or drop their ties."
-        )
-    return labels, np.array([position[label] for label in named], np.int32).reshape(-1, 2)
+def is_hostile(sign: Any) -> bool:
+    """Whether a tie's sign is negative. The model has no persuasion in reverse."""
+    if isinstance(sign, str):
+        return sign.strip().lower().startswith(("-", "\u2212", "neg"))
+    return isinstance(sign, Real) and float(sign) < 0
 
 
 def unmirrored(rows: np.ndarray, columns: np.ndarray, *values: np.ndarray) -> np.ndarray:
@@ -152,10 +165,11 @@ def indices(name: str, given: Any, people: int) -> np.ndarray:
     """Positions of people, checked, because JAX would drop or wrap a bad one."""
     if isinstance(given, jax.Array) and is_traced(given):
         raise InputError(f"{name} is traced. Build the scenario outside jit, vmap and grad.")
-    values = np.asarray(given)
+    values = np.asarray(with_nan(given))
     if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
         raise InputError(
-            f"{name} has shape {values.shape} and type {values.dtype}. Give a row of integers."
+            f"{name} has shape {values.shape} and type {values.dtype}. Give a row of integers, "
+            "with none missing."
         )
     limits.TIES.check(values.size, name)
     outside = np.flatnonzero((values < 0) | (values >= people))
@@ -171,9 +185,11 @@ def per_tie(
     name: str, given: Any, ties: int, describe: Describe, domain: Domain | None = None
 ) -> jax.Array:
     """One number, or one for each tie, as (ties,) floats."""
-    values = numbers(
-        name, given, domain, lambda at: f"for {describe(at)}" if at < ties else f"at position {at}"
-    )
+
+    def locate(tie: int) -> str:
+        return f"for {describe(tie)}" if tie < ties else f"at position {tie}"
+
+    values = numbers(name, in_row_order(name, given), domain, locate)
     if values.shape not in ((), (ties,)):
         raise InputError(
             f"{name} has shape {values.shape}. Give one number, or one for each of the "

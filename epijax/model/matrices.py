@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array, issparse
 
 from epijax.base import limits
+from epijax.base.alignment import is_pandas
 from epijax.base.checks import NON_NEGATIVE, checked
 from epijax.errors import InputError
 from epijax.model.graphs import Direction, oriented, unmirrored
@@ -106,18 +107,27 @@ def _shape(matrix: Any) -> tuple[int, ...]:
         return ()
 
 
+def _columns_of(name: str, rows: list[Any], columns: list[Any]) -> list[int]:
+    """The column of each row's person. pandas reads the row label 7 as a column's label "7"."""
+    if set(rows) != set(columns):
+        rows, columns = [str(label) for label in rows], [str(label) for label in columns]
+    if len(set(rows)) < len(rows) or set(rows) != set(columns):
+        raise InputError(f"{name} has other labels on its rows than its columns. Match them.")
+    position = {label: index for index, label in enumerate(columns)}
+    return [position[label] for label in rows]
+
+
 def _entries(name: str, matrix: Any, labels: Any) -> tuple[Any, Any]:
     """The non-zero entries of an adjacency matrix, as a COO array, and the labels of its rows."""
     shape = _shape(matrix)
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise InputError(f"{name} has shape {shape}. Give a row and a column for each person.")
     limits.PEOPLE.check(shape[0], name)
-    if hasattr(matrix, "iloc"):
-        if not matrix.index.is_unique or set(matrix.index) != set(matrix.columns):
-            raise InputError(f"{name} has other labels on its rows than its columns. Match them.")
+    if is_pandas(matrix):
         if labels is not None:
             raise InputError(f"{name} has labels of its own. Leave out labels, or give an array.")
-        matrix, labels = matrix.loc[:, matrix.index.tolist()], matrix.index.tolist()
+        labels = matrix.index.tolist()
+        matrix = matrix.iloc[:, _columns_of(name, labels, matrix.columns.tolist())]
     if not issparse(matrix):
         matrix = checked(name, matrix, NON_NEGATIVE, lambda at: f"at {divmod(at, shape[0])}")
     limits.TIES.check(matrix.nnz if issparse(matrix) else int(np.count_nonzero(matrix)), name)

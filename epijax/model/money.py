@@ -21,8 +21,7 @@ from epijax.base.checks import (
 )
 from epijax.base.pytree import assign
 from epijax.errors import InputError
-from epijax.model.people import People
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario, named_people
 
 # The part of every limit that is left unspent, so that rounding in float32 cannot overspend.
 RESERVE = 1e-5
@@ -88,7 +87,7 @@ class Money:
         spend_gap: Any = None,
     ) -> "Money":
         """Read a planner's arguments. Prices and the people's caps may be given by label."""
-        people = People(scenario.people, names_of(scenario))
+        people = named_people(scenario)
         person_caps = np.full(scenario.people, math.inf)
         if person_cap is not None:
             person_caps[:] = people.exact_values("person_cap", person_cap, NON_NEGATIVE)

@@ -17,11 +17,10 @@ from epijax.dynamics.arguments import declared_range
 from epijax.errors import InputError, suggest
 from epijax.model.bias import Bias, check_bias, in_group_order
 from epijax.model.deciders import NoisyDecider
-from epijax.model.people import People
 from epijax.model.policies import Policy
 from epijax.model.random_rules import is_key
 from epijax.model.rules import Rule
-from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario, names_of, relation_index
+from epijax.model.scenario import PER_PERSON, PER_TIE, Scenario, names_of, people_of, relation_index
 from epijax.model.setup import Setup, make_setup
 
 RELATION_WEIGHTS = "relation_weights"  # the field behind a path such as `weight[advice]`
@@ -275,7 +274,7 @@ def write(setup: Setup, values: Mapping[ParameterPath, Any]) -> Setup:
     fields = whole_fields(setup, values)
     for field in {path.field for path in values if path.is_multiplier}:
         if not is_traced(fields[field]):  # a valid multiplier can take a value out of its range
-            locate = People(setup.scenario.people, setup.scenario.labels).locate
+            locate = people_of(setup.scenario).locate
             checked(field, fields[field], domain_of(setup, ParameterPath(field, None)), locate)
     return write_fields(setup, fields)
 
@@ -297,14 +296,14 @@ def whole_fields(setup: Setup, values: Mapping[ParameterPath, Any]) -> dict[str,
 def _combined(setup: Setup, path: ParameterPath, present: jax.Array, given: Any) -> jax.Array:
     """The whole field, after setting one path."""
     scenario, name = setup.scenario, path.field.rpartition(".")[2]
-    full, people = shape_in_full(setup, path), People(scenario.people, scenario.labels)
+    full, people = shape_in_full(setup, path), people_of(scenario)
     if hasattr(given, "items") and path.field.startswith("bias.") and path.group is None:
         bias = check_bias(Bias(**{name: dict(given)}), scenario.groups)
         given = in_group_order(getattr(bias, name), scenario.groups)
     elif hasattr(given, "items") and path == ParameterPath(RELATION_WEIGHTS, None):
         given = scenario.replace(relation_weights=given).relation_weights
     elif hasattr(given, "items") and full == (people.count,) and path.field not in PER_TIE:
-        given = people.in_node_order(str(path), given)
+        given = people.in_order(str(path), given)
     value = numbers(str(path), unlabelled(str(path), given), domain_of(setup, path))
     if value.shape not in ((), full):
         wanted = f"one number, or an array of shape {full}" if full else "one number"

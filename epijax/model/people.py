@@ -1,7 +1,7 @@
 """Turn the ways in which users name people, or give each a value, into arrays in node order."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -9,30 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base import limits
+from epijax.base.alignment import Alignment
 from epijax.base.checks import UNIT, Domain, check_per_person, checked, numbers
 from epijax.base.pytree import is_traced, map_parts
 from epijax.dynamics.arguments import Named
-from epijax.errors import InputError, listing
+from epijax.errors import InputError
 
 REST = "rest"
 
 
-class People:
-    """Reads per-person arguments.
+@dataclass(frozen=True, eq=False)
+class People(Alignment):
+    """Reads a scenario's per-person arguments.
 
-    `labels` is None for a scenario that has passed through JAX. `attribute(argument, name)` gives
-    a node attribute in node order, where there is a graph to read it from.
+    Attributes:
+        attribute: Given an argument and a name, the node attribute or the column of that name in
+            node order, where there is a graph or a table to read it from.
     """
 
-    def __init__(
-        self,
-        count: int,
-        labels: Sequence[Hashable] | None,
-        attribute: Callable[[str, str], list[Any]] | None = None,
-    ) -> None:
-        self.count = count
-        self.labels = labels
-        self.attribute = attribute
+    attribute: Callable[[str, str], Sequence[Any]] | None = None
 
     def values(self, name: str, given: Any) -> jax.Array:
         """A number, attribute name, label -> value mapping or array, as (people,) floats."""
@@ -49,14 +44,14 @@ class People:
     def _ordered(self, name: str, given: Any) -> Any:
         if isinstance(given, str):
             return self._attribute(name, given)
-        return self.in_node_order(name, given) if hasattr(given, "items") else given
+        return self.in_order(name, given)
 
     def selection(self, name: str, given: Any) -> Any:
         """Labels, an attribute name, or a boolean or float mask, as (people,) floats in [0, 1]."""
         if isinstance(given, str):
             given = self._attribute(name, given)
-        elif isinstance(given, Mapping) or (hasattr(given, "items") and _is_mask(given)):
-            given = self.in_node_order(name, given)
+        elif isinstance(given, Mapping) or (hasattr(given, "to_numpy") and _is_mask(given)):
+            given = self.in_order(name, given)
         elif not isinstance(given, jax.core.Tracer | Iterable):
             raise InputError(f"{name} is {given!r}. Give a list of people, such as [{given!r}].")
         elif not isinstance(given, jax.Array | np.ndarray):
@@ -64,7 +59,7 @@ class People:
             if not self._is_mask(given):
                 return self._named(name, given)
         elif not self._is_mask(given):
-            return self._named(name, np.atleast_1d(given).tolist())
+            return self._named(name, np.ma.atleast_1d(given).tolist())
         with jax.ensure_compile_time_eval():
             mask = numbers(name, given, UNIT, self.locate)
         if mask.shape != (self.count,):
@@ -90,6 +85,8 @@ class People:
         """The groups' names, and their (groups, people) membership."""
         if given is None:
             given = {}
+        elif hasattr(given, "columns"):  # a DataFrame of masks
+            given = dict(given.items())
         elif not isinstance(given, Mapping):
             given = {name: name for name in ([given] if isinstance(given, str) else given)}
         limits.GROUPS.check(len(given), "groups")
@@ -110,7 +107,7 @@ class People:
         return len(np.atleast_1d(given)) == self.count or np.asarray(given).dtype == bool
 
     def _named(self, name: str, labels: list[Any]) -> np.ndarray:
-        positions = [self._position(name, label) for label in labels]
+        positions = [self.position(name, label) for label in labels]
         if len(set(positions)) < len(labels) and set(labels) <= {0, 1}:
             raise InputError(
                 f"{name} repeats the labels 0 or 1. If it is a 0/1 mask, give "
@@ -120,47 +117,13 @@ class People:
         mask[positions] = 1
         return mask
 
-    def in_node_order(self, name: str, mapping: Any) -> list[Any]:
-        """The values of a mapping, or pandas Series, that names everyone."""
-        pairs = [(self._position(name, label), value) for label, value in mapping.items()]
-        found = dict(pairs)
-        if len(found) < len(pairs):
-            raise InputError(f"{name} names someone twice. Give each person one value.")
-        if len(found) < self.count:
-            missing = (label for label, at in self._positions.items() if at not in found)
-            raise InputError(f"{name} leaves out {listing(missing, 5)}. Give everyone a value.")
-        return [found[position] for position in range(self.count)]
-
-    @cached_property
-    def _positions(self) -> dict[Hashable, int]:
-        return {label: position for position, label in enumerate(self.labels or ())}
-
-    def _position(self, name: str, label: Any) -> int:
-        if self.labels is None:
-            raise InputError(
-                f"{name} names people by label, but a scenario loses its labels when it passes "
-                "through jit, vmap or grad. Give a float or boolean array in node order."
-            )
-        if not isinstance(label, Hashable) or label not in self._positions:
-            raise InputError(
-                f"{name} names {label!r}, who is not in the network. Use its labels, which "
-                f"begin {listing(self.labels[:3])}."
-            )
-        return self._positions[label]
-
-    def _attribute(self, name: str, attribute: str) -> list[Any]:
+    def _attribute(self, name: str, attribute: str) -> Sequence[Any]:
         if self.attribute is None:
             raise InputError(
                 f"{name} is the text {attribute!r}, but there is no graph or table of nodes to "
                 "read it from. Give the values, or a list of labels."
             )
         return self.attribute(name, attribute)
-
-    def locate(self, position: int) -> str:
-        """Whose value this is, for a message."""
-        if self.labels is None or position >= self.count:
-            return f"at position {position}"
-        return f"for person {self.labels[position]!r}"
 
 
 def with_people_found(tree: Any, people: People) -> Any:

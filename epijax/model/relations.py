@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from epijax.base import limits
-from epijax.base.checks import NON_NEGATIVE, UNIT, checked
+from epijax.base.checks import NON_NEGATIVE, UNIT, checked, with_nan
 from epijax.base.pytree import is_traced
 from epijax.errors import InputError, listing, suggest, warn
 from epijax.model.spells import NEVER
@@ -34,7 +34,7 @@ def read_relations(given: Any, rows: int, describe: Describe) -> Kinds:
     if isinstance(given, Mapping):
         kinds = _from_masks(given, rows, describe)
     elif isinstance(given, Iterable) and not isinstance(given, str):
-        kinds = _from_names(list(given), rows, describe)
+        kinds = _from_names(list(with_nan(given)), rows, describe)
     else:
         raise InputError(
             f"relations is {given!r}. Give a mask of the ties for each name, or each tie's kind."
@@ -167,7 +167,7 @@ def _whole_steps(name: str, given: Any, if_open: int, rows: int, describe: Descr
             f"{name} has shape {np.shape(given)}. Give one step, or one for each of the {rows:,} "
             "ties."
         )
-    cells = np.broadcast_to(np.asarray(given), rows)
+    cells = np.broadcast_to(np.asarray(with_nan(given)), rows)
     if cells.dtype.kind == "O":
         cells = np.array([np.nan if _is_missing(cell) else cell for cell in cells])
     if cells.dtype.kind not in "iuf":
@@ -191,7 +191,7 @@ def _whole_steps(name: str, given: Any, if_open: int, rows: int, describe: Descr
 def _of_waves(wave: Any, starts: Any, rows: int, describe: Describe) -> Steps:
     if np.shape(wave) != (rows,):
         raise InputError(f"wave has shape {np.shape(wave)}. Give one for each of {rows:,} ties.")
-    cells = list(np.asarray(wave))
+    cells = list(np.asarray(with_nan(wave)))
     if blank := [row for row, cell in enumerate(cells) if _is_missing(cell) or cell == ""]:
         raise InputError(f"The tie {describe(blank[0])} has no wave. Give it one, or leave it out.")
     waves, wave_of = np.unique([_as_text(cell) for cell in cells], return_inverse=True)

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base import limits
+from epijax.base.alignment import TableIndex, in_row_order
 from epijax.base.checks import Domain, numbers, whole_number
 from epijax.base.pytree import HOST_ONLY, STATIC, assign, in_current_precision, is_traced, pytree
 from epijax.errors import InputError, suggest
-from epijax.model import graphs, sparse
+from epijax.model import frames, graphs, sparse
 from epijax.model.bias import Bias, check_bias
 from epijax.model.credibility import attention, check_range, tie_attention, tie_credibility
 from epijax.model.graphs import PER_TIE
@@ -80,6 +81,8 @@ class Scenario:
     # The defaults also fill in what older pickles lack.
     relation_weights: jax.Array | None = None
     spells: Spells | None = None
+    # Kept so that a later Series from the same table of people is not misread.
+    table_index: TableIndex | None = field(default=None, metadata=HOST_ONLY)
     relations: tuple[str, ...] = field(default=(), metadata=STATIC)
     # Whether a resistivity was given above 1. A model of shares refuses that, under `jit` too.
     holds_counts: bool = field(default=False, metadata=STATIC)
@@ -116,7 +119,8 @@ class Scenario:
 
         Args:
             graph: Self-loops are dropped and repeated ties count once, each with a warning. A
-                multigraph may hold a pair once for each relation or wave.
+                multigraph may hold a pair once for each relation or wave. Ties whose attribute
+                `sign` is negative are left out, with a warning.
             seeds: Node labels, the name of a 0/1 attribute, or a boolean or float mask.
             resistivity: A number, an attribute name, a label -> value mapping (or pandas Series),
                 or an array in node order. It lies in [0, 1], unless the model takes it for a count.
@@ -161,9 +165,11 @@ class Scenario:
             last_step=last_step,
             wave=wave,
         )
+        attributes = partial(graphs.optional_attribute, graph)
+        ends, given = graphs.friendly_ties(ends, given, attributes, labels)
         given["wave_starts"] = wave_starts
         return build_scenario(
-            People(len(labels), labels, partial(graphs.node_attribute, graph)),
+            People(len(labels), labels, attribute=partial(graphs.node_attribute, graph)),
             graphs.clean_ties(
                 ends[:, 0], ends[:, 1], given, labels=labels, directed=graph.is_directed()
             ),
@@ -225,22 +231,26 @@ class Scenario:
         limits.PEOPLE_IN_ARRAYS.check(people, "people")
         if labels is None:
             labels = range(people)
-        elif not len(labels := tuple(labels)) == len(set(labels)) == people:
+        elif not len(labels := tuple(in_row_order("labels", labels))) == len(set(labels)) == people:
             raise InputError(f"labels must name each of the {people:,} people exactly once.")
+        given = graphs.aligned_columns(
+            {
+                "speakers": speakers,
+                "listeners": listeners,
+                "weight": weight,
+                "credibility": credibility,
+                "relations": relations,
+                "first_step": first_step,
+                "last_step": last_step,
+                "wave": wave,
+            }
+        )
         return build_scenario(
             People(people, labels),
             graphs.clean_ties(
-                graphs.indices("speakers", speakers, people),
-                graphs.indices("listeners", listeners, people),
-                {
-                    "weight": weight,
-                    "credibility": credibility,
-                    "relations": relations,
-                    "first_step": first_step,
-                    "last_step": last_step,
-                    "wave": wave,
-                    "wave_starts": wave_starts,
-                },
+                graphs.indices("speakers", given["speakers"], people),
+                graphs.indices("listeners", given["listeners"], people),
+                given | {"wave_starts": wave_starts},
                 labels=labels,
                 directed=directed,
             ),
@@ -302,14 +312,13 @@ class Scenario:
         >>> Scenario.from_pandas(edges, direction="undirected", seeds=["a"], resistivity=0.5)
         Scenario(3 people, 4 directed ties, groups=())
         """
-        attribute = None if nodes is None else partial(graphs.frame_column, nodes)
-        labels, ends = graphs.frame_ends(
-            graphs.frame_ids(edges, "source", source, within),
-            graphs.frame_ids(edges, "target", target, within),
-            None if nodes is None else graphs.frame_ids(nodes, "id", id, within),
+        labels, ends = frames.frame_ends(
+            frames.frame_ids(edges, "source", source, within),
+            frames.frame_ids(edges, "target", target, within),
+            None if nodes is None else frames.frame_ids(nodes, "id", id, within),
         )
         given = graphs.tie_columns(
-            partial(graphs.frame_column, edges),
+            partial(frames.frame_column, edges),
             weight=weight,
             credibility=credibility,
             relations=relations,
@@ -317,11 +326,22 @@ class Scenario:
             last_step=last_step,
             wave=wave,
         )
+        attributes = partial(frames.optional_column, edges)
+        ends, given = graphs.friendly_ties(ends, given, attributes, labels)
         given["wave_starts"] = wave_starts
+        people = People(len(labels), labels)
+        if nodes is not None:
+            people = People(
+                len(labels),
+                labels,
+                table_index=TableIndex.of(nodes),
+                has_table=True,
+                attribute=partial(frames.frame_column, nodes),
+            )
         speakers, listeners = graphs.oriented(ends[:, 0], ends[:, 1], direction)
         directed = direction != "undirected"
         return build_scenario(
-            People(len(labels), labels, attribute),
+            people,
             graphs.clean_ties(speakers, listeners, given, labels=labels, directed=directed),
             seeds=seeds,
             groups=groups,
@@ -393,7 +413,7 @@ class Scenario:
         for name in changes:
             if name not in _REPLACEABLE:
                 raise InputError(f"Cannot replace {name!r}. {suggest(name, _REPLACEABLE)}")
-        return _update(copy.copy(self), People(self.people, self.labels), changes)
+        return _update(copy.copy(self), people_of(self), changes)
 
     def fair(self) -> "Scenario":
         """The same people without bias: everyone is believed as much as they are reliable."""
@@ -564,6 +584,16 @@ def names_of(scenario: Scenario) -> Sequence[Hashable]:
     return scenario.labels or range(scenario.people)
 
 
+def people_of(scenario: Scenario) -> People:
+    """The reader of arguments with a value for each of these people."""
+    return People(scenario.people, scenario.labels, table_index=scenario.table_index)
+
+
+def named_people(scenario: Scenario) -> People:
+    """Likewise, but people go by their positions if the labels were lost."""
+    return People(scenario.people, names_of(scenario), table_index=scenario.table_index)
+
+
 @jax.jit
 def _share(scenario: Scenario, adoption: jax.Array) -> jax.Array:
     return attention(in_current_precision(scenario)).share(adoption)
@@ -596,6 +626,7 @@ def build_scenario(people: People, ties: graphs.Ties, **given: Any) -> Scenario:
         object.__new__(Scenario),
         network=network,
         labels=people.labels,
+        table_index=people.table_index,
         roster=roster_of(people.labels or range(people.count)),
         rule=None,
         weight=ties.values["weight"],

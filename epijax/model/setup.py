@@ -16,11 +16,11 @@ from epijax.model import laws
 from epijax.model.deciders import Decider, NoisyDecider, dynamics_in, is_threshold_model, name_of
 from epijax.model.fitted import check_not_parted, check_rule_suits_fit, is_fitted, least_resistivity
 from epijax.model.noise import Sampled
-from epijax.model.people import People, with_people_found
+from epijax.model.people import with_people_found
 from epijax.model.policies import Policy, Schedule
 from epijax.model.random_rules import UncertainThresholds, drawn_rule, is_mean, is_random
 from epijax.model.rules import Exact, Rule
-from epijax.model.scenario import Scenario
+from epijax.model.scenario import Scenario, people_of
 
 _SHARE = Domain(0, 1, reason=', or for a number of adopters use Threshold(exposure="count")')
 
@@ -112,7 +112,7 @@ class Setup(NamedTuple):
             return
         if is_traced(scenario.resistivity):
             raise InputError(f"This scenario has a resistivity above 1. {allowed.remedy}")
-        locate = People(scenario.people, scenario.labels).locate
+        locate = people_of(scenario).locate
         checked("resistivity", scenario.resistivity, allowed, locate)
 
     @property
@@ -243,7 +243,7 @@ def make_setup(scenario: Any, policy: Any = None, rule: Any = None) -> Setup:
         if (role := getattr(part, "_role", name)) != name:
             raise InputError(f"{name} is a {role}. Pass it as {role}=.")
         check_not_parted(scenario, part, name)
-    rule = with_people_found(rule, People(scenario.people, scenario.labels))
+    rule = with_people_found(rule, people_of(scenario))
     setup = Setup(
         scenario=scenario,
         policy=None if policy is None else pluggable("policy", policy, "LQR()"),

@@ -17,11 +17,11 @@ from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
 from epijax.model.fitted import Fitted
 from epijax.model.money import Money
-from epijax.model.people import REST, People
+from epijax.model.people import REST
 from epijax.model.policies import Schedule
 from epijax.model.rules import Rule
 from epijax.model.run import Run
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario, named_people
 from epijax.planning import responses
 from epijax.planning.baselines import least_sufficient
 from epijax.planning.evaluation import enough_draws
@@ -210,7 +210,7 @@ def _categories(scenario: Scenario, given: Any) -> tuple[list[str], np.ndarray]:
     elif not isinstance(given, Mapping) or not given:
         raise InputError("categories must map names to their members, as in {'north': [0, 1]}.")
     else:
-        people = People(scenario.people, names_of(scenario))
+        people = named_people(scenario)
         masks = {name: people.members(f"categories[{name!r}]", who) for name, who in given.items()}
     is_no_seed = np.asarray(scenario.seeds) == 0
     return list(masks), np.array(list(masks.values())) & is_no_seed[None]

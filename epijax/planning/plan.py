@@ -12,10 +12,9 @@ from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
 from epijax.model.fitted import Fitted
 from epijax.model.money import Money
-from epijax.model.people import People
 from epijax.model.policies import Schedule
 from epijax.model.rules import Rule
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario, named_people
 from epijax.planning.goal import find_goal
 from epijax.planning.models import read_model
 from epijax.planning.problem import Problem
@@ -150,7 +149,7 @@ def choose_seeds(
     model = read_model(scenario, rule, robust, random_seed)
     scenario = model.scenario
     steps = check_steps(steps, 1)
-    people = People(scenario.people, names_of(scenario))
+    people = named_people(scenario)
     quotas = seed_quotas(people, np.asarray(scenario.seeds) == 1, count, communities)
     problem = Problem(
         scenario=scenario,

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from epijax.base.categories import categories_of
 from epijax.base.checks import whole_number
 from epijax.errors import InputError, suggest
-from epijax.io.per_person import categories_of
 from epijax.model.people import People
 
 

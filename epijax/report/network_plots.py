@@ -9,8 +9,7 @@ from scipy.sparse import coo_array, csgraph
 from epijax.base.plotting import GREY, ORANGE, caption, new_axes
 from epijax.errors import InputError
 from epijax.model.network import components
-from epijax.model.people import People
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario, named_people
 from epijax.model.setup import scenario_of
 from epijax.model.simulate import Run, check_run
 
@@ -127,9 +126,7 @@ def plot_network(
 
 def _given(scenario: Scenario, positions: Any) -> np.ndarray:
     if hasattr(positions, "items"):
-        positions = People(scenario.people, names_of(scenario)).in_node_order(
-            "positions", positions
-        )
+        positions = named_people(scenario).in_order("positions", positions)
     try:
         places = np.asarray(positions, float)
     except (TypeError, ValueError):

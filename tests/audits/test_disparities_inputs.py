@@ -89,15 +89,15 @@ GOOD = {"features": pd.DataFrame({"x": ROWS}), "group": ROWS % 2, "decision": RO
     [
         ({"group": np.ones(40)}, "group is 1.0 in every row"),
         ({"group": ROWS % 3}, "group has 3 values"),
-        ({"group": ["a", None] * 20}, "group is missing in 20 row(s), first at index 1"),
+        ({"group": ["a", None] * 20}, "group has no label for person 1 (20 missing"),
         ({"group": "sex"}, "as in table['sex']"),
-        ({"group": pd.Series(ROWS % 2, ROWS[::-1])}, "different indexes"),
+        ({"group": pd.Series(ROWS % 2, ROWS[::-1])}, "can be read in two ways"),
         ({"group_one": "women"}, "group_one is 'women'"),
-        ({"decision": ROWS % 3}, "decision holds 2 at index 2, but it must be binary"),
-        ({"decision": ["yes", "no"] * 20}, "decision holds 'yes' at index 0"),
+        ({"decision": ROWS % 3}, "decision is 2 for person 2 (12 more like it), which is not b"),
+        ({"decision": ["yes", "no"] * 20}, "decision is 'yes' for person 0"),
         ({"decision": ROWS[:5] > 2}, "decision has shape (5,)"),
         ({"decision": np.ones(40)}, "decision is 1 in every row"),
-        ({"outcome": ROWS}, "outcome holds 2 at index 2"),
+        ({"outcome": ROWS}, "outcome is 2 for person 2"),
         ({"outcome": None}, "There is no outcome"),
         (
             {"features": np.where(ROWS == 7, np.nan, 1)},
@@ -114,7 +114,7 @@ GOOD = {"features": pd.DataFrame({"x": ROWS}), "group": ROWS % 2, "decision": RO
         ({"sparsity": 1}, "sparsity is 1"),
         ({"starts": 0}, "starts is 0"),
         ({"observed_model": ROWS / 40}, "observed_model is a ndarray"),
-        ({"observed_model": lambda x, s: ROWS - 3}, "observed_model holds -3 at index 0"),
+        ({"observed_model": lambda x, s: ROWS - 3}, "observed_model is -3 for person 0"),
         ({"observed_model": lambda x, s: np.ones((40, 2))}, "observed_model has shape (40, 2)"),
     ],
 )
@@ -130,7 +130,7 @@ def test_bad_input(change, message):
         (np.ones((4, 3)), SEX, "features has 3 column(s), but the fit had 2"),
         (TABLE.assign(age=np.nan), SEX, "'age' is missing at index 0"),
         (TABLE.assign(age="old"), SEX, "'age' holds 'old' at index 0"),
-        (TABLE, [0, 1, 0, 1], "group holds 0 at index 0. Give one of 'f', 'm'"),
+        (TABLE, [0, 1, 0, 1], "is no group of the fit. Give one of 'f', 'm'"),
     ],
 )
 def test_bad_new_rows(features, group, message):

@@ -61,7 +61,7 @@ def test_rates_are_scaled_and_inertia_is_not(given, scale):
         ({"scores": [0.5] * 5}, "each of the 6 rows"),
         ({"scores": {}}, "at least one model"),
         ({"scores": pd.concat([SCORES, SCORES], axis=1, keys=["a", "a"])}, "only once"),
-        ({"history": FRAME, "scores": SCORES[1:]}, "scores lacks 'u'"),
+        ({"history": FRAME, "scores": SCORES[1:]}, "scores leaves out 'u'"),
         ({"history": FRAME, "scores": SCORES.set_axis(list("uuwxyz"))}, "label is repeated"),
         ({"scores": SCORES, "inertia": SCORES[::-1]}, "another index"),
         ({"groups": ["a", "a", None, "b", "b", "b"]}, "no label for person 2"),

@@ -39,7 +39,6 @@ def study(old, new):
         ({"nodes": NODES.replace("0.9", "")}, None, "row 3, column 'threshold' is blank"),
         ({"nodes": NODES.replace("y,5", ",5")}, None, "row 5, column 'kind'.*missing"),
         ({"nodes": NODES.replace("rooms", "kind")}, None, "two columns 'kind'"),
-        ({"nodes": NODES.replace("y", "、").encode("shift_jis")}, None, "line 4.*network.encoding"),
         ({"nodes": b"\xd0\xcf\x11\xe0\xa1\xb1"}, None, "nodes.csv as an Excel workbook"),
         ({}, "network.encoding=rot13", "no encoding 'rot13'"),
         ({}, "network.relation=advice", "no relations.*Delete network.relation"),

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import epijax as ej
 from epijax.cli import app
-from epijax.io.starter import toml
+from epijax.io.toml_text import as_document
 from tests.studies_on_disk import EDGES, NODES, invoke
 
 UNDIRECTED = "--direction", "undirected"
@@ -50,7 +50,7 @@ def test_the_study_runs():
 def test_what_is_assumed_is_marked(folder):
     screen = invoke("init", "edges.csv", *UNDIRECTED).stdout
     assert "people.seeds, people.resistivity" in screen
-    assert re.search(r'seeds = \["c"\]  # ASSUMED', (folder / "study.toml").read_text())
+    assert re.search(r'seeds = \["c"\] # ASSUMED', (folder / "study.toml").read_text())
 
 
 @pytest.mark.parametrize(
@@ -88,9 +88,9 @@ def test_a_terminal_is_asked(folder, monkeypatch):
     ("edges", "nodes", "keys"),
     [
         ("when,To,From\n1,a,b\n2,a,c\n", None, {"source": "From", "target": "To"}),
-        ("x,y\na,b\nb,c\n", '"","name"\n1,a\n2,b\n3,c\n', {"source": "x", "id": "name"}),
+        ("u,v\na,b\nb,c\n", '"","name"\n1,a\n2,b\n3,c\n', {"source": "u", "id": "name"}),
         ("source,target\n1,2\n", '"",n,name\n1,5,1\n2,6,2\n', {"id": "name"}),
-        (SURVEY.replace("aid2", "x"), None, {"target": ["pal1", "pal2"], "missing": [99]}),
+        ("pupil,pal1,pal2\n1,2,3\n2,3,4\n3,4,\n4,1,\n", None, {"target": ["pal1", "pal2"]}),
     ],
 )
 def test_columns_of_ids_are_found(folder, edges, nodes, keys):
@@ -103,9 +103,9 @@ def test_columns_of_ids_are_found(folder, edges, nodes, keys):
 @pytest.mark.parametrize(
     ("edges", "arguments", "message"),
     [
-        (RELATIONS, [], "2 relations.*network.relation.*--set"),
-        (SURVEY, [], "sets of nominations: 'pal1 to pal2', 'aid1 to aid2'"),
-        (NODES, [], "If it is the file of ties"),
+        (RELATIONS, [], "(?s)2 relations.*--set .network.relation="),
+        (SURVEY, [], "(?s)pal +pal1 +3 +3 +3.*aid +aid1 +3 +3 +3"),
+        (NODES, [], "edges.csv is the file of ties"),
         ("source,target\nx,y\n", ["nodes.csv"], "1 of 1 tie"),
         (EDGES, ["--set", "stepz=3"], "no key 'stepz'"),
         (EDGES, ["--set", "people=3"], "not a table"),
@@ -153,7 +153,7 @@ awkward = st.text("a \"'\\#=[]{}.,\n\r\t\0\x1b\x7f\u2028é\U000e0001")
 @given(awkward, st.lists(awkward, max_size=20))
 def test_any_text_survives_in_toml(text, texts):
     study = {"title": text, "groups": {text: texts, "all": {text: [1, 0.5, True]}}}
-    document = toml.document(study, [text], {"title": text}, {"groups": texts})
+    document = as_document(study, [text], {"title": text}, {"groups": texts})
     assert tomllib.loads(document) == study
     assert all(line.isprintable() for line in document.split("\n"))
 
@@ -183,7 +183,7 @@ def test_ids_within_villages_reach_labels_seeds_and_plans(tmp_path, monkeypatch)
     ("ties", "people", "outcome"),
     [
         ("# source, target\n0,1\n1,2\n", "# index, shift\n0,day\n1,night\n2,day\n", 2),
-        ("from,to\n0,1\n1,2\n", "0,day\n1,night\n2,day\n", "seems to have no header"),
+        ("from,to\n0,1\n1,2\n", "0,day\n1,night\n2,day\n", "looks like data"),
         ("from,to\n0,1\n1,2\n", "id,position\n91,2\n93,0\n95,1\n", 2),
         ("from,to\n0,1\n1,2\n", "desk,position\n0,2\n1,0\n2,1\n", 'network.id="position"'),
         ("Source,Target,Type\na,b,Undirected\nb,c,Directed\n", None, 3),

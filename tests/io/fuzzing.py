@@ -80,8 +80,8 @@ def read(path):
     keys = {"edges": str(path), "direction": "speaker-listener"}
     with warnings.catch_warnings(), contextlib.suppress(InputError):
         warnings.simplefilter("ignore")
-        examine(keys, lambda _, answers: answers[0])
         study = {"network": keys, "people": {"seeds": [], "resistivity": 0.5}}
+        examine(study, lambda question: question.answers[0])
         build_study(validate(Settings, study, "study"), Path())
         return True
     return False

@@ -126,7 +126,7 @@ def test_some_of_the_relations_in_a_cell(tmp_path):
 )
 def test_a_mistake_in_the_network_is_named(tmp_path, keys, ties, words):
     with pytest.raises(ej.InputError, match=words):
-        load(tmp_path, keys, ties=ties)
+        load(tmp_path, f'confirmed.merged = ["wave", "kind"]\n{keys}', ties=ties)
 
 
 UNPAID = STUDY.replace('[policy]\nkind = "lqr"', "").replace("shuffles = 5", "")

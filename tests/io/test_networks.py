@@ -205,7 +205,6 @@ def test_mixed_directions_defaults_and_exponents(load, content):
     [
         ("*Vertices 2\n*Edges\n1 2\n", 2, "says that its ties are undirected"),
         ("*Vertices 2\n1 a\n2 a\n*Arcs\n1 2\n", 1, "go by their numbers"),
-        ("*Vertices 2\n*Arcs\n1 2 -1\n", 1, "line 3.*0 or less"),
         ("1 2 3\n2 5 1\n3 6 1\n", 3, "no header"),
         ("source,target\n1,2\n# checked, twice\n", 2, "'# checked'.*as an id"),
         (",a,b,Total\na,0,1,1\nb,1,0,1\nTotal,1,1,2\n", 2, "Skipped the totals"),

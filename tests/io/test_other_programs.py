@@ -3,6 +3,7 @@
 import bz2
 import io
 import lzma
+import struct
 import sys
 import zipfile
 
@@ -96,3 +97,93 @@ def test_merged_cells_hold_their_value_throughout(tmp_path):
         ["2", "north", ""],
         ["3", "farm", "farm"],
     ]
+
+
+def numbers(*values):
+    return struct.pack(f">{len(values)}i", *values)
+
+
+def r_object(kind, count, body, **attributes):
+    """In R's serialisation, as saveRDS(compress=FALSE) writes it."""
+    flags = kind | 0x200 * bool(attributes) | 0x100 * ("class" in attributes)
+    pairs = [numbers(0x402, 1) + r_text(name) + value for name, value in attributes.items()]
+    return numbers(flags, count) + body + b"".join([*pairs, numbers(254)] if pairs else [])
+
+
+def r_text(text):
+    return numbers(0x40009, len(text)) + text.encode()
+
+
+def r_texts(*texts, **attributes):
+    return r_object(16, len(texts), b"".join(map(r_text, texts)), **attributes)
+
+
+def r_integers(*values, **attributes):
+    return r_object(13, len(values), numbers(*values), **attributes)
+
+
+def r_list(*items, **attributes):
+    return r_object(19, len(items), b"".join(items), **attributes)
+
+
+def r_frame(row_names, **columns):
+    about = {"class": r_texts("data.frame"), "row.names": r_integers(*row_names)}
+    return r_list(*columns.values(), names=r_texts(*columns), **about)
+
+
+LONG = struct.pack(">3q", 9876543210, -5, -(2**63))
+LABELS = {"labels": r_integers(1, 2, names=r_texts("m", "f")), "class": r_texts("haven_labelled")}
+TABLE = {"dim": r_integers(2, 2), "class": r_texts("table")}
+
+
+@pytest.mark.parametrize(
+    ("saved", "rows"),
+    [
+        (
+            r_frame(
+                [1, 2, 3],
+                id=r_object(14, 3, LONG, **{"class": r_texts("integer64")}),
+                x=r_integers(1, 2, 3),
+            ),
+            [["id", "x"], ["9876543210", "1"], ["-5", "2"], ["", "3"]],
+        ),
+        (
+            r_frame([104, 101], sex=r_integers(2, 1, **LABELS)),
+            [["", "sex"], ["104", "f"], ["101", "m"]],
+        ),
+        (r_texts(*"abbc", dim=r_integers(2, 2)), [["V1", "V2"], ["a", "b"], ["b", "c"]]),
+        (
+            r_texts(
+                *"abbc", dim=r_integers(2, 2), dimnames=r_list(numbers(254), r_texts("from", "to"))
+            ),
+            [["from", "to"], ["a", "b"], ["b", "c"]],
+        ),
+        (
+            r_integers(
+                1,
+                0,
+                1,
+                1,
+                **TABLE,
+                dimnames=r_list(r_texts(*"ab"), r_texts(*"bc"), names=r_texts("", "")),
+            ),
+            [["", "a", "b", "c"], ["a", "0", "1", "1"], ["b", "0", "0", "1"], ["c", "0", "0", "0"]],
+        ),
+    ],
+    ids=["integer64", "labels and row names", "character matrix", "with names", "table"],
+)
+def test_what_r_keeps_in_attributes(tmp_path, saved, rows):
+    (tmp_path / "a.rds").write_bytes(b"X\n" + numbers(3, 0x40300, 0x30500, 5) + b"UTF-8" + saved)
+    table = read_table(tmp_path / "a.rds", "")
+    assert [table.header, *table.cells.tolist()] == rows
+
+
+def test_pajeks_partitions_and_vectors_are_columns(load):
+    project = (
+        "*Network a.net\n*Vertices 3\n*Arcs\n1 2\n*Partition C:\\data\\sex.clu (3)\n*Vertices 3\n"
+        "1\n2\n2\n*Vector age.vec\n*Vertices 3\n0.25\n0.5\n0.75\n"
+    )
+    people = {"resistivity": "age", "groups.women": {"column": "sex", "values": [2]}}
+    scenario = load(project, "a.paj", people=people)
+    assert scenario.resistivity.tolist() == [0.25, 0.5, 0.75]
+    assert scenario.members("women").tolist() == [False, True, True]

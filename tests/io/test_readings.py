@@ -24,6 +24,18 @@ HEADINGS = [
 LAYOUTS = ["nominations", "ragged", "pairs", "pairs and people", "matrix"]
 
 
+def refuse(question):
+    raise question
+
+
+def ties_found(keys):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        network = examine({"network": keys | {"direction": "speaker-listener"}}, refuse).network
+    ids = network.everyone.ids
+    return set(zip(ids[network.ties.speakers], ids[network.ties.listeners], strict=True))
+
+
 def survey(generator, villages, size, starts_anew, is_ragged):
     rows = []
     for village, person in np.ndindex(villages, size):
@@ -62,10 +74,7 @@ def found_in(folder, layout, seed, villages, size, starts_anew, extras=(), name=
     if layout == "pairs and people":
         keys["nodes"] = str(folder / "people.csv")
         table.drop(columns=FRIENDS).rename(columns={"id": name}).to_csv(keys["nodes"], **options)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        found = examine(keys, lambda *_: None)
-    return set(map(tuple, np.where(found.ends < 0, "", found.ids[found.ends]))), ties
+    return ties_found(keys), ties
 
 
 shapes = st.tuples(st.integers(0, 2**32), st.integers(1, 4), st.integers(8, 20), st.booleans())
@@ -108,7 +117,7 @@ def test_plain_lists_need_no_header(tmp_path, layout):
 
 
 def test_a_refusal_gives_the_flags_that_settle_it(tmp_path):
-    with pytest.raises(ej.InputError, match=r"network.source=1 --set 'network.target=\[2,3,4\]'"):
+    with pytest.raises(ej.InputError, match=r"source = 1 and network.target = \[2, 3, 4\]"):
         found_in(tmp_path, "nominations", 0, 1, 12, False, header=False)
 
 
@@ -121,8 +130,9 @@ def found_in_form(folder, seed, size, headings, code, extras=(), name="id"):
     for column, (low, high) in extras:
         table.insert(len(table.columns), column, generator.integers(low, high, size), True)
     table.to_csv(folder / "ties.csv", index=False)
-    found = examine({"edges": str(folder / "ties.csv")}, lambda *_: None)
-    return set(map(tuple, found.ids[found.ends])), {one for one in ties if one[1] != "<NA>"}
+    return ties_found({"edges": str(folder / "ties.csv")}), {
+        one for one in ties if one[1] != "<NA>"
+    }
 
 
 attribute = st.tuples(

@@ -43,7 +43,7 @@ def test_a_hash_is_no_comment(load):
     "ids", [("9007199254740992", "9007199254740993"), ("01", "1"), ("NA", "na")]
 )
 def test_ids_stay_text(load, ids):
-    overrides = {"seeds": [ids[0]], "network.weight": "weight"}
+    overrides = {"seeds": [ids[0]], "network.weight": "weight", "network.confirmed.people": [*ids]}
     scenario = load(overrides, study=BARE, edges=f"source,target,weight\n{ids[0]},{ids[1]},0.5\n")
     assert (scenario.labels, scenario.weight.tolist()) == (ids, [0.5, 0.5])
 

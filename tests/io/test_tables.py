@@ -59,7 +59,6 @@ FORMS = {
     "bars": CLEAN.replace(",", "|"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 unmarked": CLEAN.encode("utf-16-be"),
     "UTF-32": CLEAN.encode("utf-32"),
     "gzip": gzip.compress(CLEAN.encode()),
     "sep line": "sep=;\n" + SEMICOLONS,
@@ -98,7 +97,6 @@ def test_typed_formats(read, name, save):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.encode("cp1252"), "Windows-1252.*line 2.*São.*network.encoding"),
         (CLEAN + "Total,1.75,\n", "totals or notes .* row 5"),
         (CLEAN + "\nSource: our survey\n", "totals or notes .* row 6"),
         (CLEAN.replace("NA,", "id,share,home town\nNA,"), "1 repeat.* of the header.*row 4"),
@@ -304,14 +302,17 @@ def test_study_files_as_people_save_them(tmp_path, saved):
     assert ej.load_study(write_study(tmp_path, saved)).settings == clean
 
 
-@pytest.mark.parametrize(
-    "codec", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-)
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("cell", ["é", "ÀÉ", "“q”", "李", "1"])
 def test_very_short_files(read, codec, cell):
     assert read(f"id\n{cell}".encode(codec)).cells.tolist() == [[cell]]
 
 
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_is_not_misread(read, codec):
+    with pytest.raises(InputError, match="Save it as CSV in UTF-8"):
+        read("id\n李".encode(codec))
+
+
 def test_eight_bytes_of_windows_text_are_not_utf_16(read):
-    with pytest.warns(UserWarning, match="Windows-1252"):
-        assert read("id\nJosé\n".encode("cp1252")).cells.tolist() == [["José"]]
+    assert read("id\nJosé\n".encode("cp1252")).cells.tolist() == [["José"]]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from epijax.audits.effort_aware import cautions, tables
+from epijax.audits.effort_aware import accuracy, cautions, tables
 from epijax.audits.effort_aware.auditor import Auditor
 from epijax.audits.effort_aware.inputs import has_names, read_sample
 from epijax.audits.effort_aware.parity import Settings
@@ -28,6 +28,8 @@ def effort(
     rates: Any = None,
     unit: float,
     aggregate_unit: float,
+    y_true: Any = None,
+    threshold: float = 0.5,
     undesirable: bool = False,
     include_first: bool = False,
     alpha: float = ALPHA,
@@ -59,6 +61,9 @@ def effort(
         rates: In place of `inertia`, a mapping by group that is divided by its largest value.
         unit: The acceleration that counts as large, in the feature's own units.
         aggregate_unit: Likewise for the feature's total over all periods.
+        y_true: (people,) what the scores predict, as 0 or 1. The result then has `accuracy`, with
+            the accuracy and the error rates of each group.
+        threshold: The score from which a model counts as predicting 1.
         undesirable: Whether effort makes the feature fall, as with arrests.
         include_first: Measure A from the first period, which otherwise drops out.
         alpha: The weight on effort. The default comes from people's ratings of incomes.
@@ -97,7 +102,16 @@ def effort(
         raise InputError(f"bins is {bins:,}. Give at most {_MOST_BINS:,}.")
     if individual_inertia is not None and not checks:
         raise InputError("individual_inertia serves only the checks. Leave it out, or run them.")
-    sample = read_sample(history, scores, groups, inertia, rates, individual_inertia)
+    threshold = one_number("threshold", threshold, UNIT)
+    sample = read_sample(
+        history,
+        scores,
+        groups,
+        inertia=inertia,
+        rates=rates,
+        individual_inertia=individual_inertia,
+        outcomes=y_true,
+    )
 
     with progress_bar(settings.permutations + settings.bootstrap, "draws", progress) as bar:
         auditor = Auditor(sample, settings, numpy_generator(random_seed), bar.update)
@@ -106,6 +120,11 @@ def effort(
         variants, alphas, resampled = auditor.variants(), auditor.alphas(), auditor.resampled()
         table = tables.models(auditor, resampled)
     differences = tables.differences(sample.models, auditor.given, resampled)
+    options, errors = dataclasses.asdict(settings), None
+    if sample.outcomes is not None:
+        errors = accuracy.by_group(sample, sample.outcomes, auditor.effort, threshold)
+        table = table.join(accuracy.by_model(errors))
+        options["threshold"] = threshold
 
     def by_model(column: str) -> Any:
         return table[column].copy() if has_names(scores) else float(table[column].iloc[0])
@@ -125,7 +144,8 @@ def effort(
         people=tables.people(auditor),
         notes=cautions.notes(auditor, resampled, table, differences, alphas),
         sampled_pairs=auditor.samples_pairs,
-        settings=dataclasses.asdict(settings),
+        settings=options,
+        accuracy=errors,
     )
 
 

@@ -15,7 +15,12 @@ FORMAT_VERSION = 1
 _SUMMARY = "effort.json"
 _IN_SUMMARY = "models", "differences", "variants", "flags", "bins", "composition", "alphas"
 _TABLES = *_IN_SUMMARY, "people", "left_out"
-FILES = _SUMMARY, *(f"effort_{name}.csv" for name in _TABLES)
+
+
+def file_names(has_true_labels: bool) -> list[str]:
+    """Those that the command saves."""
+    tables = [*_TABLES, "accuracy"] if has_true_labels else _TABLES
+    return [_SUMMARY, *(f"effort_{name}.csv" for name in tables)]
 
 
 def summary_json(
@@ -36,7 +41,7 @@ def summary_json(
         "left_out": len(panel.left_out),
         "periods": list(panel.history.columns),
         **fields_of(found, "coverage stable ranking_stable sampled_pairs notes"),
-        **{name: tables[name] for name in _IN_SUMMARY},
+        **{name: tables[name] for name in (*_IN_SUMMARY, "accuracy") if name in tables},
         "settings": {"table": str(table), **read, **options, **found.settings},
     }
     return as_json(summary)
@@ -45,7 +50,8 @@ def summary_json(
 def contents(found: EffortAudit, panel: Panel, summary: str) -> dict[str, bytes]:
     """The summary, and each table as CSV."""
     texts = [summary, *map(as_csv, _tables(found, panel).values())]
-    return {name: text.encode() for name, text in zip(FILES, texts, strict=True)}
+    names = file_names(found.accuracy is not None)
+    return {name: text.encode() for name, text in zip(names, texts, strict=True)}
 
 
 def _tables(found: EffortAudit, panel: Panel) -> dict[str, pd.DataFrame]:
@@ -58,4 +64,6 @@ def _tables(found: EffortAudit, panel: Panel) -> dict[str, pd.DataFrame]:
         "left_out": pd.DataFrame(panel.left_out.items(), columns=["id", "reason"]),
     }
     tables = {name: special[name] if name in special else getattr(found, name) for name in _TABLES}
+    if found.accuracy is not None:
+        tables["accuracy"] = found.accuracy
     return {name: one.reset_index(drop=one.index.names == [None]) for name, one in tables.items()}

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import NON_NEGATIVE, UNIT, Domain, checked
-from epijax.base.intersections import intersections, joined
+from epijax.base.alignment import Alignment
+from epijax.base.categories import binary, categories_of, intersections, joined
+from epijax.base.checks import NON_NEGATIVE, UNIT, Domain, checked, with_nan
 from epijax.base.pytree import is_traced
 from epijax.errors import InputError, listing, warn
 
@@ -31,24 +32,43 @@ class Sample:
     group: np.ndarray  # (people,) positions in `groups`
     inertia: np.ndarray
     individual_inertia: np.ndarray | None
+    outcomes: np.ndarray | None  # (people,) the true labels, as booleans
 
     def __len__(self) -> int:
         return len(self.labels)
 
 
 def read_sample(
-    history: Any, scores: Any, groups: Any, inertia: Any, rates: Any, individual_inertia: Any
+    history: Any,
+    scores: Any,
+    groups: Any,
+    *,
+    inertia: Any,
+    rates: Any,
+    individual_inertia: Any,
+    outcomes: Any,
 ) -> Sample:
     """Refuse whatever the method does not define."""
-    named, groups = _named_scores(scores), intersections(groups)
-    others = [*named.values(), groups, inertia, individual_inertia]
-    if any(is_traced(value) for value in [history, *others] if not isinstance(value, Mapping)):
+    by_model, groups = _named_scores(scores), intersections(groups)
+    score_columns = {
+        f"scores[{model!r}]" if len(by_model) > 1 else "scores": given
+        for model, given in by_model.items()
+    }
+    arguments = {
+        "history": history,
+        **score_columns,
+        "groups": groups,
+        "inertia": inertia,
+        "individual_inertia": individual_inertia,
+        "y_true": outcomes,
+    }
+    if any(is_traced(given) for given in arguments.values() if not isinstance(given, Mapping)):
         raise InputError(
             "An audit cannot be traced. Audit once with concrete scores, and differentiate the "
             "result's loss(scores)."
         )
     values = _history(history)
-    people = _People(_labels(history, others, len(values)), isinstance(history, pd.DataFrame))
+    people = Alignment.among(len(values), arguments)
     periods = history.columns if isinstance(history, pd.DataFrame) else range(values.shape[1])
 
     def cell(position: int) -> str:
@@ -56,22 +76,18 @@ def read_sample(
         return f"{people.locate(person)} in period {periods[period]}"
 
     names, group = _groups(groups, people)
+    if individual_inertia is not None:
+        individual_inertia = _numbers(people, "individual_inertia", individual_inertia, UNIT)
     return Sample(
-        labels=people.labels,
+        labels=people.labels if isinstance(people.labels, pd.Index) else pd.RangeIndex(len(values)),
         history=checked("history", values, _HISTORY, cell),
-        models=list(named),
-        scores=np.array(
-            [
-                people.numbers(f"scores[{name!r}]" if len(named) > 1 else "scores", one, _SCORE)
-                for name, one in named.items()
-            ]
-        ),
+        models=list(by_model),
+        scores=np.array([_numbers(people, *column, _SCORE) for column in score_columns.items()]),
         groups=names,
         group=group,
         inertia=_inertia(inertia, rates, names, group, people),
-        individual_inertia=None
-        if individual_inertia is None
-        else people.numbers("individual_inertia", individual_inertia, UNIT),
+        individual_inertia=individual_inertia,
+        outcomes=None if outcomes is None else binary(people, "y_true", outcomes) == 1,
     )
 
 
@@ -80,58 +96,8 @@ def has_names(scores: Any) -> bool:
     return isinstance(scores, Mapping | pd.DataFrame)
 
 
-@dataclass(frozen=True)
-class _People:
-    labels: pd.Index
-    history_is_labelled: bool
-
-    def locate(self, position: int) -> str:
-        return f"for person {self.labels[[position]].tolist()[0]!r}"
-
-    def ordered(self, name: str, values: Any) -> Any:
-        """One value for each person, matched by index if it has one."""
-        if isinstance(values, pd.Series) and not values.index.equals(self.labels):
-            values = self._matched(name, values)
-        shape = np.shape(np.asarray(values, object) if isinstance(values, list | tuple) else values)
-        if shape != (len(self.labels),):
-            raise InputError(
-                f"{name} has shape {shape}. Give one value for each of the {len(self.labels):,} "
-                "rows of history."
-            )
-        return values
-
-    def numbers(self, name: str, values: Any, domain: Domain) -> np.ndarray:
-        return checked(name, _with_nan(self.ordered(name, values)), domain, self.locate).copy()
-
-    def _matched(self, name: str, values: pd.Series) -> pd.Series:
-        if not self.history_is_labelled:
-            raise InputError(
-                f"{name} has another index than the other pandas arguments. Give history as a "
-                "DataFrame to match them all by label, or give plain arrays in one order."
-            )
-        if not (values.index.is_unique and self.labels.is_unique):
-            raise InputError(
-                f"{name} cannot be matched to history, as a label is repeated. Give each person "
-                "one label."
-            )
-        absent, extra = self.labels.difference(values.index), values.index.difference(self.labels)
-        if len(absent) or len(extra):
-            fault = (
-                f"lacks {listing(absent, 5)} of history's index"
-                if len(absent)
-                else f"has {listing(extra, 5)}, which history's index lacks"
-            )
-            raise InputError(f"{name} {fault}. Give both the same people.")
-        return values.reindex(self.labels)
-
-
-def _with_nan(values: Any) -> Any:
-    """pandas' and NumPy's own marks for a missing value as NaN, which the checks then find."""
-    if isinstance(values, pd.Series | pd.DataFrame):
-        return np.where(values.isna(), np.nan, values.to_numpy(object))
-    if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
-    return values
+def _numbers(people: Alignment, name: str, given: Any, domain: Domain) -> np.ndarray:
+    return checked(name, people.column(name, given), domain, people.locate).copy()
 
 
 def _named_scores(scores: Any) -> dict[Any, Any]:
@@ -151,7 +117,7 @@ def _named_scores(scores: Any) -> dict[Any, Any]:
 def _history(history: Any) -> np.ndarray:
     remedy = "Give a row for each person and a column of numbers for each period, oldest first."
     try:
-        values = np.asarray(_with_nan(history), np.float64)
+        values = np.asarray(with_nan(history), np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"history is not a table of numbers: {error}. {remedy}") from None
     if values.ndim != 2 or len(values) < 2 or values.shape[1] < 3:
@@ -187,26 +153,10 @@ def is_evenly_rising(times: np.ndarray) -> bool:
     return bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0))
 
 
-def _labels(history: Any, others: list[Any], people: int) -> pd.Index:
-    for value in history, *others:
-        if isinstance(value, pd.Series | pd.DataFrame) and len(value) == people:
-            return value.index
-    return pd.RangeIndex(people)
-
-
-def _groups(groups: Any, people: _People) -> tuple[list[Any], np.ndarray]:
+def _groups(groups: Any, people: Alignment) -> tuple[list[Any], np.ndarray]:
     if groups is None:
-        return [EVERYONE], np.zeros(len(people.labels), int)
-    cells = np.asarray(_with_nan(people.ordered("groups", groups)), object)
-    group, names = pd.factorize(cells, sort=True)
-    blank = [
-        place for place, name in enumerate(names) if isinstance(name, str) and not name.strip()
-    ]
-    if (missing := np.flatnonzero(np.isin(group, [-1, *blank]))).size:
-        raise InputError(
-            f"groups has no label {people.locate(missing[0])}. Give one, such as 'unknown', or "
-            "leave the person out."
-        )
+        return [EVERYONE], np.zeros(people.count, int)
+    group, names = categories_of(people, "groups", groups, sort=True)
     if len(names) > _MOST_GROUPS:
         raise InputError(
             f"groups has {len(names):,} different labels, as an id or a measurement would. Give at "
@@ -217,11 +167,11 @@ def _groups(groups: Any, people: _People) -> tuple[list[Any], np.ndarray]:
             f"Everyone is in the group {names[0]!r}, so parity is undefined. Give two or more "
             "groups, or groups=None for individual fairness alone."
         )
-    return [name.item() if isinstance(name, np.generic) else name for name in names], group
+    return names, group
 
 
 def _inertia(
-    inertia: Any, rates: Any, names: list[Any], group: np.ndarray, people: _People
+    inertia: Any, rates: Any, names: list[Any], group: np.ndarray, people: Alignment
 ) -> np.ndarray:
     if (inertia is None) == (rates is None):
         raise InputError(
@@ -238,10 +188,10 @@ def _inertia(
         return _by_group("inertia", inertia, names, _INERTIA)[group]
     if not isinstance(inertia, list | tuple) and np.ndim(inertia) == 0:
         return np.full(len(group), checked("inertia", inertia, _INERTIA))
-    return people.numbers("inertia", inertia, _INERTIA)
+    return _numbers(people, "inertia", inertia, _INERTIA)
 
 
-def _names_groups(index: pd.Index, names: list[Any], people: _People) -> bool:
+def _names_groups(index: pd.Index, names: list[Any], people: Alignment) -> bool:
     """Whether a short Series is a table by group, and not one by person that lacks somebody."""
     return set(index) == set(names) or not index.isin(people.labels).any()
 

@@ -12,6 +12,7 @@ import pandas as pd
 from epijax.audits.effort_aware.inputs import is_evenly_rising
 from epijax.base.checks import UNIT
 from epijax.errors import InputError, listing, suggest, warn
+from epijax.io.columns import flags_in
 from epijax.io.formats.cells import for_each, whole
 from epijax.io.tables import Table, as_numbers, is_missing, read_table
 
@@ -164,6 +165,8 @@ class _Source:
 
 
 def _fractions(table: Table, column: str, key: str) -> np.ndarray:
+    if key == "--y-true":
+        return flags_in(table, column, key).astype(float)
     values = table.numbers(column, key)
     if (faults := np.flatnonzero(~UNIT.contains(values) & ~np.isnan(values))).size:
         raise InputError(

@@ -12,6 +12,7 @@ from epijax.audits.effort_aware.parity import plane
 from epijax.base.result import Result, Section
 
 _MOST_CELLS = 30
+_FEWEST_TRIALS = 30  # below which a rate's 95% interval can be over 0.3 wide
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,9 @@ class EffortAudit(Result):
         notes: Further reasons for care, in words.
         sampled_pairs: Whether the permutations, the bootstrap and `alphas` used a sample of pairs.
         settings: The options in force.
+        accuracy: By model and group: count, mean effort, the base rate of `y_true`, and with 95%
+            intervals the selection rate, the accuracy and both error rates. None without `y_true`,
+            which also adds `accuracy` and `equalized_odds_difference` to `table`.
     """
 
     individual_fairness: Any
@@ -51,6 +55,7 @@ class EffortAudit(Result):
     notes: tuple[str, ...]
     sampled_pairs: bool
     settings: dict[str, Any]
+    accuracy: pd.DataFrame | None = None
 
     @property
     def effort(self) -> np.ndarray:
@@ -100,7 +105,8 @@ class EffortAudit(Result):
         has_groups = self.people["group"].nunique() > 1
         shown = [_individual(self), *([_parity(self), _composition(self)] if has_groups else [])]
         checks = [_alphas(self), _variants(self, has_groups)] if self.settings["checks"] else []
-        return shown + checks
+        errors = [] if self.accuracy is None else [_accuracy(self, self.accuracy)]
+        return shown + errors + checks
 
 
 def _ranked(found: EffortAudit, measure: str, others: dict[str, str]) -> pd.DataFrame:
@@ -134,6 +140,30 @@ def _parity(found: EffortAudit) -> Section:
     others = {"parity_by_chance": "by chance", "unconditional_parity": "ignoring effort"}
     heading = f"Parity among people of similar effort (1 is best), covering {found.coverage:.1%}"
     return Section(heading, _ranked(found, "parity", others))
+
+
+def _accuracy(found: EffortAudit, by_group: pd.DataFrame) -> Section:
+    names = {
+        "count": "count",
+        "mean_effort": "effort",
+        "selection_rate": "selected",
+        "accuracy": "accuracy",
+        "false_positive_rate": "false positives",
+        "false_negative_rate": "false negatives",
+    }
+    rows = by_group[list(names)].rename(columns=names).round(3).reset_index()
+    notes = [
+        f"False positives are a share of those whose true label is 0, and false negatives of those "
+        f"whose label is 1. A score of {found.settings['threshold']:g} or more is selected."
+    ]
+    if (smallest := _fewest_trials(by_group)) < _FEWEST_TRIALS:
+        notes.append(f"One of these rates rests on {smallest} people. See accuracy for intervals.")
+    return Section("Accuracy and errors by group", rows, notes)
+
+
+def _fewest_trials(by_group: pd.DataFrame) -> int:
+    rarer_label = np.minimum(by_group["base_rate"], 1 - by_group["base_rate"])
+    return round((rarer_label * by_group["count"]).min())
 
 
 def _composition(found: EffortAudit) -> Section:

@@ -10,6 +10,9 @@ from epijax.audits.representational.objective import estimate
 NEGLIGIBLE_GAP = 0.005
 _FEWEST_DECISIONS = 20
 _RARE = 0.02
+_BEYOND_BOTH_GROUPS = 0.2  # for a group's rate of decisions
+_BEYOND_ANYONE = 0.1  # for one person's probability
+_WEAK_CONFOUNDER = 1.5
 
 
 def about_the_table(
@@ -47,6 +50,35 @@ def about_overlap(observed: np.ndarray, desired: np.ndarray) -> Iterator[str]:
             f"{np.abs(change[is_rare]).sum() / np.abs(change).sum():.0%} of the changed decisions "
             f"are ones that such people now get under {_RARE:.0%} of the time, so their outcomes "
             "are extrapolated. Try the correction on a small scale, or supply an outcome model."
+        )
+
+
+def about_range(
+    in_one: np.ndarray, observed: np.ndarray, desired: np.ndarray, names: list[str]
+) -> Iterator[str]:
+    """Whether the correction asks for rates of the decision that the table has nowhere."""
+    groups = ~in_one, in_one
+    rates = [observed[members].mean() for members in groups]
+    low, high = np.quantile(observed, [_RARE, 1 - _RARE])
+    is_unlike_anyone = (desired < low - _BEYOND_ANYONE) | (desired > high + _BEYOND_ANYONE)
+    for name, members, before in zip(names, groups, rates, strict=True):
+        after = desired[members].mean()
+        beyond = max(after - max(rates), min(rates) - after)
+        if beyond > _BEYOND_BOTH_GROUPS or is_unlike_anyone[members].mean() > 0.5:
+            yield (
+                f"The correction takes the decision's rate for {name} from {before:.0%} to "
+                f"{after:.0%}, which is outside the range of the data: the groups have "
+                f"{rates[0]:.0%} and {rates[1]:.0%}. Its effect there is extrapolated. Try a part "
+                "of it on a small scale, or look for other causes of the gap."
+            )
+
+
+def about_confounding(e_value: float) -> Iterator[str]:
+    """Whether the decision is so weakly tied to the outcome that almost any trait could be why."""
+    if e_value < _WEAK_CONFOUNDER:
+        yield (
+            f"Even a weak confounder could undo the correction, as its E-value is {e_value:.2f}. "
+            "Add whatever else drives both the decision and the outcome as features."
         )
 
 

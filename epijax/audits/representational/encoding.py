@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from epijax.base.alignment import check_one_index
 from epijax.errors import InputError, listing, suggest, warn
 
 MISSING_OPTIONS = ("refuse", "indicate")
@@ -59,13 +60,18 @@ def _has_names(features: Any) -> bool:
 def as_table(features: Any) -> pd.DataFrame:
     """A DataFrame with text for column names. An array's columns are x1, x2 and so on."""
     remedy = "Give a DataFrame, or an array with a row per decision and a column per feature."
+    if isinstance(features, dict):  # or pandas would sort Series whose indexes differ
+        series = {f"features[{k!r}]": v for k, v in features.items() if isinstance(v, pd.Series)}
+        check_one_index(series)
     try:
         if isinstance(features, pd.DataFrame | pd.Series | dict):
             table = pd.DataFrame(features)
         elif hasattr(features, "columns"):  # another library's table
             table = pd.DataFrame({name: np.asarray(features[name]) for name in features.columns})
         else:
-            table = pd.DataFrame(features if isinstance(features, list) else np.asarray(features))
+            table = pd.DataFrame(
+                features if isinstance(features, list) else np.asanyarray(features)
+            )
             table = table.rename(columns=lambda place: f"x{place + 1}")
     except (TypeError, ValueError) as error:
         raise InputError(f"features is not a table: {error}. {remedy}") from None

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 _KEYS = (
     "observed_gap residual_gap checked_gap standard_error equal_treatment_gap floor "
     "one_group_floor groups nodes weights size loss start_losses agreeing_starts searched_rows "
-    "no_change infeasible one_group_suffices description"
+    "no_change infeasible one_group_suffices description e_value e_value_low"
 )
 
 

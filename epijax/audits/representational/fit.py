@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from epijax.audits.representational import cautions, description, inputs, models
+from epijax.audits.representational import cautions, confounding, description, inputs, models
 from epijax.audits.representational.encoding import as_table, learn_encoding
 from epijax.audits.representational.objective import (
     Objective,
@@ -18,6 +18,7 @@ from epijax.audits.representational.objective import (
 )
 from epijax.audits.representational.result import Disparities, Parts
 from epijax.audits.representational.search import SEARCH_ROWS, search
+from epijax.base.categories import binary
 from epijax.base.checks import Domain, one_number, whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
@@ -53,7 +54,8 @@ def disparities(
         RD = sum over nodes k of w_k * relu(u_k * s + v_k . x + bias_k).
 
     RD minimises (1 - sparsity) * abs(gap in outcomes) + sparsity * (sum of absolute weights).
-    To read it as an intervention, nothing unrecorded may drive both decision and outcome.
+    To read it as an intervention, nothing unrecorded may drive both decision and outcome. The
+    result's `e_value` says how strong such a confounder would have to be to undo the correction.
 
     Args:
         sparsity: The weight of simplicity, against that of the gap.
@@ -90,12 +92,13 @@ def disparities(
     # A stream each, so that supplying one model changes no other draw.
     for_observed, for_outcome, for_search = numpy_generator(random_seed).spawn(3)
     table = as_table(features)
-    groups = inputs.find_groups(group, features, len(table), group_one)
+    people = inputs.alignment_of(features, group=group, decision=decision, outcome=outcome)
+    groups = inputs.find_groups(group, people, group_one)
     reader = models.Reader(learn_encoding(table, missing), groups)
     rows, decision_name = reader(features, group), inputs.name_of(decision, "the decision")
-    decision = inputs.decisions(decision, features, len(rows))
+    decision = binary(people, "decision", decision)
     if outcome is not None:
-        outcome = inputs.shares("outcome", outcome, features, len(rows))
+        outcome = inputs.shares(people, "outcome", outcome)
     learned = _to_learn(decision, outcome, observed_model, outcome_model)
 
     with progress_bar(3, "models", progress) as bar:
@@ -114,19 +117,27 @@ def disparities(
 
     in_one, shift = rows.in_one, correction.shift(rows.design)
     before, after = expit(logits), expit(logits + shift)
+    e_value = confounding.e_value(in_one, outcomes, before, after)
     doubts = [
         *cautions.about_the_table(table, {"group": in_one, **learned}, groups.names),
         *cautions.about_certainty(before),
         *cautions.about_decisions(in_one, before, decision, groups.names),
+        *cautions.about_range(in_one, before, after, groups.names),
+        *cautions.about_confounding(e_value),
         *cautions.about_search(agreeing, starts),
     ]
-    checked = error = np.nan
+    checked = error = lowest_e_value = np.nan
     if outcome is not None:
         as_is, corrected = (
             doubly_robust(outcomes, before, rule, decision, outcome) for rule in (before, after)
         )
         checked, error = estimate(in_one, corrected)
         doubts += cautions.about_prediction(objective.gap(shift), checked, error)
+        if shift.any():
+            change, change_error = estimate(in_one, corrected - as_is)
+            predicted = objective.gap(shift) - objective.gap(0)
+            assured = (change * np.sign(predicted) - 1.96 * change_error) / abs(predicted)
+            lowest_e_value = confounding.e_value(in_one, outcomes, before, after, min(assured, 1))
         if outcome_model is None and shift.any():
             doubts += cautions.about_noise("The table's own gap", in_one, outcome)
             doubts += cautions.about_noise("The change in the gap", in_one, corrected - as_is)
@@ -151,6 +162,8 @@ def disparities(
         searched_rows=min(len(rows), SEARCH_ROWS),
         cautions=tuple(doubts),
         _parts=Parts(reader, observed, consequences, correction, rows.design, decision),
+        e_value=e_value,
+        e_value_low=lowest_e_value,
     )
 
 

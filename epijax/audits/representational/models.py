@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from epijax.audits.representational.encoding import Encoding
-from epijax.audits.representational.inputs import Groups, shares
+from epijax.audits.representational.inputs import Groups, alignment_of, shares
 from epijax.audits.representational.networks import Network, fit_network
 from epijax.errors import InputError
 
@@ -48,7 +48,7 @@ class Rows:
                 "returns a probability for each row."
             )
         answer = function(self.features, self.groups.label(self.in_one), *more)
-        return shares(f"The result of {name}", answer, self.features, len(self))
+        return shares(alignment_of(self.features), f"The result of {name}", answer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Reader:
 
     def __call__(self, features: Any, group: Any) -> Rows:
         terms = self.encoding(features)
-        in_one = self.groups.code(group, features, len(terms))
+        in_one = self.groups.code(group, alignment_of(features, group=group))
         return Rows(features, self.groups, np.column_stack([np.ones(len(terms)), in_one, terms]))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.io.tables import Table, is_missing, read_table
+from epijax.io.tables import Table, columns_named, is_missing, read_table
 
 _TRUTH = {"0": 0.0, "1": 1.0, "no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
 
@@ -90,8 +90,8 @@ class Columns:
 
 
 def _among(name: str, names: list[str]) -> str | None:
-    alike = [known for known in names if known.casefold() == name.strip().casefold()]
-    return name if name in names else alike[0] if len(alike) == 1 else None
+    matches = {names[at] for at in columns_named(name, names)}
+    return matches.pop() if len(matches) == 1 else None
 
 
 def wide_columns(table: Table, id_column: str | None) -> Columns:
@@ -228,7 +228,9 @@ def _features(columns: Columns, layout: Layout, roles: list[str]) -> list[Column
     if layout.features and layout.ignore:
         raise InputError("--feature and --ignore both choose the features. Give only one.")
     ignored = {columns.find(name, "--ignore").name for name in layout.ignore}
-    others = [name for name in columns.names if name not in {*roles, *ignored}]
+    others = [
+        name for name in columns.names if name not in {*roles, *ignored, ""}
+    ]  # "" heads row names
     found = {c.name: c for c in (columns.find(n, "--feature") for n in layout.features or others)}
     if repeated := [name for name in found if name in roles]:
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from epijax.audits.representational import inputs
+from epijax.audits.representational import confounding, inputs
 from epijax.audits.representational.cautions import NEGLIGIBLE_GAP
 from epijax.audits.representational.lfr import fit_lfr
 from epijax.audits.representational.models import (
@@ -26,6 +26,7 @@ from epijax.audits.representational.objective import (
     expected,
     within_group_variance,
 )
+from epijax.base.categories import binary
 from epijax.base.checks import NON_NEGATIVE, one_number, whole_number
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
@@ -76,6 +77,10 @@ class Disparities(Result):
         start_losses: Each random start's final loss, on the `searched_rows`.
         agreeing_starts: How many came within 2% of the best.
         cautions: The reasons to doubt the fit, each with a remedy.
+        e_value: The least risk ratio that an unrecorded trait would need, with both the decision
+            and the outcome, to undo the whole change in the gap. NaN if nothing changes.
+        e_value_low: The same for the nearer end of that change's 95% interval; 1 if the interval
+            holds 0, and NaN without recorded outcomes.
     """
 
     observed_gap: float
@@ -95,6 +100,8 @@ class Disparities(Result):
     searched_rows: int
     cautions: tuple[str, ...]
     _parts: Parts
+    e_value: float = np.nan
+    e_value_low: float = np.nan
 
     @property
     def no_change(self) -> bool:
@@ -132,6 +139,8 @@ class Disparities(Result):
                 for row in self.groups.itertuples()
             ]
             lines.append(f"The outcome's rate goes {rates[0]}, and {rates[1]}.")
+        if not np.isnan(self.e_value):
+            lines.append(confounding.in_words(self.e_value, self.e_value_low))
         if self.infeasible:
             lines.append(f"Zero disparity is infeasible: no rule leaves under {self.floor:.3g}.")
         elif not self.one_group_suffices:
@@ -204,9 +213,10 @@ class Disparities(Result):
         in_one = rows.in_one
         if in_one.all() or not in_one.any():
             raise InputError("group is the same in every row. Give rows of both groups.")
-        decision = inputs.decisions(decision, features, len(rows))
+        people = inputs.alignment_of(features, group=group, decision=decision, outcome=outcome)
+        decision = binary(people, "decision", decision)
         if outcome is not None:
-            outcome = inputs.shares("outcome", outcome, features, len(rows))
+            outcome = inputs.shares(people, "outcome", outcome)
         model = parts.outcome_model if outcome_model is None else outcome_model
         outcomes = potential_outcomes(model, rows)
         logits = observed_logits(parts.observed_model, rows)
@@ -237,7 +247,7 @@ class Disparities(Result):
             f"{self.agreeing_starts} of {len(self.start_losses)} starts came within 2% of the best "
             f"loss, searching on {self.searched_rows:,} rows.",
             "" if self.cautions else "No check failed.",
-            "The audit assumes that nothing unrecorded drives both the decision and the outcome.",
+            "No check can show that nothing unrecorded drives both the decision and the outcome.",
         ]
         return [
             Section("The correction", notes=self.description.split("\n")),

@@ -13,12 +13,10 @@ from typing import IO, Any
 from xml.parsers import expat
 
 from epijax.base import limits
-from epijax.base.internals import unicode_codec
-from epijax.errors import InputError, listing, suggest, warn
+from epijax.errors import InputError, listing, suggest
 from epijax.io.formats.cells import folded
 
 _BLOCK = 1 << 22
-_BINARY = re.compile("[\x01-\x08\x0e-\x19]")
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh[1-9]1AY": bz2, b"\xfd7zXZ": lzma}
 
 
@@ -78,29 +76,13 @@ def _blocks(stream: Any, path: Path, limit: limits.Limit) -> Iterator[bytes]:
         yield block
 
 
-def decode(content: bytes, name: object, encoding: str | None = None) -> str:
-    """Unicode, or else `encoding`, or else Windows-1252 with a warning."""
-    codec = unicode_codec(content)
-    if _BINARY.search(content[:4096].decode(codec, "replace")):
-        raise InputError(f"{name} is not text, nor in a format that epijax reads. Save it as CSV.")
-    try:
-        return content.decode(codec)
-    except UnicodeDecodeError as error:
-        line, start = content.count(b"\n", 0, error.start) + 1, error.start
-    remedy = 'Save it as UTF-8, or in a study name its encoding, as in network.encoding = "cp1251".'
-    try:
-        text = content.decode((encoding or "cp1252") if codec == "utf-8" else codec)
-    except UnicodeError:
-        raise InputError(
-            f"{name}, line {line}, is not {encoding or codec.upper()} text. {remedy}"
-        ) from None
-    if encoding is None:
-        example = " ".join(text[max(start - 12, 0) : start + 12].split())
-        warn(
-            f"{name} is not UTF-8, so it was read as Windows-1252, in which line {line} has "
-            f"{example!r}. Is that wrong? {remedy}"
-        )
-    return text
+def decode(content: bytes, encoding: str | None = None) -> str:
+    """Unicode, or else text in `encoding`, which is Windows-1252 by default."""
+    from bs4 import UnicodeDammit  # which the model and its studies can run without
+
+    return (
+        UnicodeDammit(content, user_encodings=["utf-8", encoding or "cp1252"]).unicode_markup or ""
+    )
 
 
 def unix_lines(text: str) -> str:

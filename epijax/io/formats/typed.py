@@ -1,8 +1,7 @@
-"""Parquet, Stata, SPSS, SAS and R files, whose columns have types."""
+"""Parquet, Stata, SPSS and SAS files, whose columns have types."""
 
 import io
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +11,8 @@ import pandas as pd
 
 from epijax.base import limits
 from epijax.base.internals import stata_layout
-from epijax.errors import InputError, listing
 from epijax.io.formats.cells import as_cell, clean, is_missing
-from epijax.io.formats.files import choose_part, parsing, reader_of
+from epijax.io.formats.files import parsing, reader_of
 from epijax.io.formats.grid import Grid, positions
 
 
@@ -84,7 +82,7 @@ def read_stata(content: bytes, path: Path, ids: Sequence[str]) -> Grid:
         for name, style in zip(names, formats, strict=True):
             frame[name] = frame[name].dt.year if style.startswith("%ty") else frame[name]
         by_column = {name: labels.get(one, {}) for name, one in zip(names, label_sets, strict=True)}
-        return _of_frame(path, frame, ids, by_column)
+        return grid_of_frame(path, frame, ids, by_column)
 
 
 def read_statistical(content: bytes, path: Path, ids: Sequence[str], form: str) -> Grid:
@@ -95,48 +93,13 @@ def read_statistical(content: bytes, path: Path, ids: Sequence[str], form: str) 
         about = read(io.BytesIO(content), metadataonly=True)[1]
         limits.CELLS.check((about.number_rows or 0) * about.number_columns, path)
         frame, about = read(io.BytesIO(content))
-        return _of_frame(path, frame, ids, about.variable_value_labels)
+        return grid_of_frame(path, frame, ids, about.variable_value_labels)
 
 
-def read_r(content: bytes, path: Path, part: str | None, ids: Sequence[str]) -> Grid:
-    """A data frame or a matrix in an .rds or .RData file. Row names are the column ""."""
-    rdata = reader_of(path, "R data", "rdata")
-    with parsing(path, "R data"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of classes that it leaves as lists, such as tibble
-        classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "Date": _r_dates}
-        held = rdata.conversion.convert(
-            rdata.parser.parse_data(content), classes, default_encoding="utf-8"
-        )
-        objects = {
-            str(name): one for name, one in (held if isinstance(held, dict) else {"": held}).items()
-        }
-        tables = [name for name, one in objects.items() if getattr(one, "ndim", 0) == 2]
-        if not tables:
-            raise InputError(
-                f"{path} holds no data frame or matrix, but {listing(objects)}. Export a network "
-                "object as GraphML, or its ties as CSV."
-            )
-        named = [
-            name
-            for name in tables
-            if positions(map(str, getattr(objects[name], "columns", ())), ids)
-        ]
-        table = objects[choose_part(path, part, tables, named or tables)]
-        limits.CELLS.check(table.size, path)
-        if isinstance(table, np.ndarray):
-            frame = pd.DataFrame(table).rename(columns=lambda at: f"V{at + 1}")
-            return _of_frame(path, frame, ids, {})
-        frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
-        if frame.index.dtype.kind not in "iu":  # or they only count the rows
-            frame = frame.reset_index(names="")
-        return _of_frame(path, frame, ids, {})
-
-
-def _r_dates(days: Any, _: Any) -> Any:
-    return pd.to_datetime(np.ma.filled(np.ma.array(days, float), np.nan), unit="D")
-
-
-def _of_frame(path: Path, frame: pd.DataFrame, ids: Sequence[str], labels: dict[str, Any]) -> Grid:
+def grid_of_frame(
+    path: Path, frame: pd.DataFrame, ids: Sequence[str], labels: dict[str, Any]
+) -> Grid:
+    """A DataFrame as text. `labels` gives any column's label for each of its codes."""
     columns, codes = [], {}
     for name, values in frame.items():
         values = values.to_numpy() if values.dtype.kind == "f" else values  # keeps float32

@@ -8,11 +8,11 @@ import pandas as pd
 
 from epijax.base import limits
 from epijax.errors import InputError, warn
-from epijax.io.formats.cells import as_numbers, for_each
+from epijax.io.formats.cells import for_each
 from epijax.io.networks.listed import Listed, people_table
 from epijax.io.tables import Table
+from epijax.model.graphs import is_hostile
 
-_NEGATIVE = ("-", "neg", "negative")
 _DIRECTIONS = {
     "type": (("directed",), ("undirected", "mutual")),
     "directed": (("true", "yes", "1"), ("false", "no", "0")),
@@ -91,8 +91,7 @@ def is_friendly(listed: Listed) -> np.ndarray:
     """Whether each tie lacks a negative sign. The model has no persuasion in reverse."""
     if not listed.ties.has("sign"):
         return np.ones(len(listed.ends), bool)
-    signs = for_each(listed.ties.column("sign", "a tie"), str.lower, object)
-    hostile = (as_numbers(signs) < 0) | for_each(signs, _NEGATIVE.__contains__, bool)
+    hostile = for_each(listed.ties.column("sign", "a tie"), is_hostile, bool)
     if hostile.any():
         warn(
             f"Left out {hostile.sum():,} tie(s) with a negative sign, as they persuade nobody; the "

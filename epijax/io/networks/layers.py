@@ -9,9 +9,14 @@ import pandas as pd
 
 from epijax.base import limits
 from epijax.errors import InputError, warn
+from epijax.io.checks import ids as id_checks
+from epijax.io.checks import rows as row_checks
+from epijax.io.checks.evidence import Evidence
+from epijax.io.checks.tables import check_header_of_ties
 from epijax.io.columns import Population
 from epijax.io.networks.listed import Listed, without_floats
-from epijax.io.networks.reading import find_people, read_listed, read_nodes
+from epijax.io.networks.questions import about_layer
+from epijax.io.networks.reading import find_people, people_studied, read_listed, read_nodes
 from epijax.io.networks.ties import TieRows, ties_among
 from epijax.io.settings import NetworkSection
 from epijax.model.graphs import Ties, clean_ties
@@ -19,6 +24,15 @@ from epijax.model.relations import a_step_each, read_steps
 
 # What a layer's ties have if another layer gives a value, and it does not.
 _IF_NOT_GIVEN = {"weight": 1.0, "first_step": np.nan, "last_step": np.nan}
+_CHECKS = (
+    id_checks.check_lists,
+    id_checks.check_spellings,
+    id_checks.check_numbering,
+    row_checks.check_merging,
+    id_checks.check_codes,
+    row_checks.check_strengths,
+    row_checks.check_all_pairs,
+)
 
 
 class Layer(NamedTuple):
@@ -28,11 +42,48 @@ class Layer(NamedTuple):
     listed: Listed
 
 
-def read_layers(network: NetworkSection, folder: Path) -> tuple[Population, list[Layer]]:
+class Network(NamedTuple):
+    """What a study's files hold, once every check has passed."""
+
+    everyone: Population
+    kept: np.ndarray  # who of them is studied
+    layers: list[Layer]
+    ties: Ties  # among those
+
+
+def read_network(network: NetworkSection, where: Any, folder: Path) -> Network:
+    """Read the files, and check the result. `where` is the study's `people.where`."""
+    everyone, layers = _read_layers(network, where, folder)
+    kept = np.ones(len(everyone.ids), bool)
+    if where is not None:
+        kept = everyone.select("people.where", where).members
+    if not kept.any():
+        raise InputError("There is nobody to study. Check the files, and people.where.")
+    parts = []
+    for number, layer in enumerate(layers):
+        with about_layer(network, number):
+            check_header_of_ties(layer.network, layer.listed, everyone.ids)
+            evidence = Evidence.of(layer.network, layer.listed, everyone.ids, kept)
+            for check in _CHECKS:
+                check(evidence)
+            parts.append(
+                ties_among(layer.network, evidence.listed, evidence.known_ends, everyone.ids, kept)
+            )
+    ties = _joined_ties(network, layers, parts, everyone.ids[kept])
+    return Network(everyone=everyone, kept=kept, layers=layers, ties=ties)
+
+
+def _read_layers(
+    network: NetworkSection, where: Any, folder: Path
+) -> tuple[Population, list[Layer]]:
     """Everyone, and the ties by their ids."""
-    sections = network.each_layer()
-    listings = [read_listed(section, folder) for section in sections]
+    sections, listings = network.each_layer(), []
+    for number, section in enumerate(sections):
+        with about_layer(network, number):
+            listings.append(read_listed(section, folder, where))
     nodes = read_nodes(network, folder)
+    if nodes is not None:
+        nodes = people_studied(network, nodes, where, listings[0])
     populations, layers = [], []
     for section, listed in zip(sections, listings, strict=True):
         population, matched = find_people(section, listed, nodes)
@@ -51,11 +102,10 @@ def _everyone(populations: Sequence[Population]) -> Population:
     return next(complete, Population(ids, None, None))
 
 
-def study_ties(
-    network: NetworkSection, layers: Sequence[Layer], ids: np.ndarray, kept: np.ndarray
+def _joined_ties(
+    network: NetworkSection, layers: Sequence[Layer], parts: list[TieRows], labels: Any
 ) -> Ties:
-    """The ties of all the layers, among the people who are kept of those with these ids."""
-    parts = [ties_among(layer.network, layer.listed, ids, kept) for layer in layers]
+    """The ties of all the layers, each of which has a part."""
     # All the waves of the files count, so that leaving rows out does not move the others' steps.
     if waves := list(dict.fromkeys(wave for layer in layers for wave in layer.listed.waves)):
         parts = [_in_steps(part, network.wave_starts or a_step_each(waves)) for part in parts]
@@ -75,7 +125,7 @@ def study_ties(
         np.concatenate([part.speakers for part in parts]).astype(np.int32),
         np.concatenate([part.listeners for part in parts]).astype(np.int32),
         {name: _joined(parts, name) for name in names},
-        labels=ids[kept],
+        labels=labels,
         directed=directed,
         describe=describe,
     )

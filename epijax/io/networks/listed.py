@@ -51,6 +51,11 @@ class Listed:
         """Whether the file says who everyone is."""
         return self.people is not None and not self.is_gathered
 
+    @property
+    def is_table(self) -> bool:
+        """Whether it is a list of ties or a survey, in whose cells anything may stand for an id."""
+        return not (self.is_graph or self.is_matrix)
+
     @classmethod
     def of(cls, ties: Table, source: str = "source", target: str = "target") -> "Listed":
         """The ties between two columns of ids."""

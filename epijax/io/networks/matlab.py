@@ -27,7 +27,7 @@ def read_matlab(content: bytes, path: Path) -> Listed:
             limits.CELLS.check(
                 max(shape) if kind == "sparse" else np.prod(shape, dtype=float), file
             )
-        held = loadmat(io.BytesIO(content))
+        held = loadmat(io.BytesIO(content), spmatrix=False)
         if "Problem" in held:  # as the SuiteSparse collection wraps it
             held["A"] = held["Problem"]["A"][0, 0]
         arrays = {

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from epijax.base import limits
 from epijax.errors import InputError, warn
-from epijax.io.formats.cells import clean, is_number, read_number
+from epijax.io.formats.cells import clean, folded, is_number, read_number
 from epijax.io.networks.listed import ENDS, Listed, Records, by_label, counted
 from epijax.io.tables import Table
 
@@ -18,16 +19,25 @@ _RELATION = re.compile(r"\*\w+\s*:?\s*(\d+)\s*:?\s*(.*)")
 _WHOLE = re.compile(r"[0-9]{1,18}")
 _COLUMNS = (*ENDS, "weight", "relation")
 _TIES = ("*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
-_OF_PROJECTS = ("*partition", "*vector", "*permutation", "*cluster", "*hierarchy")
+_ATTRIBUTES = ("*partition", "*vector")
+_OF_PROJECTS = (*_ATTRIBUTES, "*permutation", "*cluster", "*hierarchy")
 
 
 def read_pajek(text: str, name: str) -> Listed:
-    """The one network in a Pajek file, with each tie's relation."""
+    """The one network in a Pajek file, with each tie's relation, and its partitions and vectors."""
     reader = _Reader(name, text.count("\n"))
     for number, match in enumerate(re.finditer(r"(.*)\n?", text), start=1):
         if (line := match[1].strip()) and not line.startswith("%"):
             reader.read(number, line)
     return reader.finish()
+
+
+class _Attribute(NamedTuple):
+    """A partition or a vector, which has a value for each vertex."""
+
+    name: str
+    line: int
+    cells: list[str]
 
 
 class _Reader:
@@ -38,6 +48,7 @@ class _Reader:
         self._vertices: dict[int, tuple[int, str, str]] = {}  # number -> line, label and mode
         self._ties = Records(name, limits.TIES, *_COLUMNS)
         self._mutual: list[bool] = []
+        self._attributes: list[_Attribute] = []
         self._relation = ""
         self._relations: dict[str, str] = {}  # number -> name
         self._entries = 0  # of the matrix being read
@@ -63,6 +74,8 @@ class _Reader:
                 tie = str(source), str(target), weight, relation
                 self._ties.add(number, dict(zip(_COLUMNS, tie, strict=True)))
                 self._mutual.append(self._section.startswith("*edges"))
+        elif self._section in _ATTRIBUTES:
+            self._attributes[-1].cells.extend(tokens)
         elif self._section not in _OF_PROJECTS:
             raise self._refuse("stands before *Vertices. Begin a Pajek file with that line")
         self._is_timed |= self._section not in _OF_PROJECTS and bool(re.search(r"\s\[\d.*]$", line))
@@ -92,6 +105,10 @@ class _Reader:
             if section == "*matrix":
                 self._is_matrix = True
                 limits.CELLS.check(self._people**2, self._name)
+        elif section in _ATTRIBUTES:
+            title = re.sub(r"(?i)\.(clu|vec)\b.*", "", line[len(section) :]).strip('" \t')
+            name = clean(re.split(r"[\\/]", title)[-1]) or section[1:]
+            self._attributes.append(_Attribute(name=name, line=self._line, cells=[]))
         elif section not in ("*network", *_OF_PROJECTS):
             raise self._refuse(f"has the unknown section {tokens[0][:40]!r}. Use *Arcs or *Edges")
         self._section = section
@@ -169,4 +186,19 @@ class _Reader:
             numbered=True,
             is_matrix=self._is_matrix,
         )
-        return by_label(listed, Table(self._name, header, cells[:, : len(header)], lines, "line"))
+        columns = self._with_attributes(dict(zip(header, cells.T, strict=False)))
+        cells = np.column_stack(list(columns.values()))
+        return by_label(listed, Table(self._name, list(columns), cells, lines, "line"))
+
+    def _with_attributes(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        for attribute in self._attributes:
+            if len(attribute.cells) != self._people:
+                warn(
+                    f"Left out {attribute.name!r} in {self._name}, line {attribute.line}, which "
+                    f"has {len(attribute.cells):,} values for {self._people:,} vertices."
+                )
+                continue
+            is_taken = folded(attribute.name) in map(folded, columns)
+            name = f"{attribute.name}_{attribute.line}" if is_taken else attribute.name
+            columns[name] = np.array(attribute.cells, object)
+        return columns

@@ -9,9 +9,10 @@ import pandas as pd
 from epijax.base.checks import DOMAINS, checked
 from epijax.errors import InputError, listing, suggest, warn
 from epijax.io.columns import Population
-from epijax.io.formats.cells import as_numbers, clean, folded, for_each, is_missing, whole
+from epijax.io.formats.cells import clean, for_each, is_missing, whole
 from epijax.io.networks.declared import is_friendly
 from epijax.io.networks.listed import Listed, positions_in, waves_in
+from epijax.io.networks.questions import Answer, Question
 from epijax.io.settings import NetworkSection, Selector
 from epijax.io.tables import Table
 from epijax.model.graphs import oriented, unmirrored
@@ -57,12 +58,19 @@ class TieRows(NamedTuple):
 
 
 def ties_among(
-    network: NetworkSection, listed: Listed, ids: np.ndarray, kept: np.ndarray
+    network: NetworkSection, listed: Listed, ends: np.ndarray, ids: np.ndarray, kept: np.ndarray
 ) -> TieRows:
-    """The rows whose two people are among those kept, and that are of a relation chosen."""
-    ends = find_ends(listed, ids)
+    """The rows whose two people are known, and that are of a relation chosen.
+
+    Args:
+        network: The keys by which they were read.
+        listed: Ties that name nobody who is left out of the study.
+        ends: (ties, 2) positions among the ids, or -1.
+        ids: Everyone.
+        kept: Who of them is studied.
+    """
     _report_strangers(network, listed, ends, ids)
-    among = (ends >= 0).all(axis=1) & kept[ends].all(axis=1) & is_friendly(listed)
+    among = (ends >= 0).all(axis=1) & is_friendly(listed)
     kinds = _kinds(network, listed.ties)
     if kinds is not None and network.relations and network.relation:
         kinds = _chosen_kinds(kinds, network.relation, listed.ties.name)
@@ -73,8 +81,6 @@ def ties_among(
         for name in PER_TIE
         if (column := getattr(network, name)) is not None
     }
-    if not values:
-        _warn_of_signs(listed.ties)
     values |= _times(network, listed.ties) | ({} if kinds is None else {"relations": kinds[among]})
     directed = network.direction != "undirected"
     if directed and listed.mutual.size and listed.mutual.all():
@@ -154,25 +160,31 @@ def _report_strangers(
     strangers, lost = pd.unique(listed.ends[unknown]), unknown.any(axis=1)
     table = network.nodes or "its own list of people"
     count = f"{lost.sum():,} of {len(ends):,} tie(s) with {len(strangers):,} unknown id(s)"
-    hint = lookalike(strangers, ids)
+    hint = _lookalike(strangers, ids)
     if network.unknown_ids == "drop" and not lost.all():
         warn(
             f"Dropped {count}, such as {listing(strangers[:3])}; the first is in "
             f"{listed.place(tie, side)}.{hint}"
         )
         return
-    remedy = (
-        f"Its ids begin {listing(ids[:3])}. Check network.id, network.source and network.target."
-        if lost.all()
-        else 'Add those people, or give network.unknown_ids = "drop".'
-    )
-    raise InputError(
+    fault = (
         f"{listed.place(tie, side)} names {listed.ends[tie, side]!r}, who is not in {table} "
-        f"({count}).{hint} {remedy}"
+        f"({count}).{hint}"
+    )
+    if lost.all():
+        raise InputError(
+            f"{fault} Its ids begin {listing(ids[:3])}. Check network.id, network.source and "
+            "network.target."
+        )
+    raise Question(
+        fault,
+        [Answer("they were not surveyed", {"network.unknown_ids": "drop"})],
+        otherwise="Otherwise add those people.",
+        is_plain=not hint,
     )
 
 
-def lookalike(strangers: np.ndarray, ids: np.ndarray) -> str:
+def _lookalike(strangers: np.ndarray, ids: np.ndarray) -> str:
     """Spreadsheets drop leading zeros and group digits, and people type names in another case."""
 
     def loosely(one: str) -> str:
@@ -194,15 +206,3 @@ def _values(ties: Table, name: str, column: str) -> np.ndarray:
             "Write one, or delete the tie."
         )
     return checked(key, values, DOMAINS[name], lambda tie: f"in {ties.place(tie, column)}")
-
-
-def _warn_of_signs(ties: Table) -> None:
-    """In a signed network, or a list of all pairs, such rows are no friendly ties."""
-    if [folded(name) for name in ties.header].count("weight") != 1:
-        return
-    if (faults := np.flatnonzero(as_numbers(ties.column("weight", "a tie")) <= 0)).size:
-        warn(
-            f"{ties.place(faults[0], 'weight')} is 0 or less ({faults.size:,} such tie(s)), but "
-            "all ties count alike, as network.weight is not given. Give it, or select the ties "
-            "with network.where."
-        )

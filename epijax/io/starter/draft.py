@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from epijax.io.formats.cells import as_numbers, folded, is_missing
+from epijax.io.networks.layers import Network
+from epijax.io.networks.listed import ENDS, Listed
 from epijax.io.settings import FORMAT_VERSION
+from epijax.io.starter.columns import columns_of
 from epijax.io.starter.network import Found
-from epijax.io.starter.readings import columns_of
-from epijax.io.starter.toml import document, pair
-from epijax.io.tables import Table
+from epijax.io.toml_text import as_document, as_pair
 
 ASSUMED = "ASSUMED"
 
@@ -23,6 +24,10 @@ _NOT_GROUPS = re.compile("|".join([*_THRESHOLDS, "reliability"]))
 _FLAGS = {"true", "false", "yes", "no"}
 _MOST_SEEDS, _MOST_VALUES, _MOST_IDEAS = 30, 8, 12
 
+_HEADING = (
+    f"Written by epijax init. Lines marked {ASSUMED} are not in your data, and the results",
+    "follow from them. To use a key that is commented out, delete the # before it.",
+)
 _NOTES = {
     "steps": "the length of a run",
     "network.unknown_ids": "ties to those who are not among the people; each run counts them",
@@ -41,11 +46,11 @@ def propose(given: dict[str, Any], found: Found) -> tuple[dict[str, Any], dict[s
     study: dict[str, Any] = {"version": FORMAT_VERSION, "steps": 20}
     study |= {name: {} for name in ("network", "people", "groups", "bias", "policy")} | given
     meaning = DIRECTIONS[study["network"]["direction"]]
-    notes = _NOTES | {"network.direction": meaning.format(source="the source", target="the target")}
-    notes |= {f"network.{key}": f"{ASSUMED}: {why}" for key, why in found.guessed.items()}
-    columns = _attributes(found.people, study["network"])
+    notes = {key: f"{ASSUMED}: {condition}" for key, condition in found.assumed.items()} | _NOTES
+    notes["network.direction"] = meaning.format(source="the source", target="the target")
+    columns = _attributes(found.network)
     proposed = {
-        ("people", "seeds"): _seeds(found, columns),
+        ("people", "seeds"): _seeds(found.network, columns),
         ("people", "resistivity"): _resistivity(columns),
         ("bias", "factor"): (0.5, f"{ASSUMED}: how much a group is believed; 1 is no prejudice"),
         ("policy", "kind"): ("lqr", notes["policy.kind"]),
@@ -61,28 +66,24 @@ def propose(given: dict[str, Any], found: Found) -> tuple[dict[str, Any], dict[s
 
 def as_toml(study: dict[str, Any], notes: dict[str, str], found: Found) -> str:
     """A valid study with its notes, and with comments that offer further keys."""
-    columns = _attributes(found.people, study["network"])
+    columns = _attributes(found.network)
     ideas = {
-        "network": _relation_ideas(found.listed.ties, study["network"])
-        + _weight_ideas(found.listed.ties, study["network"]),
+        "network": _weight_ideas(found.network.layers[0].listed, study["network"]),
         "people": _people_ideas(study["people"], columns),
         "groups": _group_ideas(columns, study["groups"]),
     }
-    heading = [
-        f"Written by epijax init. Lines marked {ASSUMED} are not in your data, and the results",
-        "follow from them. To use a key that is commented out, delete the # before it.",
-    ]
-    return document(study, heading, notes, ideas)
+    return as_document(study, _HEADING, notes, ideas)
 
 
-def _attributes(people: Table | None, network: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The columns of people that are not ids, as they show."""
+def _attributes(network: Network) -> dict[str, np.ndarray]:
+    """The columns of the people studied that are not ids, as they show."""
+    people = network.everyone.subset(network.kept).table
     if people is None:
         return {}
-    ids = ["", network.get("id", "id")]
-    if isinstance(network.get("target"), list):
-        ids += [network.get("source", ""), *network["target"]]
-    skipped = {folded(str(one)) for one in ids}
+    ids: list[Any] = [""]
+    for keys, _ in network.layers:
+        ids += [keys.id, keys.source, *keys.target] if isinstance(keys.target, list) else [keys.id]
+    skipped = {folded(str(name)) for name in ids}
     names = (name for name in columns_of(people) if folded(name) not in skipped)
     return {name: people.column(name, "init") for name in names}
 
@@ -99,7 +100,7 @@ def _selector(name: str, cells: np.ndarray, missing: str, **keys: Any) -> Any:
     return {"column": name, **keys} if keys else name
 
 
-def _seeds(found: Found, columns: dict[str, np.ndarray]) -> tuple[Any, str]:
+def _seeds(network: Network, columns: dict[str, np.ndarray]) -> tuple[Any, str]:
     for name, cells in columns.items():
         if _SEEDS.fullmatch(folded(name)) and _is_flag(cells):
             return _selector(name, cells, "outside"), "the first adopters: those with 1 there"
@@ -107,10 +108,10 @@ def _seeds(found: Found, columns: dict[str, np.ndarray]) -> tuple[Any, str]:
         if _TIMES.fullmatch(folded(name)) and (first := _first_time(cells)) is not None:
             selector = _selector(name, cells, "outside", min=first, max=first)
             return selector, f"{ASSUMED}: the first adopters are those with the earliest time there"
-    known = found.ends[(found.ends >= 0).all(axis=1)]
-    ties = np.bincount(known.ravel(), minlength=len(found.ids))
+    ids = network.everyone.ids[network.kept]
+    ties = np.bincount(np.r_[network.ties.speakers, network.ties.listeners], minlength=len(ids))
     count = min(max(len(ties) // 20, 1), _MOST_SEEDS)
-    chosen = found.ids[np.argsort(-ties, kind="stable")[:count]].tolist()
+    chosen = ids[np.argsort(-ties, kind="stable")[:count]].tolist()
     return (
         chosen,
         f"{ASSUMED}: the first adopters are those with the most ties; or name a 0/1 column",
@@ -141,27 +142,16 @@ def _are_shares(cells: np.ndarray) -> bool:
     return bool(((values >= 0) & (values <= 1)).all())
 
 
-def _relation_ideas(ties: Table, network: dict[str, Any]) -> list[str]:
-    if "relation" in network or not ties.has("relation"):
-        return []
-    relations = list(dict.fromkeys(ties.column("relation", "init")))
-    if not 2 <= len(relations) <= _MOST_IDEAS:
-        return []
-    return ["Every relation counts, unless you list some:", pair("relation", relations)]
-
-
-def _weight_ideas(ties: Table, network: dict[str, Any]) -> list[str]:
-    ends = {folded(str(network.get(key, key))) for key in ("source", "target")} | {"", "1", "2"}
+def _weight_ideas(listed: Listed, network: dict[str, Any]) -> list[str]:
+    ends = {folded(name) for name in ("", "id", *ENDS, *listed.columns[:1].ravel())}
     numeric = [
         name
-        for name, cells in columns_of(ties).items()
-        if folded(name) not in ends | {"id"}
-        and (as_numbers(cells) >= 0).all()
-        and len(set(cells)) > 1
+        for name, cells in columns_of(listed.ties).items()
+        if folded(name) not in ends and (as_numbers(cells) >= 0).all() and len(set(cells)) > 1
     ]
-    if "weight" in network or isinstance(network.get("target"), list) or not numeric:
+    if "weight" in network or not numeric:
         return []
-    lines = [pair("weight", name) for name in numeric[:_MOST_IDEAS]]
+    lines = [as_pair("weight", name) for name in numeric[:_MOST_IDEAS]]
     return ["All ties count alike, unless one such line gives their strength:", *lines]
 
 
@@ -171,7 +161,7 @@ def _people_ideas(people: dict[str, Any], columns: dict[str, np.ndarray]) -> lis
     named = [name for name in columns if folded(name) == "reliability"]
     return [
         "How much each person deserves to be believed, as a number or a column:",
-        pair("reliability", named[0] if named and _are_shares(columns[named[0]]) else 1.0),
+        as_pair("reliability", named[0] if named and _are_shares(columns[named[0]]) else 1.0),
     ]
 
 
@@ -188,9 +178,9 @@ def _group_ideas(columns: dict[str, np.ndarray], given: dict[str, Any]) -> list[
         group = f"{name}_{counts[1][0]}" if keys else f"{name} group" if name == "rest" else name
         if group in given:
             continue
-        line = pair(group, _selector(name, cells, "unknown", **keys))
+        line = as_pair(group, _selector(name, cells, "unknown", **keys))
         ideas.append(f"{line}  # {', '.join(f'{value[:30]} ({n:,})' for value, n in counts)}")
-    example = pair("elders", {"column": "age", "min": 65})
+    example = as_pair("elders", {"column": "age", "min": 65})
     return [
         "Those who are believed less than they deserve. Without a group there is no prejudice.",
         *(ideas[:_MOST_IDEAS] or [f"With such a column among the people: {example}"]),

@@ -1,238 +1,236 @@
-"""Which columns of a table hold its ties: a pair of ends, or nominations."""
+"""Which columns of a table hold its ties. What is not plain is shown, and asked."""
 
-import re
-from itertools import combinations, islice
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from epijax.errors import InputError, listing
-from epijax.io.formats.cells import as_numbers, folded, for_each, is_missing, is_number, whole
-from epijax.io.networks.listed import ENDS
-from epijax.io.networks.ties import lookalike
-from epijax.io.starter.headings import is_measure
-from epijax.io.starter.nominations import find_nominations, is_question, series_in
-from epijax.io.starter.readings import (
-    CLEAR_LEAD,
-    Ask,
-    Home,
-    choices,
+from epijax.errors import InputError
+from epijax.io.networks import conventions
+from epijax.io.networks.listed import counted
+from epijax.io.networks.questions import Answer, Question
+from epijax.io.networks.tabular import shared_ids
+from epijax.io.starter.columns import (
+    Facts,
     columns_of,
+    facts_of,
     identities,
-    is_bunched,
-    is_distinct,
+    questions_among,
+    shown,
 )
-from epijax.io.tables import Table
+from epijax.io.tables import Table, columns_named
 
-_Scores = dict[tuple[Any, Any], float]  # of pairs of columns
-_PAIRS = (
-    ("source", "target"),
-    ("from", "to"),
-    ("ego", "alter"),
-    ("sender", "receiver"),
-    ("speaker", "listener"),
-    ("nominator", "nominee"),
-    ("src", "dst"),
-    ("src", "tgt"),
-    ("i", "j"),
-)
-_MOST_COLUMNS = 30  # in which a pair of ends is sought
-_FEWEST_ROWS = 8  # in which the data can speak against the names of columns
+_MOST_COMPARED = 30  # columns, each with every other
 
 
-def headed_keys(table: Table, within: Home, ask: Ask) -> dict[str, Any]:
-    """A pair with the usual names, or nominations, or the first two columns if they fit best."""
-    columns = {name: cells for name, cells in columns_of(table).items() if name}
-    first, series = list(columns)[:2], [one for one in series_in(list(columns)) if len(one) > 1]
-    named = _usual_pair(list(columns))
-    if named and not _is_one_slot(named, series):
-        return _unless_beaten(table, named, columns)
-    keys = find_nominations(table, within, ask)
-    # Numbered columns that lead the table and have no gap may be its two ends.
-    may_be_ends = keys.get("target") == first and all(all(columns[one]) for one in first)
-    if "split" in keys or (len(keys.get("target", ())) > 1 and not may_be_ends):
-        if keys["source"] == "":
-            raise InputError(
-                f"Only the row names of {table.name} fit as the ids of those who nominate. If they "
-                f"are, give {choices([keys])}; if not, name that column in network.source."
-            )
+@dataclass(frozen=True, eq=False)
+class Ends:
+    """The search for `network.source` and `network.target`.
+
+    Attributes:
+        table: The file of ties.
+        given: The keys of [network] so far, which stay as they are.
+        others: The ids in any table of people.
+    """
+
+    table: Table
+    given: dict[str, Any]
+    others: set[str]
+
+    def keys(self) -> dict[str, Any]:
+        """The dotted keys of the one plain reading. Without one, it raises a `Question`."""
+        repeated = [name for name in self.table.header if name and name not in self._columns]
+        if repeated and (any(map(conventions.is_nomination, repeated)) or not self._named_pair):
+            fault = f"{self.table.name} has several columns {repeated[0]!r}"
+            raise InputError(f"{fault}. Give each its own name.")
+        pair = self._named_pair
+        if pair and not self.given.keys() & {"source", "target"} and self._is_plain_pair(*pair):
+            return {"network.source": pair[0], "network.target": pair[1]}
+        sources = self._sources()
+        if "target" in self.given and len(sources) == 1:
+            return self._source_keys(sources[0])
+        readings = [keys for source in sources if (keys := self._plain_nominations(source))]
+        if len(readings) == 1 and "target" not in self.given:
+            return readings[0]
+        raise self._which_targets(sources[0]) if len(sources) == 1 else self._which_source(sources)
+
+    def unread(self, source: str, targets: list[str]) -> list[str]:
+        """The other columns in which most values are ids."""
+        known = [name for name in targets if name in self._columns]
+        facts = self._facts(source, *(() if source in self._identities else known))
+        with_ids = [
+            name for name in facts if facts[name].are_mostly_ids and facts[name].distinct > 1
+        ]
+        return [name for name in with_ids if name not in targets]
+
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return columns_of(self.table)
+
+    @cached_property
+    def _identities(self) -> dict[str, list[str]]:
+        return identities(self._columns)
+
+    @cached_property
+    def _has_header(self) -> bool:
+        return self.table.header != counted(len(self.table.header)).tolist()
+
+    @cached_property
+    def _slots(self) -> set[str]:
+        """The columns of questions that have several."""
+        questions = questions_among(list(self._columns)).values()
+        return {name for names in questions if len(names) > 1 for name in names}
+
+    @cached_property
+    def _named_pair(self) -> tuple[str, str] | None:
+        pair = conventions.ends_among(list(self._columns))
+        is_one_slot = pair is not None and pair[1] in self._slots and pair[0] not in self._slots
+        return None if is_one_slot else pair
+
+    def _is_plain_pair(self, source: str, target: str) -> bool:
+        """`from` and `to` may be years, and another column may name more people."""
+        others = [name for name in self._columns if name not in ("", source, target)]
+        names = [source, target, *(name for name in others if not conventions.is_trait(name))]
+        places = [self.table.header.index(name) for name in names[:_MOST_COMPARED]]
+        own, *shared = shared_ids(self.table, places).values()
+        has_further = any(map(conventions.is_nomination, self.unread(source, [target])))
+        return not has_further and max(shared, default=0) <= 2 * own + 2
+
+    def _sources(self) -> list[str]:
+        """The columns that could say whom each row is about."""
+        named = self.given.get("source", None if "nodes" in self.given else self.given.get("id"))
+        if named is not None:
+            self.table.column(str(named), "network.source")  # which refuses any other name
+            return [self.table.header[columns_named(str(named), self.table.header)[0]]]
+        usual = [name for name in self._columns if conventions.is_respondent(name)]
+        distinct = [name for name in self._identities if name and name not in self._slots]
+        by_content = {tuple(self._columns[name]): name for name in reversed([*usual, *distinct])}
+        uncopied = reversed(by_content.values())  # a form may repeat the id on each of its pages
+        return [name for name in uncopied if name in usual or self.unread(name, [])]
+
+    def _facts(self, source: str, *further: str) -> dict[str, Facts]:
+        """Of each other column, where the ids are those in these columns and in the people's."""
+        ids = self.others.union(*(self._columns[name] for name in (source, *further)))
+        homes = [self._columns[home] for home in self._identities.get(source, ())]
+        members = set(zip(*homes, self._columns[source], strict=True))
+
+        def is_elsewhere(cells: np.ndarray) -> list[bool]:
+            """Whether each cell is an id only in another community."""
+            pairs = zip(*homes, cells, strict=True)
+            return [bool(homes) and pair[-1] in ids and pair not in members for pair in pairs]
+
+        return {
+            name: facts_of(cells, ids, is_elsewhere(cells))
+            for name, cells in self._columns.items()
+            if name not in ("", source) and not conventions.is_community(name)
+        }
+
+    def _questions(self, source: str, facts: dict[str, Facts]) -> dict[str, list[str]]:
+        """Those in which any value is an id. Only a long list's targets may all be strangers."""
+        questions = questions_among(list(facts))
+        if not self._has_header and source in self._identities:
+            slots = [name for name in facts if facts[name].are_mostly_ids]
+            alone = {name: [name] for name in facts if name not in slots}
+            questions = ({"nominations": slots} if slots else {}) | alone
+        with_ids = {
+            title: names
+            for title, names in questions.items()
+            if any(facts[name].ids for name in names)
+        }
+        return with_ids if with_ids and source in self._identities else with_ids | questions
+
+    def _plain_nominations(self, source: str) -> dict[str, Any]:
+        """The keys of the one question that is called or numbered as nominations are, or {}."""
+        facts = self._facts(source)
+        possible = [
+            names
+            for names in self._questions(source, facts).values()
+            if not conventions.is_trait(names[0])
+            and any(_may_name_people(name, facts[name]) for name in names)
+        ]
+        if len(possible) != 1:
+            return {}
+        slots, people = possible[0], len(set(self._columns[source]))
+        is_usual = conventions.is_nomination(slots[0]) or len(slots) > 1
+        if not self._has_header:
+            is_usual = source == "1" and _is_adjacency_list(self.table)
+        # Slots fill in order, so a full column after a sparse one belongs to another question.
+        counts = [facts[name].values for name in slots]
+        are_in_order = all(later <= 1.5 * earlier + 4 for earlier, later in pairwise(counts))
+        are_people = all(_is_spread(facts[name], people) for name in slots)
+        return self._reading(source, slots) if is_usual and are_in_order and are_people else {}
+
+    def _key(self, name: str) -> str | int:
+        return name if self._has_header else int(name)
+
+    def _source_keys(self, source: str) -> dict[str, Any]:
+        keys: dict[str, Any] = {"network.source": self._key(source)}
+        if (within := self._identities.get(source)) and "within" not in self.given:
+            keys["network.within"] = within if len(within) > 1 else within[0]
         return keys
-    if first != ["0", "1"] and any(map(is_number, columns)):
-        return {}  # that header is data
-    if named and not keys:
-        return _unless_beaten(table, named, columns)
-    scores = _overlaps(columns)
-    pairs, plain = _pairs(columns, scores), dict(zip(ENDS, first, strict=False))
-    ends = [first, *([*one] for one, score in scores.items() if score > _FEWEST_ROWS)]
-    if not keys and (questions := [one for one in series if is_question(one) and one not in ends]):
-        _refuse_weak_nominations(table, columns, questions)
-    if keys and [keys["source"], *keys["target"]] == first:
-        keys = {}  # which says the same as that pair
-    elif len(table) >= _FEWEST_ROWS and first and is_distinct(columns[first[0]]):
-        # With a row for each person, a second column that fails as a nomination is an attribute.
-        pairs = [one for one in pairs if one != plain or is_distinct(columns[first[1]])]
-    pairs = [one for one in pairs if not _is_one_slot(one, series)]
-    if pairs == [plain] and (may_be_ends or not keys):
-        return plain
-    if pairs and plain not in pairs and not is_distinct(columns[first[0]]):
-        pairs = [*pairs[:3], plain]
-    if keys or pairs:
-        raise _unsettled(table, [keys, *pairs] if keys else pairs)
-    _refuse_weak_nominations(table, columns, [one for one in series if not is_measure(one[0])])
-    return {}
 
+    def _reading(self, source: str, slots: list[str]) -> dict[str, Any]:
+        """A column beside a source that repeats makes a list of ties, and any other a survey."""
+        targets = list(map(self._key, slots))
+        is_list = len(slots) == 1 and source not in self._identities
+        return self._source_keys(source) | {"network.target": targets[0] if is_list else targets}
 
-def _usual_pair(names: list[str]) -> dict[str, Any]:
-    folds = {folded(name): name for name in names}
-    for end in "", "id", "code", "name", "no":
-        for source, target in _PAIRS:
-            if source + end in folds and target + end in folds:
-                return {"source": folds[source + end], "target": folds[target + end]}
-    return {}
+    def _which_source(self, likely: list[str]) -> Question:
+        holders = Counter(value for cells in self._columns.values() for value in set(cells) - {""})
+        ids = self.others.union(value for value, count in holders.items() if count > 1)
+        facts = {name: facts_of(cells, ids) for name, cells in self._columns.items()}
+        names = list(dict.fromkeys([*likely, *sorted(facts, key=lambda name: not name)]))
+        answers = [Answer(f"it is {name!r}", self._source_keys(name)) for name in names]
+        if self._has_header and len(names) == 2:
+            by_number = {"network.source": 1, "network.target": 2}
+            answers.append(Answer("the header is itself a tie", by_number))
+        return Question(
+            f"If {self.table.name} is the file of ties, which column holds the person who names "
+            "others, or the source of each tie? An id here is any value that another column has.",
+            answers,
+            facts=shown(facts, {name: [name] for name in facts}),
+        )
 
-
-def _is_one_slot(pair: dict[str, Any], series: list[list[str]]) -> bool:
-    """Whether its target is only one of the columns of a question."""
-    return any(pair["target"] in one for one in series if one != [*pair.values()])
-
-
-def _unless_beaten(
-    table: Table, named: dict[str, Any], columns: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    """From and to may be years, and an alter the number of a slot."""
-    ends = tuple(named.values())
-    rivals = {
-        name: one
-        for name, one in columns.items()
-        if name in ends or not (is_distinct(one) or is_measure(name))
-    }
-    if len(rivals) == 2:
-        return named
-    scores = _overlaps(rivals)
-    own = max(scores.get(ends, 0), scores.get(ends[::-1], 0))
-    if better := [one for one in scores if scores[one] > max(4 * own, _FEWEST_ROWS)]:
-        pairs = [{"source": source, "target": target} for source, target in better]
-        raise _unsettled(table, [*pairs[:4], named])
-    return named
-
-
-def _overlaps(columns: dict[Any, np.ndarray]) -> _Scores:
-    """How well each pair of columns names the same people, best first."""
-    values = {
-        name: set(for_each(pd.unique(cells), whole, object))
-        for name, cells in islice(columns.items(), _MOST_COLUMNS)
-        if len(cells) and all(cells)
-    }
-    scores = {}
-    for (source, sources), (target, targets) in combinations(values.items(), 2):
-        shared = len(sources & targets)
-        # In a table of people, other columns have few values beside the ids.
-        if 5 * shared >= max(len(sources), len(targets), 1) and (sources | targets) - {"0", "1"}:
-            scores[source, target] = shared**2 / len(sources | targets)
-    return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
-
-
-def _pairs(columns: dict[Any, np.ndarray], scores: _Scores) -> list[dict[str, Any]]:
-    """The pairs of columns that name the same people, and about as well as the best."""
-    close = [one for one in scores if CLEAR_LEAD * scores[one] > max(scores.values())]
-    return [
-        {"source": source, "target": target}
-        for source, target in close
-        if not is_bunched(pd.unique(columns[source]), pd.unique(columns[target]), widest=0.5)
-    ]
-
-
-def _unsettled(table: Table, readings: list[dict[str, Any]]) -> InputError:
-    return InputError(
-        f"Nothing in {table.name} settles which columns hold the ties. If it is the file of ties, "
-        f"these fit its data: {choices(readings)}"
-    )
-
-
-def _refuse_weak_nominations(
-    table: Table, columns: dict[str, np.ndarray], series: list[list[str]]
-) -> None:
-    """Say what stands in the way of the likeliest reading as a survey, if there is one."""
-    if twice := [name for name in dict.fromkeys(table.header) if name and name not in columns]:
-        raise InputError(f"{table.name} has several columns {twice[0]!r}. Give each its own name.")
-
-    def loosely(*names: str) -> set[str]:
-        return {re.sub("^0+", "", whole(one)) for name in names for one in set(columns[name])}
-
-    shared = {
-        (source, tuple(names)): len(loosely(source) & loosely(*names) - {""})
-        for names in series[:_MOST_COLUMNS]
-        for source in islice((one for one in columns if one not in names), _MOST_COLUMNS)
-    }
-    if max(shared.values(), default=0) > 2:
-        source, names = max(shared, key=shared.__getitem__)
-        if len(names) >= len(table) > _FEWEST_ROWS / 2:
-            raise InputError(
-                f"{table.name} seems to have a column for each person: {listing(names, 3)}. To "
-                "read it as a matrix, head each with that person's id alone."
-            )
-        named = {one for name in names for one in columns[name]} - {"", *columns[source]}
-        if hint := lookalike(np.array(sorted(named), object), columns[source]):
-            raise InputError(
-                f"In {table.name}, {names[0]!r} spells ids unlike {source!r}.{hint} "
-                "Write them alike."
-            )
-        fault = "seldom name respondents" if is_distinct(columns[source]) else "have no clear owner"
-        raise InputError(
-            f"In {table.name}, the columns {listing(names, 3)} {fault}, or do not look like ids. "
-            f"If they are nominations, give {choices([{'source': source, 'target': [*names]}])}"
+    def _which_targets(self, source: str) -> Question:
+        facts = self._facts(source)
+        questions = self._questions(source, facts)
+        if not questions:
+            raise InputError(f"{self.table.name} has no column of ids but {source!r}. Give ties.")
+        called = [title for title in questions if conventions.is_nomination(questions[title][0])]
+        numbered = [title for title, names in questions.items() if len(names) > 1]
+        answers = [
+            Answer(f"they are in {title!r}", self._reading(source, questions[title]))
+            for title in dict.fromkeys([*called, *numbered, *questions])
+        ]
+        if len(several := called if len(called) > 1 else numbered) > 1 and self._has_header:
+            layers = [{"name": title, "target": questions[title]} for title in several]
+            keys = self._source_keys(source) | {"network.layers": layers}
+            condition = f"{', '.join(several)} are a relation each (add or delete any)"
+            answers.insert(0, Answer(condition, keys))
+        return Question(
+            f"If {self.table.name} is the file of ties, which columns hold the people whom each "
+            f"{source!r} names? These could:",
+            answers,
+            facts=shown(facts, questions),
         )
 
 
-def headerless_keys(table: Table) -> dict[str, Any]:
-    """Without names, an age looks like a nomination, so only plain lists are taken."""
-    columns = {name: cells for name, cells in columns_of(table).items() if name.isdigit()}
-    given = ~is_missing(table.cells.ravel()).reshape(table.cells.shape)
-    surveys = []
-    for column, within in islice(identities(columns, table.header[:3]), 3):
-        ids = set(columns[column])
-        later = [
-            at for at in range(int(column), len(columns)) if str(at + 1) not in within.values()
-        ]
-        named = {at + 1: table.cells[given[:, at], at] for at in later}
-        slots = [
-            at for at, cells in named.items() if 2 * sum(one in ids for one in cells) > len(cells)
-        ]
-        if len(slots) > 1:
-            surveys.append({"source": int(column), "target": slots} | within)
-    if surveys and _is_adjacency_list(table.cells, given):
-        return surveys[0]
-    numbered, plain = {int(name): one for name, one in columns.items()}, {"source": 1, "target": 2}
-    is_counted = [*table.cells[:1].ravel()] == [*map(str, range(len(table.header)))]
-    if is_counted and len(table.header) > 2 and "0" not in table.cells[1:, :2]:  # pandas' header
-        raise _unsettled(table, [{"source": "0", "target": "1"}, plain])
-    scores = _overlaps(numbered)
-    readings = surveys + _pairs(numbered, scores)
-    if not readings:
-        return {}
-    if not surveys and (readings == [plain] or _holds_its_own(numbered, scores, readings)):
-        return plain
-    raise _unsettled(table, readings if plain in readings[:5] else [*readings[:4], plain])
+def _may_name_people(name: str, facts: Facts) -> bool:
+    is_varied = facts.distinct > 2 and 5 * facts.ids > facts.values
+    return is_varied or (conventions.is_nomination(name) and facts.distinct > 1)
 
 
-def _holds_its_own(
-    columns: dict[int, np.ndarray], scores: _Scores, pairs: list[dict[str, Any]]
-) -> bool:
-    """Weights may span the ids of a small network too, but only ends are seldom equal."""
-    is_close = CLEAR_LEAD * scores.get((1, 2), 0) > (best := max(scores.values()))
-    loops = min(np.sum(columns[one["source"]] == columns[one["target"]]) for one in pairs)
-    counts_rows = len(columns[1]) >= _FEWEST_ROWS and is_distinct(columns[1])
-    return bool(
-        (is_close or best < 6) and np.sum(columns[1] == columns[2]) <= loops and not counts_rows
-    )
+def _is_spread(facts: Facts, people: int) -> bool:
+    """Whether most values are ids, and of many people, as those of a rating are not."""
+    return 2 * facts.ids >= facts.values and 4 * facts.distinct >= min(facts.ids, people)
 
 
-def _is_adjacency_list(cells: np.ndarray, given: np.ndarray) -> bool:
-    """Rows of unequal length, each a person and others, with no room for an attribute."""
-    lengths, ids = given.sum(axis=1), set(cells[:, 0])
-    rows = [row[:length] for row, length in zip(cells, lengths, strict=True)]
-    is_sound = len(ids) == len(rows) and all(len(ids.intersection(row)) == len(row) for row in rows)
-    if not is_sound or len(set(lengths)) < 3:
-        return False
-    return lengths.min() == 1 or all((np.diff(as_numbers(row[1:])) > 0).all() for row in rows)
+def _is_adjacency_list(table: Table) -> bool:
+    """Rows of ids alone, of which some end after the first, so that no column is an attribute."""
+    is_given = table.cells != ""
+    has_gaps = (is_given[:, 1:] & ~is_given[:, :-1]).any()
+    are_ids = set(table.cells[is_given]) == set(table.cells[:, 0])
+    return bool(are_ids and not has_gaps and not is_given[:, 1].all())

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError
-from epijax.model.people import People
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario, named_people
 from epijax.studies.calibration.take_up import EVERYONE
 
 
@@ -18,7 +17,7 @@ def read_arms(
     """The `seeding` of `power`. For each name: (arms, people), who is a seed in each arm."""
     if not isinstance(seeding, Mapping) or not seeding:
         raise InputError("seeding must map names to arms, as in {'two arms': ['women', 'rest']}.")
-    people = People(scenario.people, names_of(scenario))
+    people = named_people(scenario)
 
     def seeds_of(arm: Any, argument: str) -> np.ndarray:
         if isinstance(arm, str):

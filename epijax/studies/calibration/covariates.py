@@ -10,7 +10,6 @@ import pandas as pd
 from epijax.base.checks import Domain, checked
 from epijax.errors import InputError
 from epijax.io.formats.cells import as_cell, folded
-from epijax.io.per_person import cells_of, refuse
 from epijax.model.people import People
 
 _MOST_CATEGORIES = 30
@@ -42,18 +41,18 @@ def check_covariates(people: People, given: Any, steps: int) -> dict[str, np.nda
 
 
 def _fixed(people: People, key: str, column: Any) -> np.ndarray:
-    cells = cells_of(people, key, column)
-    refuse(people, pd.isna(cells), cells, key, "is missing. Fill it in, or leave them out")
+    cells = people.column(key, column)
+    people.refuse(pd.isna(cells), cells, key, "is missing. Fill it in, or leave them out")
     is_text = np.array([isinstance(cell, str) for cell in cells])
     if is_text.all() or isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
         return np.array([as_cell(cell) for cell in cells], object)
-    refuse(people, is_text, cells, key, "is text among numbers. Give all as numbers, or as text")
+    people.refuse(is_text, cells, key, "is text among numbers. Give all as numbers, or as text")
     return np.array(people.exact_values(key, cells, Domain()))
 
 
 def _by_step(people: People, key: str, table: Any, steps: int) -> np.ndarray:
     if isinstance(table, pd.DataFrame):
-        table = [cells_of(people, key, column) for _, column in table.items()]
+        table = [people.column(key, column) for _, column in table.items()]
     values = checked(key, table, Domain())
     if values.shape not in ((steps, 1), (steps, people.count)):
         raise InputError(

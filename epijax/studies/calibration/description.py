@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from epijax.base import limits
+from epijax.base.categories import categories_of
 from epijax.base.checks import check_steps, whole_number
 from epijax.base.result import Result, Section
 from epijax.errors import InputError
-from epijax.io.per_person import categories_of
 from epijax.model.people import People
-from epijax.model.scenario import Scenario, names_of, occupied_groups
+from epijax.model.scenario import Scenario, named_people, names_of, occupied_groups
 from epijax.model.setup import scenario_of
 from epijax.studies.calibration.observations import read_times
 from epijax.studies.calibration.survey import TakeUp
@@ -140,7 +140,7 @@ def describe(
     if isinstance(adoption_step, TakeUp):
         raise InputError("describe needs the time of each adoption, which a TakeUp lacks.")
     lag = whole_number("lag", lag, 0)
-    people = People(scenario.people, names_of(scenario))
+    people = named_people(scenario)
     has_seeds = bool(np.any(scenario.seeds))
     steps = None if steps is None else check_steps(steps, 1)
     adopted_at, start = read_times(people, adoption_step, has_seeds, steps, start, never)

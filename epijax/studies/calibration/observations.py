@@ -8,7 +8,6 @@ import pandas as pd
 
 from epijax.base.checks import NON_NEGATIVE, UNIT, Domain, check_steps, one_number
 from epijax.errors import InputError, warn
-from epijax.io.per_person import cells_of, refuse
 from epijax.model.people import People
 
 _TIMES = "adoption_step"
@@ -60,7 +59,7 @@ class _Times(NamedTuple):
     @classmethod
     def read(cls, people: People, given: Any, code: Any) -> "_Times":
         """`code` is what stands for never, besides a missing value."""
-        cells = cells_of(people, _TIMES, given)
+        cells = people.column(_TIMES, given)
         if isinstance(cells[0], bool | np.bool_):
             raise InputError(
                 f"{_TIMES} holds booleans. For final status alone, give TakeUp(adopted)."
@@ -80,7 +79,7 @@ class _Times(NamedTuple):
         return self.values[~np.isnan(self.values)]
 
     def refuse(self, faulty: np.ndarray, fault: str) -> None:
-        refuse(self.people, faulty, self.values, _TIMES, fault)
+        self.people.refuse(faulty, self.values, _TIMES, fault)
 
     def steps_from(self, start: float) -> np.ndarray:
         """(people,) whole steps, or infinity for never."""
@@ -131,17 +130,17 @@ def check_offers(people: People, given: Any, arms: Any) -> np.ndarray | None:
         if arms is not None:
             raise InputError("arms gives the amount of each arm. Give each person's arm as offers.")
         return None
-    cells = cells_of(people, "offers", given)
-    refuse(people, pd.isna(cells), cells, "offers", "is missing. Give 0 for no offer")
+    cells = people.column("offers", given)
+    people.refuse(pd.isna(cells), cells, "offers", "is missing. Give 0 for no offer")
     if arms is None:
         is_text = np.array([isinstance(cell, str) for cell in cells])
-        refuse(people, is_text, cells, "offers", "is no amount. Give each label's amount in arms")
+        people.refuse(is_text, cells, "offers", "is no amount. Give each label's amount in arms")
         return np.array(people.exact_values("offers", cells.astype(float), NON_NEGATIVE))
     if not isinstance(arms, Mapping):
         raise InputError("arms must map labels to amounts, as in {'control': 0, 'voucher': 5}.")
     amounts = {arm: one_number(f"arms[{arm!r}]", arms[arm], NON_NEGATIVE) for arm in arms}
     is_unknown = np.array([cell not in amounts for cell in cells])
-    refuse(people, is_unknown, cells, "offers", "has no amount. Give it one in arms")
+    people.refuse(is_unknown, cells, "offers", "has no amount. Give it one in arms")
     return np.array([amounts[cell] for cell in cells])
 
 

@@ -21,8 +21,7 @@ from epijax.model.bias import moving_factors
 from epijax.model.deciders import name_of
 from epijax.model.noise import Sampled
 from epijax.model.parameters import FACTOR, read, write
-from epijax.model.people import People
-from epijax.model.scenario import Scenario, has_prejudice_model, names_of
+from epijax.model.scenario import Scenario, has_prejudice_model, named_people
 from epijax.model.setup import Setup, make_setup, scenario_of
 from epijax.studies.calibration.arms import read_arms
 from epijax.studies.calibration.candidates import unknowns_of_each
@@ -242,9 +241,7 @@ def _template(
     if (np.asarray(scenario.seeds) % 1).any():
         raise InputError("Some seeds are not whole. Give 0 or 1 for each person.")
     if labels is None or communities is not None:
-        labels = check_communities(
-            scenario, People(scenario.people, names_of(scenario)), communities
-        )[0]
+        labels = check_communities(scenario, named_people(scenario), communities)[0]
     if (sizes := np.bincount(labels)).sum() ** 2 < len(sizes) / 2 * (sizes**2).sum():
         cautions.append(
             f"The communities have from {sizes.min():,} to {sizes.max():,} people, so their number "

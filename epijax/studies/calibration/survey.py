@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from epijax.base.categories import categories_of
 from epijax.base.checks import check_steps
 from epijax.errors import InputError, suggest
-from epijax.io.per_person import categories_of, refuse
 from epijax.model.network import components
 from epijax.model.people import People
-from epijax.model.scenario import Scenario, names_of
+from epijax.model.scenario import Scenario, named_people
 from epijax.studies.calibration.covariates import check_covariates
 from epijax.studies.calibration.observations import (
     EARLIEST_YEAR,
@@ -122,8 +122,8 @@ def check_survey(
     arms: Any = None,
 ) -> Survey:
     """Read the arguments of `calibrate` that hold data."""
-    people, seeds = People(scenario.people, names_of(scenario)), np.asarray(scenario.seeds)
-    refuse(people, seeds % 1 != 0, seeds, "seeds", "is not whole. Give 0 or 1")
+    people, seeds = named_people(scenario), np.asarray(scenario.seeds)
+    people.refuse(seeds % 1 != 0, seeds, "seeds", "is not whole. Give 0 or 1")
     is_seed = seeds == 1
     steps = None if steps is None else check_steps(steps, 1)
     community, names = check_communities(scenario, people, communities)
@@ -134,7 +134,7 @@ def check_survey(
         if never is not None:
             raise InputError("never is a code among adoption times. Leave it out with a TakeUp.")
         adopted = _final_status(people, observed.adopted)
-        refuse(people, is_seed & ~adopted, adopted, "adopted", "is a seed's. Seed only adopters")
+        people.refuse(is_seed & ~adopted, adopted, "adopted", "is a seed's. Seed only adopters")
         curves, start = check_curves(_by_place(observed.curves, names), names, steps, start)
         compare_ends(curves, names, np.bincount(community, adopted) / np.bincount(community))
         steps = curves.shape[1] - 1

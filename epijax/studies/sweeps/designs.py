@@ -189,7 +189,7 @@ def _axis_of(setup: Setup, path: ParameterPath, given: Any) -> np.ndarray:
     """A path's values with the scenarios first. A table of floats is neither copied nor read."""
     if hasattr(given, "columns") and list(given.columns) != list(setup.scenario.labels or ()):
         unlabelled(f"grid[{str(path)!r}]", given)
-    is_array = isinstance(given, np.ndarray | jax.Array)
+    is_array = isinstance(given, np.ndarray | jax.Array) and not np.ma.isMaskedArray(given)
     if is_array and given.ndim == 2 and given.dtype in (np.float32, np.float64):
         axis = np.asarray(given)
     else:
