@@ -12,6 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from epijax.errors import InputError
+
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
@@ -78,6 +80,16 @@ def memory_limit() -> int:
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     settings = _cgroup_settings("memory.max") + _cgroup_settings("memory.limit_in_bytes")
     return min([installed, *(int(text) for text in settings if text.isdigit())])
+
+
+def check_fits(subject: str, size: float, remedy: str, *, device: Any = None) -> None:
+    """Refuse work that needs more than `size` bytes, if the machine or a device has fewer."""
+    room = (device is not None and device_memory(device)) or memory_limit()
+    if size > room:
+        raise InputError(
+            f"{subject} would take over {size / 1e9:,.1f} GB, and there are {room / 1e9:,.1f} GB "
+            f"of memory. {remedy}"
+        )
 
 
 @cache

@@ -40,6 +40,14 @@ RELATIONS = Limit(1_000, "relations", "Check that the column holds kinds of tie,
 STEPS = Limit(10_000, "steps", "Give fewer.")
 EFFORT = Limit(10_000, "times the default", "Give less.")
 NODES = Limit(2_000_000_000, "people times steps", "Give fewer steps, or use a smooth rule.")
+PLANNED = Limit(
+    100_000_000, "people times steps for a plan", "Give fewer steps, or plan for a part."
+)
+REPLANNED = Limit(
+    20_000_000, "people times steps under MPC", "Give fewer steps, or make one plan with plan."
+)
+DRAWN = Limit(10**12, "people times runs", "Give fewer runs: so many people vary little.")
+COMPARED_RUNS = Limit(1_000_000, "runs for a comparison", "Give fewer: each may need a search.")
 DESCRIBED = Limit(200_000_000, "people times steps", "Count time in longer steps.")
 # By the name of the argument, wherever it occurs.
 COUNTS = {

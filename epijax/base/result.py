@@ -107,12 +107,16 @@ def as_html(sections: Iterable[Section]) -> str:
     return "\n".join(parts)
 
 
+# pandas leaves these, which LaTeX's default fonts print as other characters.
+_LATEX_SIGNS = str.maketrans({"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"})
+
+
 def as_latex(rows: pd.DataFrame) -> str:
     """A `tabular` with the rules of booktabs. Braces keep a leading [ or * from being an option."""
     sides = "".join("r" if pd.api.types.is_numeric_dtype(one) else "l" for one in rows.dtypes)
     styled = pd.DataFrame(_cells(rows), columns=_headings(rows)).style.hide()
     styled = styled.format("{{{}}}", escape="latex").format_index(escape="latex", axis=1)
-    return styled.to_latex(column_format=sides, hrules=True)
+    return styled.to_latex(column_format=sides, hrules=True).translate(_LATEX_SIGNS)
 
 
 def _headings(rows: pd.DataFrame) -> list[str]:

@@ -1,6 +1,7 @@
 """The one thread pool, for work that releases the interpreter: Numba's kernels, XLA and BLAS."""
 
 import os
+import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -10,11 +11,13 @@ from typing import TypeVar
 import jax
 
 from epijax.base.cores import usable_cores
+from epijax.base.interrupts import stopping
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _PENDING_PER_THREAD = 3  # which bounds the results that wait in memory
+_PATIENCE = 0.2  # seconds
 _idle_pools: dict[tuple[int, int], list[ThreadPoolExecutor]] = defaultdict(list)
 
 
@@ -24,7 +27,8 @@ def in_threads(
     """Like `map`, on several threads, with the results in the order of the items.
 
     Each thread takes the caller's JAX precision and default device, which JAX keeps per thread.
-    If the caller stops early or a call fails, the calls that have not begun are cancelled.
+    If the caller stops early or a call fails, the calls that have not begun are cancelled. After
+    Ctrl-C, those that have begun stop at their next kernel.
 
     Args:
         function: Called once with each item.
@@ -60,6 +64,10 @@ def in_threads(
                     yield first_result()
             while pending:
                 yield first_result()
+        except KeyboardInterrupt:
+            with stopping():
+                wait([future for _, future in pending if not future.cancel()])
+            raise
         finally:
             wait([future for _, future in pending if not future.cancel()])
 
@@ -104,9 +112,25 @@ def meanwhile(function: Callable[[Item], object], items: Iterable[Item]) -> Iter
     try:
         yield
     except BaseException:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
         raise
     pool.shutdown()
+
+
+def left_behind_if_interrupted(function: Callable[[], Outcome]) -> Outcome:
+    """Call another library's solver, which hears no Ctrl-C, on a thread that nobody waits for."""
+    future = Future[Outcome]()
+
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, name="epijax", daemon=True).start()
+    while not wait([future], timeout=_PATIENCE).done:  # Windows cannot interrupt a plain wait
+        pass
+    return future.result()
 
 
 def _with_callers_settings(function: Callable[[Item], Outcome]) -> Callable[[Item], Outcome]:

@@ -1,6 +1,7 @@
 """The `epijax` command."""
 
 import gc
+import io
 import os
 import sys
 from contextlib import suppress
@@ -24,6 +25,8 @@ from epijax.cli.run import demo, run
 from epijax.cli.sensitivity import sensitivity
 from epijax.cli.sweep import sweep
 from epijax.cli.tune import tune
+
+_INTERRUPTED = 130  # the exit status after Ctrl-C
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command()(init)
@@ -78,4 +81,13 @@ def main() -> None:
         jax.config.update("jax_disable_most_optimizations", True)
         if jax.__version_info__ < (0, 11):  # XLA aborts at a flag that it does not know
             os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
-    app(prog_name="epijax")
+    for stream in sys.stdout, sys.stderr:  # on Windows, redirected output has a small code page
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="epijax")
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:  # or the exit would wait for compiled programs to end
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise

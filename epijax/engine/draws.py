@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from epijax.base import randomness
+from epijax.base import limits, randomness
 from epijax.base.checks import whole_number
 from epijax.model.random_rules import is_key
 from epijax.model.rules import Rule
@@ -51,6 +51,7 @@ def run_keys(setup: Setup, runs: int, random_seed: RandomSeed) -> np.ndarray | N
     runs = whole_number("runs", runs, 2)
     if not setup.is_random:
         return None
+    limits.DRAWN.check(setup.scenario.people * runs, "The study")
     return Draws(random_seed, setup.rule).take(runs)
 
 

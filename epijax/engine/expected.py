@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from epijax import metrics
-from epijax.base import randomness
+from epijax.base import limits, randomness
 from epijax.base.checks import whole_number
 from epijax.base.pytree import STATIC, assign, pytree
 from epijax.dynamics import Dynamics
@@ -125,6 +125,7 @@ class Expected(NoisyDecider):
 
     def run(self, setup: Setup, steps: int, until: int | None = None) -> Run:
         """The mean run, by the best estimator that the model allows."""
+        limits.DRAWN.check(setup.scenario.people * self.runs, "Expected")
         setup = setup._replace(rule=self.sampled)
         estimator = mean_run if can_call_cascades(setup) else _scored_mean_run
         return estimator(setup, steps, self._keys(), until)

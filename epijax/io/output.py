@@ -4,8 +4,10 @@ import hashlib
 import json
 import math
 import platform
-import tempfile
-from collections.abc import Iterable, Mapping
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -100,9 +102,7 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
     is_new = not folder.exists()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent if is_new else folder) as scratch:
-            staged = Path(scratch, "staged")
-            staged.mkdir()
+        with _staging(folder.parent if is_new else folder) as staged:
             for name, content in files.items():
                 (staged / name).touch(0o600 if _PRIVATE in name else 0o666)
                 (staged / name).write_bytes(content)
@@ -115,6 +115,17 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror}. Choose another folder."
         ) from None
+
+
+@contextmanager
+def _staging(parent: Path) -> Iterator[Path]:
+    """A folder with its parent's permissions. On Windows, tempfile's would keep files private."""
+    staged = parent / f".epijax-{uuid.uuid4().hex}"
+    staged.mkdir()
+    try:
+        yield staged
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
 
 
 def digest_of(arrays: Iterable[Any]) -> Any:

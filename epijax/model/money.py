@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from epijax.base import limits
 from epijax.base.checks import (
     NON_NEGATIVE,
     POSITIVE,
@@ -87,6 +88,7 @@ class Money:
         spend_gap: Any = None,
     ) -> "Money":
         """Read a planner's arguments. Prices and the people's caps may be given by label."""
+        limits.PLANNED.check(scenario.people * steps, "The problem")
         people = named_people(scenario)
         person_caps = np.full(scenario.people, math.inf)
         if person_cap is not None:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.checks import check_steps, whole_number
+from epijax.base.cores import check_fits, devices
 from epijax.base.meshes import on_any_mesh, varying_like
 from epijax.base.pytree import in_current_precision, is_traced, parts_of
 from epijax.dynamics.rival import rival_in
@@ -90,6 +91,8 @@ def simulate(
         setup = jax.tree.map(lambda leaf: _watched(leaf) if _may_vary(leaf) else leaf, setup)
     steps = check_steps(steps, 0)
     done = 0 if resume is None else len(check_run(scenario, resume, "resume").inputs)
+    if not is_traced(setup):  # inside jit, a history that nothing reads is never made
+        _check_history(setup.scenario, done + steps)
     until = done + steps if until is None else whole_number("until", until, done + steps)
     if policy is None:
         until = 0  # nothing reads it, and later parts then compile no more
@@ -106,6 +109,21 @@ def simulate(
             f"{until}, so the parts differ from one run. Give the same until in every part."
         )
     return replace(run, until=until)
+
+
+def steps_that_fit(scenario: Scenario, steps: Any, least: int) -> int:
+    """The argument `steps` of a study that holds whole runs."""
+    steps = check_steps(steps, least)
+    _check_history(scenario, steps)
+    return steps
+
+
+def _check_history(scenario: Scenario, steps: int) -> None:
+    """Refuse a run whose adoption, resistivity and inputs at every step cannot be held."""
+    size = 3 * scenario.people * (steps + 1) * jnp.result_type(float).itemsize
+    subject = f"A run of {scenario.people:,} people for {steps:,} steps"
+    remedy = "Give fewer steps, or use sweep, which keeps only the metrics."
+    check_fits(subject, size, remedy, device=devices()[0])
 
 
 def _check_adoption(setup: Setup, run: Run) -> None:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.cores import has_host_device, usable_cores
+from epijax.base.interrupts import listen_for_interrupts
 from epijax.base.threads import in_threads
 from epijax.errors import InputError
 from epijax.model.noise import FAR
@@ -46,6 +47,7 @@ def decide(settings: ControllerSettings, request: Request) -> tuple[jax.Array, j
     )
     on_host = partial(_decide_batch, settings)
     narrowed = jax.tree.map(_in_32_bits, request)
+    listen_for_interrupts()
     return jax.pure_callback(on_host, shapes, narrowed, vmap_method="expand_dims")
 
 

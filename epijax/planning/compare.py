@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from epijax import metrics
-from epijax.base.checks import check_steps
+from epijax.base import limits
+from epijax.base.checks import check_steps, whole_number
+from epijax.base.cores import check_fits
 from epijax.base.progress import progress_bar
 from epijax.base.pytree import parts_of
 from epijax.base.randomness import numpy_generator
@@ -99,6 +101,10 @@ def compare(
     believed = real if assumed is None else _believed_model(real, scenario_of(assumed))
     scenario = real.scenario
     steps = check_steps(steps, 2)
+    limits.COMPARED_RUNS.check(whole_number("runs", runs, 2), "runs")
+    if budget is not None and real.is_random:  # each run then has inputs of its own
+        subject = f"{runs:,} runs of {scenario.people:,} people for {steps:,} steps"
+        check_fits(subject, 8 * runs * scenario.people * steps, "Give fewer runs, or fewer steps.")
     goal = find_goal(scenario, objective)
     named = contenders.by_name(policies)
 

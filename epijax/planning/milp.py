@@ -9,12 +9,14 @@ steps, and within a step over the people, so a constraint for all steps is a Kro
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from epijax.base.threads import left_behind_if_interrupted
 from epijax.errors import InputError, warn
 from epijax.model.policies import OVERPAYMENT
 from epijax.planning.goal import Goal
@@ -132,7 +134,8 @@ def _solve(
     if not state.has_step_cap:
         deepest_cuts[1:] = 0  # paying at once is never worse
 
-    result = milp(
+    solve = partial(
+        milp,
         costs,
         constraints=_constraints(state, goal, reserve, unit),
         integrality=np.arange(costs.size) < adoption_count,
@@ -142,6 +145,7 @@ def _solve(
         ),
         options={"time_limit": seconds, "mip_rel_gap": _RELATIVE_GAP},
     )
+    result = left_behind_if_interrupted(solve)
     if result.x is None:
         return unpaid_steps, result.status == _INFEASIBLE
     has_adopted = result.x[:adoption_count].reshape(steps, people) > 0.5

@@ -132,6 +132,7 @@ class MPC(Money):
 
     def step(self, state: Belief, view: PolicyView) -> tuple[jax.Array, Belief]:
         scenario = view.scenario
+        limits.REPLANNED.check(scenario.people * view.steps, "The run")
         rule = self.assumed_rule(scenario)
         highest_lead = highest_lead_after(
             state.highest_lead,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import check_steps, whole_number
+from epijax.base.checks import whole_number
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
 from epijax.engine.draws import RandomSeed
@@ -15,6 +15,7 @@ from epijax.errors import InputError
 from epijax.model.fitted import Fitted
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, names_of
+from epijax.model.simulate import steps_that_fit
 from epijax.planning.candidates import NewTies, find_candidates
 from epijax.planning.figures import adoption_figures, by_method, lead
 from epijax.planning.goal import find_goal
@@ -130,7 +131,7 @@ def choose_ties(
     search = TieSearch(
         model=model,
         goal=find_goal(scenario, objective),
-        steps=check_steps(steps, 1),
+        steps=steps_that_fit(scenario, steps, 1),
         new_ties=NewTies.like_those_of(scenario, mutual),
         effort=check_effort(effort),
     )

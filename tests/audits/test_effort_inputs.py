@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy.stats import binomtest
 
 import epijax as ej
 from epijax.errors import InputError, InputWarning
@@ -124,3 +125,23 @@ def test_several_columns_of_groups_are_intersected():
     assert found.people.equals(audit(WORKED, history=FRAME, groups=names, inertia=inertia).people)
     with pytest.raises(InputError, match="no label for person 'v'"):
         audit(WORKED, history=FRAME, groups=groups.replace(2, None))
+
+
+def test_error_rates_and_their_intervals_by_group():
+    generator = np.random.default_rng(0)
+    groups, scores = generator.choice(["a", "b", "c"], 300), generator.random(300)
+    labels = (generator.random(300) < scores) & (groups != "c")
+    options = {"inertia": 1, "unit": 1, "aggregate_unit": 3, "checks": False, "threshold": 0.4}
+    found = ej.audits.effort(generator.random((300, 3)), scores, groups, y_true=labels, **options)
+    for group in "ab":
+        (true_no, false_yes), (false_no, true_yes) = pd.crosstab(
+            labels[groups == group], scores[groups == group] >= 0.4
+        ).to_numpy()
+        row = found.accuracy.loc["score", group]
+        interval = binomtest(false_yes, false_yes + true_no).proportion_ci(method="wilson")
+        assert row["false_negative_rate"] == pytest.approx(false_no / (false_no + true_yes))
+        assert_allclose(row[["false_positive_rate_low", "false_positive_rate_high"]], interval)
+        assert row["mean_effort"] == pytest.approx(found.effort[groups == group].mean())
+    assert np.isnan(found.accuracy.loc[("score", "c"), "false_negative_rate"])
+    assert found.table.loc["score", "accuracy"] == pytest.approx(np.mean((scores >= 0.4) == labels))
+    assert "rests on 0 people" in repr(found)

@@ -150,3 +150,14 @@ def test_waves_are_picked_from_an_uneven_panel(run):
     picked = run(uneven, f"{AS_LONG} {PLAIN} --waves 8,9,10,11 --json").stdout
     assert picked == run(LONG, f"{AS_LONG} {PLAIN} --json").stdout
     assert "no period '7'" in run(uneven, f"{AS_LONG} {PLAIN} --waves 7,8,9", exit_code=1).stderr
+
+
+def test_true_labels_give_error_rates_by_group(run):
+    table = WIDE.assign(repaid=["yes", "no", "yes", "no", "yes", "no"], p=[1, 1, 0, 0, 1, 0])
+    flags = f"{AS_WIDE} {PLAIN} --y-true repaid --no-checks"
+    rows = json.loads(run(table, f"{flags} --json --out saved").stdout)["accuracy"]
+    assert [(row["group"], row["false_positive_rate"]) for row in rows] == [("a", 1), ("b", 0)]
+    assert pd.read_csv("saved/effort_accuracy.csv")["accuracy"].tolist() == pytest.approx(
+        [1 / 3, 1]
+    )
+    assert "needs 0 or 1" in run(changed(table, 0, "repaid", 0.5), flags, exit_code=1).stderr

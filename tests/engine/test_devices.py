@@ -74,7 +74,7 @@ def test_a_replicates_difference_stays_within_the_range(path, end):
 def test_a_chunk_is_judged_by_the_memory_of_its_device(cars, monkeypatch):
     job = make_job(cars, {"bias.factor": [0.5, 1]}, metrics="adoption", steps=1)
     monkeypatch.setattr(Job, "least_bytes", 10**10)
-    monkeypatch.setattr(execution, "memory_limit", lambda: 8 * 10**9)
+    monkeypatch.setattr(cores, "memory_limit", lambda: 8 * 10**9)
     with pytest.raises(ej.InputError, match=r"there are 8\.0 GB"):
         execution.check_memory(job, computes_here=True)
     monkeypatch.setattr(execution, "devices", lambda: [CARD])

@@ -59,6 +59,7 @@ FORMS = {
     "bars": CLEAN.replace(",", "|"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "Windows-1252": CLEAN.encode("cp1252"),
     "UTF-32": CLEAN.encode("utf-32"),
     "gzip": gzip.compress(CLEAN.encode()),
     "sep line": "sep=;\n" + SEMICOLONS,

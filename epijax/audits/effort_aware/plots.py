@@ -1,10 +1,11 @@
 """Plots of an effort audit. Each returns its title and its x label."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from epijax.audits.effort_aware.accuracy import ERROR_RATES
 from epijax.audits.effort_aware.result import EffortAudit
 from epijax.base.plotting import (
     BLUE,
@@ -20,6 +21,7 @@ from epijax.base.plotting import (
 )
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 _COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, "#E69F00", "black"
@@ -111,13 +113,36 @@ def alphas(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
     return "Individual fairness by the weight on effort", "alpha (the line marks the one in use)"
 
 
+def errors(ax: "Axes", found: EffortAudit) -> tuple[str, str]:
+    """Both error rates with their intervals, for each model in the largest groups."""
+    by_group = cast("pd.DataFrame", found.accuracy)
+    groups = by_group.loc[found.table.index[0], "count"].nlargest(len(_GROUP_COLOURS)).index
+    entries = []
+    for row, (model, colour) in enumerate(_coloured(found.table.index)):
+        rates = by_group.loc[model].loc[groups]
+        for side, (name, marker) in enumerate(zip(ERROR_RATES, "ox", strict=True)):
+            at = np.arange(len(groups)) + 0.7 * (
+                (2 * row + side + 0.5) / (2 * len(found.table)) - 0.5
+            )
+            ax.hlines(at, rates[f"{name}_low"], rates[f"{name}_high"], color=colour, linewidth=1)
+            ax.plot(rates[name], at, marker, color=colour)
+        entries.append((short(model), ax.plot([], [], color=colour)[0]))
+    for name, marker in ("false positives", "o"), ("false negatives", "x"):
+        entries.append((name, ax.plot([], [], marker, color=GREY)[0]))
+    ax.set_yticks(range(len(groups)), list(map(short, groups)), parse_math=False)
+    ax.set(xlim=(-0.02, 1.02), ylim=(len(groups) - 0.5, -0.5))
+    legend(ax, entries, beside=True)
+    return "Error rates by group, with 95% intervals", "share of those with that true label"
+
+
 def _coloured(names: Any) -> list[tuple[Any, str]]:
     return list(zip(names, itertools.cycle(_COLOURS)))
 
 
 def _painters(found: EffortAudit) -> list[Painter]:
     checks = [alphas] if found.settings["checks"] else []
-    return [ranking, *checks, *([parity_by_bin] if found.coverage > 0 else []), composition]
+    bins = [parity_by_bin] if found.coverage > 0 else []
+    return [ranking, *checks, *bins, composition, *([] if found.accuracy is None else [errors])]
 
 
 PANELS: Panels = {EffortAudit: _painters}

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+Losses = Callable[[Any, jax.Array], jax.Array]
+
 _STARTS = 4  # and as many folds
 _PENALTIES = np.array([0.03, 0.15, 0.5, 1.5])  # over the root of the number of rows
 _BATCH, _STEPS, _RATE = 256, 1500, 0.03
@@ -18,25 +20,42 @@ def magnitude(values: jax.Array) -> jax.Array:
     return values * jnp.sign(values)
 
 
-def descend(
-    losses: Callable[[Any, jax.Array], jax.Array], start: Any, steps: int, rate: float
-) -> Any:
-    """The parameters after `steps`, as the rate falls a thousandfold along a cosine.
+class Adam(NamedTuple):
+    """A descent of `steps`, in which the rate falls a thousandfold along a cosine.
 
     `losses(parameters, step)` gives a loss per start. Adam treats each number alone, so
     descending their sum keeps the starts independent.
     """
-    import optax  # slow to import
 
-    optimiser = optax.adam(optax.cosine_decay_schedule(rate, steps, alpha=1e-3))
+    steps: int
+    rate: float
 
-    def advance(step: jax.Array, carried: tuple[Any, Any]) -> tuple[Any, Any]:
-        parameters, state = carried
-        gradient = jax.grad(lambda trial: losses(trial, step).sum())(parameters)
-        updates, state = optimiser.update(gradient, state)
-        return optax.apply_updates(parameters, updates), state
+    def begin(self, start: Any) -> tuple[Any, Any]:
+        """The parameters, and the optimiser's state."""
+        return start, self._optimiser().init(start)
 
-    return jax.lax.fori_loop(0, steps, advance, (start, optimiser.init(start)))[0]
+    def advance(self, losses: Losses, carried: tuple[Any, Any], first: Any, stop: Any) -> Any:
+        """The same two after some of the steps."""
+        optimiser = self._optimiser()
+
+        def take(step: jax.Array, carried: tuple[Any, Any]) -> tuple[Any, Any]:
+            parameters, state = carried
+            gradient = jax.grad(lambda trial: losses(trial, step).sum())(parameters)
+            updates, state = optimiser.update(gradient, state)
+            return jax.tree.map(jnp.add, parameters, updates), state
+
+        return jax.lax.fori_loop(first, stop, take, carried)
+
+    def _optimiser(self) -> Any:
+        import optax  # slow to import
+
+        return optax.adam(optax.cosine_decay_schedule(self.rate, self.steps, alpha=1e-3))
+
+
+def descend(losses: Losses, start: Any, steps: int, rate: float) -> Any:
+    """The parameters after all the steps of `Adam`."""
+    adam = Adam(steps, rate)
+    return adam.advance(losses, adam.begin(start), 0, steps)[0]
 
 
 class Network(NamedTuple):

@@ -1,7 +1,7 @@
 """The search for the correction with the lowest loss."""
 
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,14 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from epijax.audits.representational.models import CONSTANT, GROUP
-from epijax.audits.representational.networks import descend, magnitude
+from epijax.audits.representational.networks import Adam, magnitude
 from epijax.audits.representational.objective import Correction, Objective, product
 
 SEARCH_ROWS = 3000
 _FINALISTS = 4
 _RATE, _RAMP = 0.03, 0.2
 _ITERATIONS = 40
+_NODE_STEPS_PER_CALL = 25_000  # Ctrl-C waits for the end of a call
 
 
 class Found(NamedTuple):
@@ -38,7 +39,13 @@ def search(
     inner[..., CONSTANT] = 0.1
     start = generator.normal(0, 0.5, (starts, nodes)), inner
     arrays = sample.design, sample.logits, sample.leverage, sample.offset, sample.sparsity
-    outer, inner = (np.asarray(part, float) for part in _descend(start, *arrays, iterations))
+    adam = Adam(iterations, _RATE)
+    carried = adam.begin(jax.tree.map(jnp.asarray, start))
+    stride = max(_NODE_STEPS_PER_CALL // (starts * nodes), 1)
+    for first in range(0, iterations, stride):
+        stop = min(first + stride, iterations)
+        carried = jax.block_until_ready(_descend(carried, first, stop, *arrays, adam))
+    outer, inner = (np.asarray(part, float) for part in carried[0])
     ends = [
         refine(sample, Correction(np.sign(w), np.abs(w)[:, None] * v))
         for w, v in zip(outer, inner, strict=True)
@@ -67,26 +74,28 @@ def _plain_shifts(objective: Objective) -> list[Correction]:
     return [refine(objective, min(grid, key=objective.loss)) for grid in grids]
 
 
-@partial(jax.jit, static_argnames="steps")
+@partial(jax.jit, static_argnames="adam")
 def _descend(
-    start: tuple[jax.Array, jax.Array],
+    carried: tuple[Any, Any],
+    first: int,
+    stop: int,
     design: jax.Array,
     logits: jax.Array,
     leverage: jax.Array,
     offset: jax.Array,
     sparsity: jax.Array,
-    steps: int,
-) -> tuple[jax.Array, jax.Array]:
+    adam: Adam,
+) -> tuple[Any, Any]:
     def loss(weights: tuple[jax.Array, jax.Array], step: jax.Array) -> jax.Array:
         outer, inner = weights
         shift = outer @ jax.nn.relu(inner @ design.T)
         gap = offset + leverage @ jax.nn.sigmoid(logits + shift)
         # No change is always a local minimum, so the penalty waits until the gap has closed.
-        ramp = jnp.minimum(step / (_RAMP * steps), 1)
+        ramp = jnp.minimum(step / (_RAMP * adam.steps), 1)
         size = magnitude(outer).sum() + magnitude(inner).sum()
         return (1 - sparsity) * magnitude(gap) + ramp * sparsity * size
 
-    return descend(jax.vmap(loss, in_axes=(0, None)), start, steps, _RATE)
+    return adam.advance(jax.vmap(loss, in_axes=(0, None)), carried, first, stop)
 
 
 def refine(objective: Objective, rough: Correction) -> Correction:

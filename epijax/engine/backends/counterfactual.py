@@ -52,7 +52,8 @@ _MAX_ROUNDED_SHARE = 1.001
 # A node is one person at one step.
 _LEAST_BLOCK_RUNS = 4
 _LEAST_BLOCK_WORK = 100_000  # runs times nodes
-_MAX_BLOCKS = 64
+_MOST_BLOCK_WORK = 20_000_000  # Ctrl-C waits for the end of a block
+_MAX_BLOCKS = 64  # unless they would be larger than that
 _THREAD_BYTES_PER_NODE = 40
 _THREAD_BYTES_PER_TIE = 16
 
@@ -293,6 +294,7 @@ def sum_over_runs(
     if blocks is None:
         blocks = min(runs // _LEAST_BLOCK_RUNS, _MAX_BLOCKS)
     blocks = max(min(blocks, runs, runs * nodes // _LEAST_BLOCK_WORK), 1)
+    blocks = max(blocks, min(runs * nodes // _MOST_BLOCK_WORK, runs))
     thread_bytes = nodes * _THREAD_BYTES_PER_NODE + len(model.ties.weight) * _THREAD_BYTES_PER_TIE
     threads = min(usable_cores(), blocks, memory_limit() // 2 // thread_bytes)
 

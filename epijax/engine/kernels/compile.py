@@ -17,6 +17,7 @@ import numba
 import numpy as np
 
 from epijax.base.internals import NUMBA_UNCOUNTED
+from epijax.base.interrupts import stop_if_interrupted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,20 +38,30 @@ def inner(function: F) -> F:
 
 
 def kernel(function: F) -> F:
-    """A kernel that Python calls. It is kept on disk, if there is anywhere to write."""
+    """A kernel that Python calls. It is kept on disk, if there is anywhere to write.
+
+    Ctrl-C waits for the end of a call, so give each well under a second of work. Return no
+    NamedTuple: Numba builds it by calling Python, and crashes if that raises KeyboardInterrupt.
+    """
     # Numba notices a change in the kernel's own file only, so its name covers what that imports.
     function.__qualname__ += f"_{_digest(sys.modules[function.__module__]):08x}"
     try:
         compiled: Any = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    except RuntimeError:  # there is no folder for the cache
+        compiled = numba.njit(**_OPTIONS)(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        stop_if_interrupted()
         try:
-            return compiled(*arguments)
-        except (EOFError, UnpicklingError):  # a file of the cache was cut short
-            compiled.recompile()
+            try:
+                return compiled(*arguments)
+            except (EOFError, UnpicklingError):  # a file of the cache was cut short
+                compiled.recompile()
+                return compiled(*arguments)
+        except OSError:  # the disk is full, or the cache is someone else's
+            compiled = numba.njit(**_OPTIONS)(function)
             return compiled(*arguments)
 
     return cast(F, call)

@@ -85,8 +85,8 @@ def anneal(
     marker: Marker | None,
     best: BestPlan | None,
     rollouts: Rollouts | None,
-) -> Position:
-    """Walk from the cascade's plan for one stage.
+) -> tuple[tuple[float, ...], float]:
+    """Walk from the cascade's plan for one stage, and return the fields of the last `Position`.
 
     The last three arguments are for searches that place marks, that keep their best plan, and that
     may judge by rollouts. Numba compiles no code for one that is None.
@@ -137,7 +137,7 @@ def anneal(
                 if marker is not None:
                     set_membership(marker.holders, offer.person, offer.marked)
         multiplier = _adapted(multiplier, score, goal, stage)
-    return Position(score=score, multiplier=multiplier)
+    return score[:], multiplier
 
 
 @kernel
@@ -163,9 +163,9 @@ def try_edits(
 @kernel
 def try_rollouts(
     cascade: Cascade, offers: np.ndarray, goal: SearchGoal, limits: SpendLimits, rollouts: Rollouts
-) -> PlanScore:
-    """`roll_out`, for Python to call."""
-    return roll_out(cascade, offers, goal, limits, rollouts)
+) -> tuple[float, ...]:
+    """The fields of the score from `roll_out`, for Python to call."""
+    return roll_out(cascade, offers, goal, limits, rollouts)[:]
 
 
 @inner

@@ -19,12 +19,14 @@ from epijax.planning.search.inputs import OfferKind
 from epijax.planning.search.moves import new_marker, new_mover
 from epijax.planning.search.rollouts import Rollouts
 from epijax.planning.search.sampling import new_stream
+from epijax.planning.search.score import PlanScore
 from epijax.planning.search.state import SearchState
 
 # Makes a search state with so many draws, which it takes from the generator.
 StateMaker = Callable[[int, np.random.Generator], SearchState]
 
 _FIRST_MULTIPLIER = 5.0  # people per unit of money
+_MOST_WORK_PER_CALL = 2e7  # Ctrl-C waits for the end of a call
 _LEAST_WORK_PER_THREAD = 2e5  # in a stage; below it, handing over takes longer than the work
 
 
@@ -77,26 +79,30 @@ class Chain:
         """Walk one stage."""
         state = self.state
         own_overspend = self._boldness * overspend
+        work = schedule.work / schedule.stage_count
+        calls = max(math.ceil(work / _MOST_WORK_PER_CALL), 1)
         stage = Stage(
             temperature=temperature,
             cost_limit=state.limits.budget * (1 + own_overspend),
             wanted_surplus=self._wanted_surplus(own_overspend),
             most_adoption=float(self._most_adoption),
             adaptation=float(schedule.adaptation),
-            work=int(schedule.work / schedule.stage_count) + 1,
+            work=int(work / calls) + 1,
             by_rollouts=wave.by_rollouts,
         )
-        self._position = anneal(
-            state.cascade,
-            state.search_goal,
-            state.limits,
-            stage,
-            self._position,
-            self._mover,
-            self._marker,
-            self._best,
-            self._rollouts,
-        )
+        for _ in range(calls):
+            score, multiplier = anneal(
+                state.cascade,
+                state.search_goal,
+                state.limits,
+                stage,
+                self._position,
+                self._mover,
+                self._marker,
+                self._best,
+                self._rollouts,
+            )
+            self._position = Position(score=PlanScore(*score), multiplier=multiplier)
 
     @property
     def state(self) -> SearchState:
@@ -125,7 +131,7 @@ def run_chains(
     *,
     progress: bool = False,
 ) -> None:
-    """Take all chains through a schedule side by side, so that an interrupt waits for one stage."""
+    """Take all chains through a schedule side by side."""
     is_worth_threads = schedule.work / schedule.stage_count >= _LEAST_WORK_PER_THREAD
     threads = min(usable_cores(), len(chains)) if is_worth_threads else 1
 

@@ -197,7 +197,9 @@ class SearchState:
         """Run rising offers in each draw with every limit enforced. This needs no `load`."""
         rollouts = self.new_rollouts(plan)
         return RolledOut(
-            score=try_rollouts(self.cascade, plan, self.search_goal, self.limits, rollouts),
+            score=PlanScore(
+                *try_rollouts(self.cascade, plan, self.search_goal, self.limits, rollouts)
+            ),
             adopters=rollouts.adopters,
             instalments=rollouts.instalments,
             adoption_steps=rollouts.tracks["step"],

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import check_steps, whole_number
+from epijax.base.checks import whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.randomness import numpy_generator
 from epijax.engine.differences import step_size
@@ -26,6 +26,7 @@ from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, has_prejudice_model
 from epijax.model.setup import Setup, make_setup
+from epijax.model.simulate import steps_that_fit
 
 _RUNS_OF_SLOPE = 256
 
@@ -126,7 +127,8 @@ def compare_twins(
     progress: bool,
 ) -> list[pd.DataFrame]:
     """The table of `effect_of_bias` for each arm of one scenario. All see the same shuffles."""
-    scenario, steps = arms[0].scenario, check_steps(steps, 0)
+    scenario = arms[0].scenario
+    steps = steps_that_fit(scenario, steps, 0)
     named, generator = find_metrics(scenario, metrics), numpy_generator(random_seed)
     shuffles = whole_number("shuffles", shuffles, 0) if has_prejudice_model(scenario) else 0
     functions = tuple(named.values())

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import check_steps, one_number, whole_number
+from epijax.base.checks import one_number, whole_number
 from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
 from epijax.engine.draws import Draws, run_keys
@@ -27,6 +27,7 @@ from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
+from epijax.model.simulate import steps_that_fit
 from epijax.studies.sensitivity.game import Game, doubted_parts
 from epijax.studies.sensitivity.splitting import integrated_gradients, sampled_integral, shapley
 
@@ -152,7 +153,7 @@ def attribute(
     game = Game(
         setup=model,
         metric=function,
-        steps=check_steps(steps, 1),
+        steps=steps_that_fit(given.scenario, steps, 1),
         part_of=part_of,
         players=len(names),
         keys=run_keys(model, runs, random_seed),

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import check_steps, one_number, whole_number
+from epijax.base import limits
+from epijax.base.checks import one_number, whole_number
 from epijax.base.result import Result, Section
 from epijax.engine.differences import around, step_size
 from epijax.engine.draws import Draws
@@ -27,6 +28,7 @@ from epijax.model.random_rules import UncertainThresholds, inner_noise, noise_in
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
+from epijax.model.simulate import steps_that_fit
 from epijax.studies.sensitivity.evidence import Finding, Inquiry
 from epijax.studies.sensitivity.methods import check_method, find_derivatives
 from epijax.studies.sensitivity.tipping import largest_tip
@@ -181,7 +183,7 @@ def sensitivity(
     (True, True)
     """
     given = make_setup(scenario, policy, rule).drawing()
-    steps = check_steps(steps, 1)
+    steps = steps_that_fit(given.scenario, steps, 1)
     metrics = find_metrics(given.scenario, metric)
     paths = list(parse_all(given, wrt))
     if not paths:
@@ -191,6 +193,7 @@ def sensitivity(
     if runs is None:
         runs = _affordable_runs(given.scenario, steps)
     runs = whole_number("runs", runs, _LEAST_RUNS)
+    limits.DRAWN.check(given.scenario.people * runs, "The study")
 
     tips = {path: _tipping(given, path, steps, scale) for path in paths}
     results = Sensitivities()

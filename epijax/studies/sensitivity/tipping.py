@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from epijax.base.checks import check_steps, whole_number
+from epijax.base.checks import whole_number
 from epijax.base.progress import progress_bar
 from epijax.base.result import Result, Section
 from epijax.engine.chunks import fitting_chunk, in_turn
@@ -25,7 +25,7 @@ from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.setup import Setup, kind_of, make_setup
-from epijax.model.simulate import Run
+from epijax.model.simulate import Run, steps_that_fit
 
 _PRECISION = 1e-6  # as a part of the range
 # Jumps this close are one: a tie that rounding has split.
@@ -110,7 +110,8 @@ def tipping_points(
     >>> jumps["at"].round(3).tolist(), jumps["lost"].tolist()
     ([0.5], [[1, 2]])
     """
-    setup, steps = make_setup(scenario, policy, rule), check_steps(steps, 1)
+    setup = make_setup(scenario, policy, rule)
+    steps = steps_that_fit(setup.scenario, steps, 1)
     if not setup.is_exact:
         raise InputError(
             f"{setup.name} under {kind_of(setup.rule).__name__} is random or smooth, and so has no "

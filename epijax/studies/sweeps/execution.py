@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count, islice
 from typing import Any
 
-from epijax.base.cores import device_memory, devices, memory_limit
+from epijax.base.cores import check_fits, devices
 from epijax.base.internals import dask_client, forks, worker_number
 from epijax.base.progress import progress_bar
 from epijax.engine.workload import Device, on_devices
@@ -125,24 +125,14 @@ def check_memory(job: Job, *, computes_here: bool, copies: int = 1) -> None:
         computes_here: Whether this process runs the chunks.
         copies: How many copies of the result it will hold at once.
     """
-    limit = memory_limit()
     scenarios = math.prod(job.sizes.values())
     numbers = sum(math.prod(sizes.values()) for sizes in job.variables.values())
-    if (size := copies * scenarios * numbers * (8 if job.is_float64 else 4)) > limit:
-        raise InputError(
-            f"The result would take {_in_words(size)} ({scenarios:,} scenarios of {numbers:,} "
-            f"numbers), and there are {_in_words(limit)} of memory. Take fewer values, a sampled "
-            "design in place of a grid, or gradients by group and not by person."
-        )
-    if not computes_here:
-        return
-    room = device_memory(devices()[0]) or limit  # a chunk lives on its device
-    if (size := job.least_bytes) > room:
-        raise InputError(
-            f"One chunk would take over {_in_words(size)}, and there are {_in_words(room)} of "
-            "memory. Give a smaller chunk size, or fewer steps."
-        )
-
-
-def _in_words(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB"
+    check_fits(
+        f"The result ({scenarios:,} scenarios of {numbers:,} numbers)",
+        copies * scenarios * numbers * (8 if job.is_float64 else 4),
+        "Take fewer values, a sampled design in place of a grid, or gradients by group and not by "
+        "person.",
+    )
+    if computes_here:
+        remedy = "Give a smaller chunk size, or fewer steps."
+        check_fits("One chunk", job.least_bytes, remedy, device=devices()[0])

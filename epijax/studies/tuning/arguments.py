@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epijax.base.checks import check_steps, span, whole_number
+from epijax.base.checks import span, whole_number
 from epijax.engine.cases import Keys
 from epijax.engine.draws import run_keys
 from epijax.errors import InputError
@@ -15,6 +15,7 @@ from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
 from epijax.model.setup import Setup, make_setup
+from epijax.model.simulate import steps_that_fit
 from epijax.studies.tuning.ranges import Range
 
 Scenarios = Scenario | Fitted | Sequence[Scenario | Fitted]
@@ -70,7 +71,7 @@ def make_task(
         unseen=unseen if keys is None else unseen or judged,
         paths=tunable,
         ranges=_ranges(given[0], paths) if isinstance(paths, Mapping) else {},
-        steps=check_steps(steps, 1),
+        steps=steps_that_fit(given[0].scenario, steps, 1),
         keys=None if keys is None else keys[:, :runs],
         fresh_keys=None if keys is None else keys[:, runs:],
     )

@@ -70,7 +70,8 @@ class Counter:
         self, keys: np.ndarray, seeds: np.ndarray, adopters: np.ndarray, *, is_lazy: bool
     ) -> single.Work:
         cascade = single.allocate_cascade(self._population.ties)
-        return single.one_at_a_time(self._population, keys, seeds, is_lazy, cascade, adopters)
+        fields = single.one_at_a_time(self._population, keys, seeds, is_lazy, cascade, adopters)
+        return single.Work(*fields)
 
     @cached_property
     def _inward(self) -> shared.TiesByListener:

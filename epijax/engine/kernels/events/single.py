@@ -84,7 +84,7 @@ def one_at_a_time(
     is_lazy: bool,
     cascade: Cascade,
     adopters: np.ndarray,
-) -> Work:
+) -> tuple[int, int, bool]:
     """Run a scenario for each column of `adopters`. If it `is_lazy`, the cascade must be fresh."""
     thresholds = population.thresholds
     queue = cascade.queue
@@ -120,7 +120,7 @@ def one_at_a_time(
             elif have_spoken == have_adopted:
                 break
         _count(population.kind, queue[:have_adopted], adopters[:, scenario])
-    return Work(visits=visits_made, steps=steps_taken, is_valid=is_valid)
+    return visits_made, steps_taken, is_valid  # the fields of `Work`
 
 
 @inner
