@@ -15,8 +15,10 @@ import epijax as ej
 from epijax.base.checks import POSITIVE
 from epijax.model.parameters import set_parameters
 from epijax.model.scenario import named_people
+from epijax.model.setup import make_setup
 from epijax.planning.quotas import seed_quotas
 from epijax.studies.calibration.survey import check_survey
+from epijax.studies.sweeps.designs import RESISTIVITY, _axis_of
 
 PEOPLE = 6
 IDS = {"from 0": range(PEOPLE), "from 1": range(1, PEOPLE + 1), "text": list("abcdef")}
@@ -41,6 +43,10 @@ def people_table(ids, first_order, order, index):
 
 def ring(ids):
     return pd.DataFrame({"source": list(ids), "target": [*ids[1:], ids[0]]})
+
+
+def as_objects(column):
+    return column.astype(object) if isinstance(column, pd.Series) else column
 
 
 def of_scenario(scenario, column):
@@ -68,6 +74,8 @@ def of_scenario(scenario, column):
     return {
         "replace": lambda: scenario.replace(reliability=column("x")).reliability,
         "groups": lambda: scenario.replace(groups={"g": column("flag")}).members("g"),
+        "objects": lambda: scenario.replace(seeds=as_objects(column("flag"))).seeds,
+        "a sweep": lambda: _axis_of(make_setup(scenario, None, None), RESISTIVITY, [column("x")]),
         "paths": lambda: set_parameters(scenario, {"resistivity": column("x")})[0].resistivity,
         "prices": lambda: people.exact_values("price", column("x"), POSITIVE),
         "a fit": survey,
@@ -111,8 +119,12 @@ def test_two_readings_are_both_named():
     with pytest.raises(ej.InputError, match=r"labels, which gives 0.125 for person 3.*gives 0.5\."):
         ej.Scenario.from_pandas(ring(IDS["from 0"]), **options)
     named = nodes.assign(id=IDS["text"])
-    scenario = ej.Scenario.from_pandas(ring(IDS["text"]), **options | {"nodes": named})
-    assert scenario.resistivity.tolist() == nodes["x"].tolist()
+    options |= {"nodes": named, "resistivity": named["x"] / 2}
+    scenario = ej.Scenario.from_pandas(ring(IDS["text"]), **options)
+    assert scenario.resistivity.tolist() == (nodes["x"] / 2).tolist()
+    other = named.sort_values("x", ignore_index=True)
+    with pytest.raises(ej.InputError, match="names 0, who is not in the network"):
+        ej.Scenario.from_pandas(ring(IDS["text"]), **options | {"resistivity": other["x"]})
 
 
 @given(orders, orders, st.booleans())

@@ -21,7 +21,7 @@ from tests.studies_on_disk import STUDY, write_study
 
 # Each of these would take many minutes. The signal comes once its first kernel has been called.
 INTERRUPTED = """
-import os, signal, threading
+import os, signal, threading, time
 import jax, epijax as ej
 from epijax.engine.kernels import compile
 
@@ -50,6 +50,13 @@ for work in (
         work()
     except KeyboardInterrupt:
         print("stopped")
+
+try:  # an interrupt that has been dealt with stops nothing later
+    ej.simulate(cars, rule=ej.Expected(), steps=2).adoption.sum().item()
+    time.sleep(0.1)
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    ej.simulate(cars, rule=ej.Expected(), steps=2).adoption.sum().item()
 """
 
 

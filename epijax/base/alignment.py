@@ -19,6 +19,8 @@ import numpy as np
 from epijax.base.checks import with_nan
 from epijax.errors import InputError, listing
 
+NETWORK = "the network"
+
 
 class TableIndex(NamedTuple):
     """The index of a table of people whose ids are in a column."""
@@ -43,17 +45,17 @@ class Alignment:
         labels: Their labels, or None if those are lost, as inside `jit`.
         owner: What the labels belong to, for messages.
         table_index: The index of the table that the people came from, if there was one.
-        has_table: Whether that table is an argument of this very call. Only then is its index
-            enough to match a Series by, as any other table may number its rows alike.
+        table: That table, if it is an argument of this very call. Its own columns need no labels,
+            but any other table may number its rows alike.
         is_fixed: Whether the labels are only those of one Series beside plain arrays. Nothing
             then says which order the arrays have, so no Series can be rearranged.
     """
 
     count: int
     labels: Sequence[Hashable] | None
-    owner: str = "the network"
+    owner: str = NETWORK
     table_index: TableIndex | None = None
-    has_table: bool = False
+    table: Any = None
     is_fixed: bool = False
 
     @staticmethod
@@ -66,26 +68,33 @@ class Alignment:
         return Alignment(count, range(count), owner=first, is_fixed=True)
 
     def column(self, name: str, given: Any) -> np.ndarray:
+        """Like `cells`, for an argument that holds numbers or codes, and so no dates."""
+        cells = self.cells(name, given)
+        if getattr(getattr(given, "dtype", None), "kind", "") in ("M", "m"):
+            raise InputError(f"{name} holds dates. Give whole numbers, such as years or months.")
+        return cells
+
+    def cells(self, name: str, given: Any) -> np.ndarray:
         """(people,) an argument's cells in order, with NaN for any that is masked or missing.
 
         >>> people = Alignment(3, ["ann", "bo", "cy"])
-        >>> people.column("age", {"cy": 30, "ann": 10, "bo": 20}).tolist()
+        >>> people.cells("age", {"cy": 30, "ann": 10, "bo": 20}).tolist()
         [10, 20, 30]
         """
         if isinstance(given, str):
             raise InputError(f"{name} is {given!r}. Give the values, as in table[{given!r}].")
         ordered = self.in_order(name, given)
         if isinstance(ordered, Sequence):  # NumPy would turn numbers beside text into text
-            cells = np.fromiter(ordered, object, len(ordered))
+            unmasked = (np.nan if cell is np.ma.masked else cell for cell in ordered)
+            cells = np.fromiter(unmasked, object, len(ordered))
         else:
             cells = np.asarray(with_nan(ordered))
         if cells.shape != (self.count,):
+            rows = "people" if self.owner == NETWORK else f"rows of {self.owner}"
             raise InputError(
                 f"{name} has shape {cells.shape}. Give one value for each of the {self.count:,} "
-                f"rows of {self.owner}, in order or by label."
+                f"{rows}, in order or by label."
             )
-        if cells.dtype.kind in "Mm":
-            raise InputError(f"{name} holds dates. Give whole numbers, such as years or months.")
         return cells
 
     def in_order(self, name: str, given: Any) -> Any:
@@ -93,11 +102,17 @@ class Alignment:
         if getattr(given, "indexes", None) and given.ndim == 1:  # xarray, with a coordinate
             given = given.to_series()
         if is_pandas(given):
-            return given.iloc[self._rows_of(name, given)]
+            return np.asarray(with_nan(given.iloc[self._rows_of(name, given)]))
         if not hasattr(given, "items"):
             return given
         values = list(given.values())
         return [values[row] for row in self._rows_by_label(name, list(given))]
+
+    def rows_in_order(self, name: str, given: Any) -> Any:
+        """A list with each Series in it as an array in order. Anything else stays as it is."""
+        if not (isinstance(given, list | tuple) and any(map(is_pandas, given))):
+            return given
+        return [self.column(name, row) if is_pandas(row) else row for row in given]
 
     def position(self, name: str, label: Any) -> int:
         """Where the person with a label stands."""
@@ -155,8 +170,8 @@ class Alignment:
         """Each person's row in a Series, if every reading of its index agrees."""
         index, in_place = series.index, np.arange(len(series))
         keys = _as_list(index)
-        may_be_a_column = counts_rows(index) or getattr(series, "name", "") is not None
-        if keys == self._labels and not (may_be_a_column and self.table_index):
+        is_in_order = index.equals(self.labels) or keys == self._labels
+        if is_in_order and self.table_index is None:
             return in_place
         if self.is_fixed:
             if len(series) != self.count:
@@ -166,7 +181,7 @@ class Alignment:
         by_table = None
         if self.table_index is not None and index.name == self.table_index.name:
             by_table = _rearranged(keys, self.table_index.labels)
-        if by_label is None and not (by_table and self.has_table):
+        if by_label is None and (self.table is None or not index.is_(self.table.index)):
             return self._rows_by_label(name, keys)  # which says what is amiss
         # An index that merely counts may have been made afresh, for rows that were in order.
         is_renumbered = counts_rows(index) or (index.name is None and counts_rows(self.labels))
@@ -225,17 +240,16 @@ def in_row_order(name: str, given: Any) -> Any:
     """An argument that goes by position, unless it is a Series of shuffled rows."""
     if not is_pandas(given):
         return given
-    keys = _as_list(given.index)
-    if not _is_count(keys) and _rearranged(keys, range(len(keys))) is not None:
+    if given.index.dtype.kind in "iu" and not given.index.is_monotonic_increasing:
         raise InputError(
-            f"{name} has the index {listing(keys, 3)}, which may be its positions, or may be left "
-            "from sorting its rows. Give sort_index() for the first, or to_numpy() for the second."
+            f"{name} has the index {listing(given.index, 3)}, which may be its positions, or may "
+            "be left from sorting. Give sort_index() for the first, or to_numpy() for the second."
         )
     return given
 
 
 def _is_count(labels: Any) -> bool:
-    return labels is not None and _as_list(labels) == list(range(len(labels)))
+    return _as_list(labels) == list(range(len(labels)))
 
 
 def _as_list(labels: Any) -> list[Hashable]:

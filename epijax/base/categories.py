@@ -13,10 +13,11 @@ from epijax.errors import InputError
 def categories_of(
     people: Alignment, name: str, given: Any, *, sort: bool = False
 ) -> tuple[np.ndarray, list[Hashable]]:
-    """Each person's (people,) place among the distinct labels, and those. None may be blank."""
-    places, labels = pd.factorize(people.column(name, given).astype(object), sort=sort)
-    blank = [at for at, label in enumerate(labels) if isinstance(label, str) and not label.strip()]
-    if (missing := np.flatnonzero(np.isin(places, [-1, *blank]))).size:
+    """Each person's (people,) place among the distinct labels, and those. None may be missing."""
+    places, labels = pd.factorize(
+        pd.Index(people.cells(name, given), object, tupleize_cols=False), sort=sort
+    )
+    if (missing := np.flatnonzero(places < 0)).size:
         raise InputError(
             f"{name} has no label {people.locate(missing[0])} ({missing.size:,} missing in all). "
             "Give one, such as 'unknown', or leave the person out."

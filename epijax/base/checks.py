@@ -42,6 +42,8 @@ class Domain:
         return f"Give {wanted}{self.reason}."
 
 
+_ROWS_SEEN = 10_000  # of a list, in the search for a Series; a longer one holds plain numbers
+
 UNIT = Domain(0, 1)
 POSITIVE = Domain(0, open_low=True)
 NON_NEGATIVE = Domain(0)
@@ -88,6 +90,8 @@ def checked(
     name: str, value: Any, domain: Domain, locate: Callable[[int], str] | None = None
 ) -> np.ndarray:
     """A concrete `value` as a float64 array, if it lies in the domain."""
+    if isinstance(value, list | tuple) and any(hasattr(row, "iloc") for row in value[:_ROWS_SEEN]):
+        unlabelled(name, next(row for row in value if hasattr(row, "iloc")))
     try:
         values = np.asarray(with_nan(value), dtype=np.float64)
     except (TypeError, ValueError) as error:

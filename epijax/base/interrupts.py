@@ -2,85 +2,121 @@
 
 Python raises KeyboardInterrupt only in the main thread, and only between two of its instructions.
 While that thread waits for a compiled program, whose callback searches on other threads, it would
-be raised when the search is over. So a listening thread hears the signal at once, and every call
-of a kernel asks whether to stop. A callback that stops ends the program, and with it the wait.
+be raised when the search is over. But Python also writes each signal to a socket at once. So while
+a callback runs, every call of a kernel looks there. A callback that stops ends the program, and
+with it the wait.
 """
 
 import logging
+import os
 import signal
 import socket
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from types import FrameType
+from contextlib import contextmanager, suppress
+from functools import cache, wraps
+from typing import Any
 
-_POLL = 0.05  # seconds
-_reasons_to_stop: list[Callable[[], bool]] = []  # each says whether it still holds
+_LONGEST_GAP = 0.05  # seconds between two callbacks of one program
 
 
 class Interrupted(Exception):
     """Ends the work of another thread, while the main one raises KeyboardInterrupt."""
 
 
+class _Signals:
+    """Those that reach this process while callbacks run."""
+
+    def __init__(self) -> None:
+        self._heard, self.reported = socket.socketpair()
+        self._heard.setblocking(False)
+        self.reported.setblocking(False)
+        self._lock = threading.Lock()
+        self._is_interrupted = False
+        self._last_end = -_LONGEST_GAP, (0, 0)  # its time, and where the main thread then stood
+
+    def begin_callback(self) -> None:
+        """An earlier Ctrl-C has been dealt with, unless it fell between two of a program's."""
+        ended, place = self._last_end
+        goes_on = time.monotonic() - ended < _LONGEST_GAP and place == _place_of_main_thread()
+        if not (_callbacks or goes_on):
+            self.is_interrupted()
+            self._is_interrupted = False
+
+    def end_callback(self) -> None:
+        ended = -_LONGEST_GAP if self._is_interrupted else time.monotonic()
+        self._last_end = ended, _place_of_main_thread()
+
+    def is_interrupted(self) -> bool:
+        with self._lock, suppress(BlockingIOError):
+            while signals := self._heard.recv(64):
+                # A program with a handler of its own may mean to go on.
+                is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+                self._is_interrupted |= is_default and signal.SIGINT in signals
+        return self._is_interrupted
+
+
+_callbacks: list[object] = []  # that are running
+_waits: list[object] = []  # of an interrupted thread, for its helpers
+
+
 def stop_if_interrupted() -> None:
     """Call it between pieces of work that take well under a second."""
-    if _reasons_to_stop and any(holds() for holds in _reasons_to_stop.copy()):
+    if _waits or (_callbacks and _signals().is_interrupted()):
         raise Interrupted
 
 
 @contextmanager
-def stopping(holds: Callable[[], bool] = lambda: True) -> Iterator[None]:
+def stopping() -> Iterator[None]:
     """Around the main thread's wait for the others, once it has been interrupted."""
-    _reasons_to_stop.append(holds)
+    _waits.append(None)
     try:
         yield
     finally:
-        _reasons_to_stop.remove(holds)
+        _waits.pop()
 
 
-def listen_for_interrupts() -> None:
-    """Call it as a callback is traced. Only the main thread may have signals reported."""
-    if threading.current_thread() is threading.main_thread():
-        _start_listener()
+def interruptible(callback: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for `jax.pure_callback`, whose kernels stop at Ctrl-C."""
+    signals = _signals()
+    if threading.current_thread() is threading.main_thread():  # as no other may ask for signals
+        earlier = signal.set_wakeup_fd(signals.reported.fileno(), warn_on_full_buffer=False)
+        if earlier not in (-1, signals.reported.fileno()):  # an event loop hears them already
+            signal.set_wakeup_fd(earlier)
+
+    @wraps(callback)
+    def call(*arguments: Any) -> Any:
+        signals.begin_callback()
+        _callbacks.append(None)
+        try:
+            return callback(*arguments)
+        finally:
+            _callbacks.pop()
+            signals.end_callback()
+
+    return call
 
 
 @cache
-def _start_listener() -> None:
-    heard, reported = socket.socketpair()
-    reported.setblocking(False)
-    earlier = signal.set_wakeup_fd(reported.fileno(), warn_on_full_buffer=False)
-    if earlier != -1:  # an event loop hears the signals, and only one listener can
-        signal.set_wakeup_fd(earlier)
-        heard.close()
-        reported.close()
-        return
+def _signals() -> _Signals:
+    signals = _Signals()
     logging.getLogger("jax._src.callback").addFilter(_is_no_interrupt)
-    threading.Thread(target=_listen, args=(heard, reported), name="epijax", daemon=True).start()
+
+    def keep_signals_from_parent() -> None:
+        earlier = signal.set_wakeup_fd(-1)
+        if earlier != signals.reported.fileno():
+            signal.set_wakeup_fd(earlier)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=keep_signals_from_parent)
+    return signals
 
 
-def _listen(heard: socket.socket, reported: socket.socket) -> None:
-    with heard, reported:
-        while signals := heard.recv(64):
-            # A program with a handler of its own may mean to go on.
-            is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-            if signal.SIGINT in signals and is_default:
-                _stop_until_main_thread_moves()
-
-
-def _stop_until_main_thread_moves() -> None:
-    """Once it has left the instruction that it is in, it has seen the signal."""
-
-    def place() -> tuple[FrameType | None, int]:
-        frame = sys._current_frames().get(threading.main_thread().ident or 0)
-        return frame, -1 if frame is None else frame.f_lasti
-
-    first = place()
-    with stopping(lambda: place() == first):
-        while place() == first:
-            time.sleep(_POLL)
+def _place_of_main_thread() -> tuple[int, int]:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    return id(frame), -1 if frame is None else frame.f_lasti
 
 
 def _is_no_interrupt(record: logging.LogRecord) -> bool:

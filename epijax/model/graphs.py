@@ -52,9 +52,10 @@ def edge_attribute(graph: Any, argument: str, attribute: Any) -> list[Any]:
 
 
 def optional_attribute(graph: Any, attribute: str) -> list[Any] | None:
-    """An attribute of the edges, with None for any that lack it; or None if all do."""
-    values = [value for _, _, value in graph.edges(data=attribute)]
-    return values if any(value is not None for value in values) else None
+    """The edge attribute with this name in any letter case, with None for edges that lack it."""
+    names = {name for _, _, data in graph.edges(data=True) for name in data}
+    name = next((name for name in names if str(name).strip().lower() == attribute), None)
+    return None if name is None else [value for _, _, value in graph.edges(data=name)]
 
 
 def tie_columns(column: Callable[[str, Any], list[Any]], **names: Any) -> dict[str, Any]:
@@ -73,6 +74,9 @@ def aligned_columns(columns: dict[str, Any]) -> dict[str, Any]:
     relations = columns["relations"]
     masks = dict(relations) if isinstance(relations, Mapping) else {}
     check_one_index(columns | {f"relations[{name!r}]": mask for name, mask in masks.items()})
+    if not is_pandas(columns["speakers"]):  # nothing then says which row is which tie
+        for name, given in (columns | masks).items():
+            in_row_order(name, given)
     return {
         name: np.asarray(with_nan(given)) if is_pandas(given) and given.ndim == 1 else given
         for name, given in columns.items()
@@ -118,7 +122,7 @@ def friendly_ties(
     hostile = np.zeros(len(ends), bool)
     if signs is not None:
         hostile = np.array([is_hostile(sign) for sign in signs], bool)
-    if weights is not None and not columns.keys() & set(PER_TIE):
+    if weights is not None and "weight" not in columns:
         is_void = np.array([isinstance(weight, Real) and weight <= 0 for weight in weights], bool)
         if (void := np.flatnonzero(is_void & ~hostile)).size:
             raise InputError(

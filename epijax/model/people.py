@@ -50,7 +50,7 @@ class People(Alignment):
         """Labels, an attribute name, or a boolean or float mask, as (people,) floats in [0, 1]."""
         if isinstance(given, str):
             given = self._attribute(name, given)
-        elif isinstance(given, Mapping) or (hasattr(given, "to_numpy") and _is_mask(given)):
+        elif isinstance(given, Mapping) or (hasattr(given, "to_numpy") and _holds_mask(given)):
             given = self.in_order(name, given)
         elif not isinstance(given, jax.core.Tracer | Iterable):
             raise InputError(f"{name} is {given!r}. Give a list of people, such as [{given!r}].")
@@ -129,6 +129,11 @@ class People(Alignment):
 def with_people_found(tree: Any, people: People) -> Any:
     """A rule or a dynamics, with a mask in place of any people whom it names."""
     return map_parts(lambda named: people.members(named.argument, named.given), tree, Named)
+
+
+def _holds_mask(column: Any) -> bool:
+    """pandas also keeps booleans as objects, or as categories."""
+    return _is_mask(column) or _is_mask(np.asarray(column).ravel().tolist())
 
 
 def _is_mask(given: Any) -> bool:

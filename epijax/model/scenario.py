@@ -335,7 +335,7 @@ class Scenario:
                 len(labels),
                 labels,
                 table_index=TableIndex.of(nodes),
-                has_table=True,
+                table=nodes,
                 attribute=partial(frames.frame_column, nodes),
             )
         speakers, listeners = graphs.oriented(ends[:, 0], ends[:, 1], direction)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.cores import has_host_device, usable_cores
-from epijax.base.interrupts import listen_for_interrupts
+from epijax.base.interrupts import interruptible
 from epijax.base.threads import in_threads
 from epijax.errors import InputError
 from epijax.model.noise import FAR
@@ -45,9 +45,8 @@ def decide(settings: ControllerSettings, request: Request) -> tuple[jax.Array, j
         jax.ShapeDtypeStruct(request.situation.resistivity.shape, jnp.float32),
         jax.ShapeDtypeStruct(request.situation.offers.shape, jnp.float32),
     )
-    on_host = partial(_decide_batch, settings)
+    on_host = interruptible(partial(_decide_batch, settings))
     narrowed = jax.tree.map(_in_32_bits, request)
-    listen_for_interrupts()
     return jax.pure_callback(on_host, shapes, narrowed, vmap_method="expand_dims")
 
 

@@ -151,6 +151,14 @@ TABLE = {"dim": r_integers(2, 2), "class": r_texts("table")}
             r_frame([104, 101], sex=r_integers(2, 1, **LABELS)),
             [["", "sex"], ["104", "f"], ["101", "m"]],
         ),
+        (
+            r_frame(
+                [1, 2],
+                x=r_integers(1, 99, na_values=r_integers(99)),
+                z=r_integers(5, 6, dim=r_integers(2, 1)),
+            ),
+            [["x", "z"], ["1", "5"], ["", "6"]],
+        ),
         (r_texts(*"abbc", dim=r_integers(2, 2)), [["V1", "V2"], ["a", "b"], ["b", "c"]]),
         (
             r_texts(
@@ -170,7 +178,14 @@ TABLE = {"dim": r_integers(2, 2), "class": r_texts("table")}
             [["", "a", "b", "c"], ["a", "0", "1", "1"], ["b", "0", "0", "1"], ["c", "0", "0", "0"]],
         ),
     ],
-    ids=["integer64", "labels and row names", "character matrix", "with names", "table"],
+    ids=[
+        "integer64",
+        "labels and row names",
+        "codes and a matrix",
+        "character matrix",
+        "with names",
+        "table",
+    ],
 )
 def test_what_r_keeps_in_attributes(tmp_path, saved, rows):
     (tmp_path / "a.rds").write_bytes(b"X\n" + numbers(3, 0x40300, 0x30500, 5) + b"UTF-8" + saved)

@@ -149,12 +149,18 @@ ASKED = {
     "tick boxes with a last mark": (listing_of(";", last=";"), (WHOM, "'asks'"), LISTS),
     "tick boxes on lines": (listing_of("\n", "source,target"), LISTS),
     "tick boxes with commas": (listing_of(", ", "source,target"), LISTS),
+    "tick boxes with spaces": (listing_of(" "), (WHOM, "'asks'"), LISTS),
+    "items of a form": (lines("id,Q1,Q2,Q3", [(i, *slots(i)) for i in PEOPLE]), (WHOM, "'q'")),
+    "a never": (
+        lines("ego,alter,talks", [*((*tie, "often") for tie in TIES), (1, 1, "Never")]),
+        ("holds 'Never'", NO_TIES),
+    ),
     "tick boxes with slashes": (listing_of("/", "from,to"), LISTS),
     "all pairs with 0": (all_pairs("tie", lambda i, j, y: [int(y)]), ("holds 0", NO_TIES)),
     "all pairs with False": (all_pairs("tie", lambda i, j, y: [y]), ("holds 'False'", NO_TIES)),
     "all pairs with no": (
-        all_pairs("ask", lambda i, j, y: [["no", "yes"][y]]),
-        (EVERY_PAIR, "'ask'"),
+        all_pairs("said", lambda i, j, y: [["no", "yes"][y]]),
+        (EVERY_PAIR, "'said'"),
     ),
     "all pairs with blanks": (all_pairs("q", lambda i, j, y: ["1" * y]), (EVERY_PAIR, "'q'")),
     "all pairs with 2": (all_pairs("talks", lambda i, j, y: [2 - y]), (EVERY_PAIR, "'talks'")),
@@ -344,6 +350,34 @@ def test_an_answer_goes_to_the_layer_that_needs_it(tmp_path):
     [
         (lines("from,to", [(f"{i:02}", j) for i, j in TIES]), "Ids are text"),
         (lines("from,to", [("Ann Lee", "Bo"), ("Bo", "AnnLee")]), "only in case, spacing"),
+        (
+            lines(
+                "id,f1,f2,f3,adviser",
+                [(f"p{i}", *(j and f"p{j}" for j in slots(i)), f"P{21 - i // 2}") for i in PEOPLE],
+            ),
+            " adviser ",
+        ),
+        (
+            lines("from,to", [(f"p{i}", " ".join(f"p{j}" for j in NAMED[i])) for i in PEOPLE]),
+            'split=" "',
+        ),
+        (lines("id,friend_round1,friend_round2", [(i, *NAMED[i][:1] * 2) for i in PEOPLE]), WHOM),
+        (lines("id,friend_18,friend_19", [(i, *NAMED[i][:1] * 2) for i in PEOPLE]), WHOM),
+        (
+            lines(
+                "id,class,f1,f2,f3", [(i + 20 * k, k, *slots(i)) for k in (0, 1) for i in PEOPLE]
+            ),
+            "no id above 20",
+        ),
+        (
+            lines(
+                "gp,from,to",
+                sorted(
+                    [(k, i, j) for k in (0, 1) for i, j in TIES[k * 33 :]], key=lambda row: row[1]
+                ),
+            ),
+            "'gp' parts",
+        ),
         (lines("id,f,f,f", [(i, *slots(i)) for i in PEOPLE]), "several columns 'f'"),
         (lines("id,best,f2,f3", [(i, *NAMED[i], i % 20 + 1, "")[:4] for i in PEOPLE]), " best "),
         (lines("id,age,sex", [(i, 18 + i * 7 % 45, i % 2) for i in range(1, 121)]), " age +120"),
@@ -460,6 +494,13 @@ def test_a_survey_of_two_waves_is_read_as_it_is_published(load):
 def test_people_who_look_like_codes(tmp_path, ties):
     init(tmp_path, lines("source,target", ties))
     assert read(tmp_path) == truth(ties, len({one for tie in ties for one in tie}))
+
+
+@pytest.mark.parametrize(
+    "graph", [nx.karate_club_graph(), nx.barabasi_albert_graph(100, 2, seed=0)]
+)
+def test_a_list_that_networkx_wrote_raises_no_question(tmp_path, graph):
+    assert follow(tmp_path, lines("", graph.edges, " ")) == truth(graph.edges, len(graph))
 
 
 def test_full_names_in_one_cell(tmp_path):

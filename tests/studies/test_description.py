@@ -80,7 +80,7 @@ def test_those_who_all_adopt_at_once_are_no_laggards():
         ([None] * 5, {}, "Nobody adopts"),
         ([0, 1, 2, 3, 99], {}, "99 for person 'e'.*If it is a code"),
         (ej.TakeUp(["a"]), {}, "needs the time of each adoption"),
-        (YEARS, {"by": ["x", None, "x", "y", "y"]}, "by is None for person 'b'"),
+        (YEARS, {"by": ["x", None, "x", "y", "y"]}, "by has no label for person 'b'"),
         (YEARS, {"by": ["everyone"] * 5}, "Rename it"),
         (YEARS, {"lag": -1}, "lag"),
     ],

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from epijax.audits.effort_aware.inputs import Sample
 
 ERROR_RATES = "false_positive_rate", "false_negative_rate"
+_ROUNDING = 1e-7  # float32 holds 0.7 as a little less
 _Z = ndtri(0.975)
 
 
@@ -27,7 +28,7 @@ def by_group(
 
     tables = {}
     for model, scores in zip(sample.models, sample.scores, strict=True):
-        is_selected = scores >= threshold
+        is_selected = scores >= threshold - _ROUNDING
         columns: dict[str, Any] = {
             "count": total(everyone).astype(int),
             "mean_effort": total(effort) / total(everyone),

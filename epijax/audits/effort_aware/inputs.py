@@ -156,7 +156,9 @@ def is_evenly_rising(times: np.ndarray) -> bool:
 def _groups(groups: Any, people: Alignment) -> tuple[list[Any], np.ndarray]:
     if groups is None:
         return [EVERYONE], np.zeros(people.count, int)
-    group, names = categories_of(people, "groups", groups, sort=True)
+    cells = pd.Series(people.cells("groups", groups)).astype(object).to_numpy()
+    is_blank = [isinstance(cell, str) and not cell.strip() for cell in cells]
+    group, names = categories_of(people, "groups", np.where(is_blank, np.nan, cells), sort=True)
     if len(names) > _MOST_GROUPS:
         raise InputError(
             f"groups has {len(names):,} different labels, as an id or a measurement would. Give at "

@@ -64,13 +64,17 @@ def about_range(
     for name, members, before in zip(names, groups, rates, strict=True):
         after = desired[members].mean()
         beyond = max(after - max(rates), min(rates) - after)
-        if beyond > _BEYOND_BOTH_GROUPS or is_unlike_anyone[members].mean() > 0.5:
-            yield (
-                f"The correction takes the decision's rate for {name} from {before:.0%} to "
-                f"{after:.0%}, which is outside the range of the data: the groups have "
-                f"{rates[0]:.0%} and {rates[1]:.0%}. Its effect there is extrapolated. Try a part "
-                "of it on a small scale, or look for other causes of the gap."
-            )
+        if beyond > _BEYOND_BOTH_GROUPS:
+            reason = f"the groups have {rates[0]:.0%} and {rates[1]:.0%}"
+        elif is_unlike_anyone[members].mean() > 0.5:
+            reason = f"most of them get a chance far from everyone's {low:.0%} to {high:.0%}"
+        else:
+            continue
+        yield (
+            f"The correction takes the decision's rate for {name} from {before:.0%} to "
+            f"{after:.0%}, and is outside the range of the data: {reason}. Its effect there is "
+            "extrapolated. Try a part of it on a small scale, or look for other causes of the gap."
+        )
 
 
 def about_confounding(e_value: float) -> Iterator[str]:

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from epijax.audits.representational.encoding import Encoding
 from epijax.audits.representational.inputs import Groups, alignment_of, shares
 from epijax.audits.representational.networks import Network, fit_network
+from epijax.base.alignment import is_pandas
 from epijax.errors import InputError
 
 # The columns of a design matrix: the constant 1, the group, and then the features' terms.
@@ -48,7 +49,10 @@ class Rows:
                 "returns a probability for each row."
             )
         answer = function(self.features, self.groups.label(self.in_one), *more)
-        return shares(alignment_of(self.features), f"The result of {name}", answer)
+        people = alignment_of(self.features)
+        if people.is_fixed and is_pandas(answer):  # of plain arrays, so it is in their order
+            answer = answer.to_numpy()
+        return shares(people, f"The result of {name}", answer)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from epijax.base.interrupts import listen_for_interrupts
+from epijax.base.interrupts import interruptible
 from epijax.base.meshes import varying_like
 
 Shape = tuple[int, ...]
@@ -84,8 +84,7 @@ def _call_back(
 
     expected = [jax.ShapeDtypeStruct(result.shape, result_dtype) for result in result_types]
     expected = [jax.eval_shape(_as_words, result) for result in expected]
-    listen_for_interrupts()
-    received = jax.pure_callback(on_host, expected, *map(_as_words, operands))
+    received = jax.pure_callback(interruptible(on_host), expected, *map(_as_words, operands))
     if is_float64:
         return [jax.lax.bitcast_convert_type(words, jnp.float64) for words in received]
     return received

@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
 
 from epijax.io.formats.cells import folded
 from epijax.io.networks.listed import Listed
@@ -104,6 +106,17 @@ class Evidence:
     def named_by(self) -> np.ndarray:
         """(ids,) how many people name each."""
         return np.bincount(pd.unique(self.pairs) % len(self.ids), minlength=len(self.ids))
+
+    @cached_property
+    def graph(self) -> csr_array:
+        """(ids, ids) with an entry from each source to each other person whom they name."""
+        ends = self.ends[self.ends[:, 0] != self.ends[:, 1]]
+        return coo_array((np.ones(len(ends)), ends.T), (len(self.ids),) * 2).tocsr()
+
+    @cached_property
+    def has_cycle(self) -> bool:
+        """A survey has. A program that lists each pair once has none, and ends with non-sources."""
+        return connected_components(self.graph, connection="strong")[0] < len(self.ids)
 
     def other_columns(self) -> Iterator[tuple[str, np.ndarray]]:
         """The ties' columns that hold no ids, by name."""

@@ -7,12 +7,20 @@ import numpy as np
 
 from epijax.errors import listing
 from epijax.io.checks.evidence import Evidence
-from epijax.io.formats.cells import as_numbers, clean, for_each, is_number, plain, respelled, whole
+from epijax.io.formats.cells import (
+    as_numbers,
+    clean,
+    for_each,
+    is_number,
+    plain,
+    respelled,
+    spelling,
+)
 from epijax.io.networks import conventions
 from epijax.io.networks.listed import counted
 from epijax.io.networks.questions import Answer, Question, as_nobody, confirming
 
-_BETWEEN_IDS = re.compile(r"""[;|,/&+\n\[\](){}'"]| and |(?<=\d) +(?=\d)""")
+_BETWEEN_IDS = re.compile(r"""[;|,/&+\n\[\](){}'"]| and | +""")
 _FIRST_NAMES = "Nan", "Na"  # which no program writes for a missing value
 _MANY = 5  # people who name one id
 _FEW_WORDS = 5  # among ids that are otherwise numbers
@@ -69,6 +77,7 @@ def check_codes(evidence: Evidence) -> None:
         is_plain = is_code & is_nobodys & is_popular
         is_odd = is_plain
     else:
+        is_popular &= evidence.has_cycle
         is_odd = ~is_listed & _unlike_the_others(evidence, is_word, is_code)
         is_plain = is_odd & is_word
     suspects = {
@@ -90,11 +99,14 @@ def _unlike_the_others(evidence: Evidence, is_word: np.ndarray, is_code: np.ndar
     others = numbers[(is_source | ~is_code) & np.isfinite(numbers)]
     is_apart = np.ones(len(written), bool)
     if others.size:
-        is_apart = (numbers < others.min() - 1) | (numbers > others.max() + 1)
+        reach = np.sum(is_code & ~is_source)  # as ids may run on through 97, 98 and 99
+        is_apart = (numbers < others.min() - 1) | (numbers > others.max() + reach)
         is_apart = np.where(numbers < 0, others.min() >= 0, is_apart)
     value_labels = evidence.listed.ties.value_labels(str(evidence.network.target))
     is_labelled = np.isin(written, [code for text, code in value_labels.items() if text != code])
-    do_all_others_name = is_source.sum() >= max(2 * _MANY, 0.9 * (~is_code).sum())
+    do_all_others_name = evidence.has_cycle and is_source.sum() >= max(
+        2 * _MANY, 0.9 * (~is_code).sum()
+    )
     return is_word | is_stray_word | (is_code & (is_apart | is_labelled | do_all_others_name))
 
 
@@ -109,7 +121,7 @@ def _overnamed(evidence: Evidence, is_person_too: np.ndarray, usual: int) -> np.
 def _code_or_person(evidence: Evidence, found: np.ndarray, usual: int, is_plain: bool) -> Question:
     found = found[np.argsort(-evidence.named_by[found], kind="stable")]
     codes = list(dict.fromkeys(plain(cell) for cell in evidence.written[found]))
-    where = "is in no table of people"
+    where = "is in no table of people" if evidence.is_unknown[found[0]] else "names nobody itself"
     if evidence.is_declared[found[0]] or evidence.is_source[found[0]]:
         where = "is a usual code as well as an id"
     they = "it stands" if len(codes) == 1 else "they stand"
@@ -120,9 +132,12 @@ def _code_or_person(evidence: Evidence, found: np.ndarray, usual: int, is_plain:
     is_somebodys = np.isin(codes, evidence.written[evidence.is_declared])
     if evidence.is_unknown[found].all() and is_somebodys.any():  # in another community
         answers = answers[1:]
+    count = evidence.named_by[found[0]]
+    sign = "is unlike the other ids"
+    if count > usual:
+        sign = f"is named by {count:,}, where others are named by at most {usual:,}"
     return Question(
-        f"In {evidence.file}, {listing(codes, 5)} may be a code: {codes[0]!r} {where}, and is "
-        f"named by {evidence.named_by[found[0]]:,}, where others are named by at most {usual:,}.",
+        f"In {evidence.file}, {listing(codes, 5)} may be a code: {codes[0]!r} {where}, and {sign}.",
         answers,
         is_plain=is_plain,
     )
@@ -136,7 +151,7 @@ def check_spellings(evidence: Evidence) -> None:
     alike = defaultdict(list)
     for place in np.flatnonzero(evidence.is_studied).tolist():
         community = evidence.ids[place].removesuffix(evidence.written[place])
-        alike[respelled(community), _spelling(evidence.written[place])].append(place)
+        alike[respelled(community), spelling(evidence.written[place])].append(place)
     twins = [
         evidence.ids[places].tolist()
         for places in alike.values()
@@ -152,16 +167,32 @@ def check_spellings(evidence: Evidence) -> None:
         )
 
 
-def _spelling(cell: str) -> str:
-    spelling = respelled(whole(cell)).replace(" ", "")
-    return spelling.lstrip("0") if spelling.isdecimal() else spelling
-
-
 def _may_be_one(evidence: Evidence, places: list[int]) -> bool:
     """A table that lists both 7 and 07 means two people."""
     are_numerals = all(map(is_number, evidence.written[places]))
     is_settled = evidence.is_confirmed[places] | (evidence.is_declared[places] & are_numerals)
     return not is_settled.all()
+
+
+def check_local_numbers(evidence: Evidence) -> None:
+    """Nominations by the number in one's class would all go to the first class."""
+    survey, network = evidence.listed.people, evidence.network
+    if survey is None or not isinstance(network.target, list) or network.communities:
+        return
+    named = as_numbers(evidence.ids[evidence.named_by > 0])
+    if len(named) < 2 * _MANY or np.isnan(named).any():
+        return
+    for name in filter(conventions.is_community, survey.header):
+        _, sizes = np.unique(survey.column(name, name), return_counts=True)
+        is_local = named.max() <= sizes.max() <= 0.75 * len(survey)
+        if is_local and name not in network.confirmations.merged:
+            raise Question(
+                f"In {evidence.file}, no id above {named.max():g} is ever named, and one {name!r} "
+                f"alone has {sizes.max():,} people.",
+                [Answer("the nominations are ids", confirming(network, "merged", [name]))],
+                otherwise=f"If they are numbers within each {name!r}, name the column of those "
+                "numbers in network.source, and that one in network.within.",
+            )
 
 
 def check_numbering(evidence: Evidence) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from epijax.errors import listing
@@ -22,8 +21,10 @@ from epijax.io.networks.questions import (
 )
 
 _MOST_KINDS = 30  # of relations or waves; more values are times or measurements
+_MOST_COMMUNITIES = 200
 _MOST_ANSWERS = 12  # to one question of a survey
 _YES, _NO = {"yes", "y", "true", "t", "x", "1"}, {"no", "n", "false", "f", "0"}
+_HOSTILE = {"never", "none", "dislike", "neg", "negative"}
 _DIRECTIONS = {"directed", "undirected", "mutual", ""}
 _CODE = re.compile(r"9+[78]?|8+8|7+7|10")  # RSiena writes 10 for an impossible tie
 _CERTAIN_TIE = 11  # and this for a certain one
@@ -73,11 +74,11 @@ def _do_people_recur(evidence: Evidence, parts: np.ndarray) -> bool:
 
 
 def _parts_repeats(evidence: Evidence, parts: np.ndarray) -> bool:
-    """Whether many pairs are listed more than once, and a column of a few values tells why."""
-    if parts.max() >= min(_MOST_KINDS, len(parts) / 2):
+    """Whether several pairs are listed more than once, and a column of a few values tells why."""
+    if parts.max() >= min(_MOST_COMMUNITIES, len(parts) / 2):
         return False
     repeats = len(parts) - len(pd.unique(evidence.pairs))
-    if 10 * repeats <= len(parts):
+    if repeats <= min(len(parts) / 10, 4):
         return False
     return not pd.DataFrame({"pair": evidence.pairs, "part": parts}).duplicated().any()
 
@@ -121,13 +122,13 @@ def check_strengths(evidence: Evidence) -> None:
     named = {folded(str(name)) for name in (network.weight, network.credibility) if name}
     for name, cells in evidence.other_columns():
         is_used = folded(name) in named
-        if not (is_used or (not named and _is_strength(evidence, name))):
+        if not (is_used or (network.weight is None and _is_strength(evidence, name))):
             continue
         written = pd.unique(cells[~is_missing(cells)])
         numbers = as_numbers(written)
         if np.isnan(numbers).any():
             values = written.tolist()
-            odd = [value for value in values if value.lower() in _NO]
+            odd = [value for value in values if value.lower() in _NO | _HOSTILE]
         else:
             values = np.unique(numbers).tolist()
             odd = _codes_among(values) + [value for value in values if value <= 0 and not is_used]
@@ -240,11 +241,10 @@ def _likely_ties(counts: pd.Series) -> dict[str, Any]:
 
 def _has_all_pairs(evidence: Evidence) -> bool:
     """Whether each respondent has a row for nearly everyone in their part of the network."""
-    ends = evidence.ends[evidence.ends[:, 0] != evidence.ends[:, 1]]
-    graph = coo_array((np.ones(len(ends)), ends.T), (len(evidence.ids),) * 2).tocsr()
+    graph = evidence.graph
     _, part = connected_components(graph, directed=False)
     others = np.bincount(part)[part] - 1
-    if not len(ends) or others[others > 0].mean() < 4:
+    if not graph.nnz or others[others > 0].mean() < 4:
         return False
     share = (graph + graph.T).nnz / others.sum()
     are_rows_full = graph.nnz >= 0.9 * others[evidence.is_source].sum()

@@ -44,6 +44,12 @@ def respelled(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
 
 
+def spelling(cell: str) -> str:
+    """An id without what may differ when it is typed twice: that, and spaces and leading zeros."""
+    text = respelled(whole(cell)).replace(" ", "")
+    return text.lstrip("0") or "0" if text.isdecimal() else text
+
+
 def folded(name: str) -> str:
     """A column's name without its letter case, a comment sign, or what parts its words."""
     return re.sub(r"^#\s*(?=\w)|(?<=\w)[\s_.-]+(?=\w)", "", clean(name).casefold())

@@ -105,7 +105,8 @@ def _separator(head: list[str], ids: Sequence[str]) -> str:
     spaces = _fit(head, " ", ids)
     if spaces.named or (fits[best].share < 0.5 and spaces.share > fits[best].share):
         return " "
-    if best == "," and spaces.width > fits[best].width:  # perhaps decimal commas
+    has_comma_header = any(len(row) == 1 and "," in row[0] for row in _sample(head[:1], " "))
+    if best == "," and spaces.width > fits[best].width and not has_comma_header:  # decimal commas?
         cells = islice(chain.from_iterable(_sample(head, " ")[1:]), 1000)
         return " " if all(is_number(cell) and not cell.endswith(",") for cell in cells) else best
     return best if fits[best].share else ","

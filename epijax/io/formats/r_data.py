@@ -41,7 +41,7 @@ def read_r(content: bytes, path: Path, part: str | None, ids: Sequence[str]) -> 
         if "data.frame" not in file.classes(table):
             limits.CELLS.check(len(table.value), path)
             return grid_of_frame(path, _with_row_names(file.matrix(table)), ids, {})
-        frame = file.convert(table)
+        frame = file.frame(table)
         limits.CELLS.check(frame.size, path)
         labels = dict(zip(file.names(table), map(file.value_labels, table.value), strict=True))
         return grid_of_frame(path, _with_row_names(frame), ids, labels)
@@ -86,11 +86,39 @@ class _File:
             return {}
         return dict(zip(self._cells(labels).tolist(), self.names(labels), strict=True))
 
+    def frame(self, node: Node) -> pd.DataFrame:
+        """With every column, even if two have one name, or one is a matrix."""
+        columns = [
+            part
+            for name, column in zip(self.names(node), node.value, strict=True)
+            for part in self._columns(name, column)
+        ]
+        frame = pd.concat(columns, axis=1)
+        row_names = self._attribute(node, "row.names")
+        is_counted = len(row_names) != len(frame) or row_names[0] is None  # R's short form
+        return frame if is_counted else frame.set_axis(row_names)
+
+    def _columns(self, name: str, node: Node) -> Iterator[pd.Series]:
+        if self.is_table(node):  # as scale() makes it
+            inner = self.frame(node) if node.info.type.name == "VEC" else self.matrix(node)
+            for part, cells in inner.reset_index(drop=True).items():
+                yield cells.rename(name if inner.shape[1] == 1 else f"{name}.{part}")
+            return
+        values = self.convert(node)
+        values = values.values if hasattr(values, "coords") else values  # which had names
+        cells = pd.Series(values.tolist() if np.ma.isMaskedArray(values) else values, name=name)
+        is_declared_missing = cells.isin(self._attribute(node, "na_values"))
+        if codes := self._attribute(node, "na_range"):
+            is_declared_missing |= cells.between(*codes)
+        yield cells.mask(is_declared_missing) if is_declared_missing.any() else cells
+
     def matrix(self, node: Node) -> pd.DataFrame:
         """With any names of its rows and columns."""
         cells = self._cells(node)
         if "integer64" in self.classes(node):
             cells = np.asarray(_longs(cells, None), object)
+        if levels := self._attribute(node, "levels"):
+            cells = np.array([code and levels[code - 1] for code in cells.tolist()], object)
         frame = pd.DataFrame(cells.reshape(self._attribute(node, "dim"), order="F"))
         frame = frame.rename(index=lambda row: row + 1, columns=lambda column: f"V{column + 1}")
         names = dict(self._pairs(node.attributes)).get("dimnames")

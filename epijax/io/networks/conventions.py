@@ -14,11 +14,14 @@ _COMMUNITY = re.compile(
 _WAVE = re.compile(rf"(survey|study)?(wave|round|year|period|time(point)?|visit){_NUMBERED}")
 _KIND = re.compile(r"relation(ship)?|type|kind|layer|network|question|wave|round")
 _STRENGTH = re.compile(r"weight|value|rating|score|strength|freq(uency)?|count")
-_TIE = re.compile(r"(is|has)?(tie[sd]?|link(ed)?|edge|nominated|friends?|n)")
+_TIE = re.compile(
+    r"(is|has)?(tie[sd]?|link(ed)?|edge|nominat(ed|ion)|friends?|advice|(know|talk|ask|like)s?|n)"
+    r"|valence"
+)
 _END = re.compile(r"source|target|from|to|ego|alter|sender|receiver|p")  # or a p-value
 _TRAIT = re.compile(
     r"weight|rating|score|count|age|years?|hours|days|size|area|income|total|degree|distance|sex"
-    r"|gender|education|toa|adopt\w*|threshold"
+    r"|gender|education|toa|adopt\w*|threshold|grade|race|ethnicity|religion|caste|rooms"
 )
 _NOMINATION = re.compile(
     r"(advis|nomin|neighbo|refer)\w*|(friend|colleague|partner|contact|mentor|alter|peer)s?|advice"
@@ -38,6 +41,7 @@ _ENDS = (
     ("u", "v"),
     *((f"{stem}1", f"{stem}2") for stem in ("id", "node", "vertex", "person", "v")),
 )
+_ITEM = re.compile(r"(q|v|x|var|item|col(umn)?|question)\d+")
 _LONGEST_NAME = 4  # in words; more are the wording of a question
 _NOBODY = re.compile(r"(?i)none|nobody|no one|[-?]+|\.[a-z]|dk|don.t know|refused")
 _NUMERIC_CODE = re.compile(r"0|-\d+|9+9[78]?|9[78]|8+8|7+7|666")
@@ -69,6 +73,11 @@ def is_respondent(name: str) -> bool:
 def is_nomination(name: str) -> bool:
     """As `friend1` and `adviser` are."""
     return _has(name, _NOMINATION) and not is_trait(name)
+
+
+def is_item(name: str) -> bool:
+    """Whether it only numbers the items of a form, as `Q3` does."""
+    return bool(_ITEM.fullmatch(re.sub(r"(?<=\D)[\W_]+", "", name.casefold())))
 
 
 def is_trait(name: str) -> bool:

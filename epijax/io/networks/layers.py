@@ -30,6 +30,7 @@ _CHECKS = (
     id_checks.check_numbering,
     row_checks.check_merging,
     id_checks.check_codes,
+    id_checks.check_local_numbers,
     row_checks.check_strengths,
     row_checks.check_all_pairs,
 )

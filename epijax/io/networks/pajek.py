@@ -17,6 +17,7 @@ from epijax.io.tables import Table
 _TOKEN = re.compile(r'"((?:\\"(?=.*")|[^"])*)"|(\S+)')
 _RELATION = re.compile(r"\*\w+\s*:?\s*(\d+)\s*:?\s*(.*)")
 _WHOLE = re.compile(r"[0-9]{1,18}")
+_MISSING = re.compile(r"(9{6}|9{8})8(\.0*)?")  # in a partition or a vector
 _COLUMNS = (*ENDS, "weight", "relation")
 _TIES = ("*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
 _ATTRIBUTES = ("*partition", "*vector")
@@ -200,5 +201,7 @@ class _Reader:
                 continue
             is_taken = folded(attribute.name) in map(folded, columns)
             name = f"{attribute.name}_{attribute.line}" if is_taken else attribute.name
-            columns[name] = np.array(attribute.cells, object)
+            columns[name] = np.array(
+                ["" if _MISSING.fullmatch(cell) else cell for cell in attribute.cells], object
+            )
         return columns

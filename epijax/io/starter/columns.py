@@ -10,15 +10,17 @@ import pandas as pd
 
 from epijax.base.text import printable
 from epijax.errors import InputError
-from epijax.io.formats.cells import clean, folded, for_each, whole
+from epijax.io.formats.cells import clean, folded, for_each, spelling, whole
 from epijax.io.networks import conventions
 from epijax.io.tables import Table
 
 _ORDINALS = "first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth"
 # What tells the slots of one question apart: a number that is no wave's, an ordinal, or a letter.
 _SLOT = re.compile(
-    rf"(?i)(?<!\d)(?<!\b[wt])(?<!wave)(?<!wave )\d{{1,3}}(?!\d)|\b({_ORDINALS})|(?<= )[a-j]$"
+    rf"(?i)(?<!\d)(?<!\b[wt])(?<!wave)(?<!wave )(?<!round)(?<!round )\d{{1,3}}(?!\d)"
+    rf"|\b({_ORDINALS})|(?<=[ \d])[a-j]$"
 )
+_BETWEEN_IDS = r"[;|,/&+\n\[\]]| and "
 
 
 class Facts(NamedTuple):
@@ -42,11 +44,10 @@ def columns_of(table: Table) -> dict[str, np.ndarray]:
     return columns
 
 
-def facts_of(cells: np.ndarray, ids: set[str], is_elsewhere: Any = False) -> Facts:
-    """A cell that lists several ids counts as one. Those marked `is_elsewhere` do not count."""
-    is_id = for_each(cells, lambda cell: cell in ids or _lists(cell, ids), bool) & ~np.asarray(
-        is_elsewhere, bool
-    )
+def facts_of(cells: np.ndarray, spellings: set[str], is_elsewhere: Any = False) -> Facts:
+    """A list of ids counts once. `is_elsewhere` marks cells that name another community's."""
+    is_id = for_each(cells, lambda cell: _names_any(cell, spellings), bool)
+    is_id &= ~np.asarray(is_elsewhere, bool)
     is_code = conventions.says_nobody(cells) | conventions.is_numeric_code(cells)
     return Facts(
         values=int((is_id | ~is_code).sum()),
@@ -55,8 +56,9 @@ def facts_of(cells: np.ndarray, ids: set[str], is_elsewhere: Any = False) -> Fac
     )
 
 
-def _lists(cell: str, ids: set[str]) -> bool:
-    return any(clean(part) in ids for part in re.split(r"[;|,/\n]|(?<=\d) (?=\d)", cell))
+def _names_any(cell: str, spellings: set[str]) -> bool:
+    parts = [cell, *re.split(_BETWEEN_IDS, cell), *re.split(_BETWEEN_IDS + "| ", cell)]
+    return any(spelling(clean(part)) in spellings for part in parts)
 
 
 def shown(facts: dict[str, Facts], questions: dict[str, list[str]]) -> list[str]:
@@ -116,4 +118,6 @@ def _by_prefix(slot_of: dict[str, str]) -> dict[str, list[str]]:
         is_whole = sum(map(len, runs.values())) == len(slot_of)
         if is_whole and all(sorted(run) == list(range(1, len(run) + 1)) for run in runs.values()):
             return {prefix: [run[slot] for slot in sorted(run)] for prefix, run in runs.items()}
-    return {"": sorted(slot_of, key=lambda name: int(slot_of[name]))}
+    names = sorted(slot_of, key=lambda name: int(slot_of[name]))
+    begins_as_slots_do = int(slot_of[names[0]]) <= 2
+    return {"": names} if begins_as_slots_do else {slot_of[name]: [name] for name in names}

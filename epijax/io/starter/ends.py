@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from epijax.errors import InputError
+from epijax.io.formats.cells import spelling
 from epijax.io.networks import conventions
 from epijax.io.networks.listed import counted
 from epijax.io.networks.questions import Answer, Question
@@ -122,14 +123,15 @@ class Ends:
             pairs = zip(*homes, cells, strict=True)
             return [bool(homes) and pair[-1] in ids and pair not in members for pair in pairs]
 
+        spellings = set(map(spelling, ids - {""}))
         return {
-            name: facts_of(cells, ids, is_elsewhere(cells))
+            name: facts_of(cells, spellings, is_elsewhere(cells))
             for name, cells in self._columns.items()
             if name not in ("", source) and not conventions.is_community(name)
         }
 
     def _questions(self, source: str, facts: dict[str, Facts]) -> dict[str, list[str]]:
-        """Those in which any value is an id. Only a long list's targets may all be strangers."""
+        """Those in which any value is an id, or else all."""
         questions = questions_among(list(facts))
         if not self._has_header and source in self._identities:
             slots = [name for name in facts if facts[name].are_mostly_ids]
@@ -140,7 +142,7 @@ class Ends:
             for title, names in questions.items()
             if any(facts[name].ids for name in names)
         }
-        return with_ids if with_ids and source in self._identities else with_ids | questions
+        return with_ids or questions
 
     def _plain_nominations(self, source: str) -> dict[str, Any]:
         """The keys of the one question that is called or numbered as nominations are, or {}."""
@@ -154,7 +156,9 @@ class Ends:
         if len(possible) != 1:
             return {}
         slots, people = possible[0], len(set(self._columns[source]))
-        is_usual = conventions.is_nomination(slots[0]) or len(slots) > 1
+        is_usual = conventions.is_nomination(slots[0]) or (
+            len(slots) > 1 and not conventions.is_item(slots[0])
+        )
         if not self._has_header:
             is_usual = source == "1" and _is_adjacency_list(self.table)
         # Slots fill in order, so a full column after a sparse one belongs to another question.
@@ -181,8 +185,13 @@ class Ends:
     def _which_source(self, likely: list[str]) -> Question:
         holders = Counter(value for cells in self._columns.values() for value in set(cells) - {""})
         ids = self.others.union(value for value, count in holders.items() if count > 1)
-        facts = {name: facts_of(cells, ids) for name, cells in self._columns.items()}
-        names = list(dict.fromkeys([*likely, *sorted(facts, key=lambda name: not name)]))
+        spellings = set(map(spelling, ids))
+        facts = {name: facts_of(cells, spellings) for name, cells in self._columns.items()}
+        names = list(
+            dict.fromkeys(
+                [*likely, *sorted(facts, key=lambda name: (not name, not facts[name].ids))]
+            )
+        )
         answers = [Answer(f"it is {name!r}", self._source_keys(name)) for name in names]
         if self._has_header and len(names) == 2:
             by_number = {"network.source": 1, "network.target": 2}
@@ -205,22 +214,23 @@ class Ends:
             Answer(f"they are in {title!r}", self._reading(source, questions[title]))
             for title in dict.fromkeys([*called, *numbered, *questions])
         ]
-        if len(several := called if len(called) > 1 else numbered) > 1 and self._has_header:
+        if len(several := called or numbered) > 1 and self._has_header:
             layers = [{"name": title, "target": questions[title]} for title in several]
             keys = self._source_keys(source) | {"network.layers": layers}
-            condition = f"{', '.join(several)} are a relation each (add or delete any)"
+            condition = f"{', '.join(several)} are a relation each"
             answers.insert(0, Answer(condition, keys))
         return Question(
             f"If {self.table.name} is the file of ties, which columns hold the people whom each "
             f"{source!r} names? These could:",
             answers,
+            otherwise="Delete from a list any column that does not belong, and add any that does.",
             facts=shown(facts, questions),
         )
 
 
 def _may_name_people(name: str, facts: Facts) -> bool:
     is_varied = facts.distinct > 2 and 5 * facts.ids > facts.values
-    return is_varied or (conventions.is_nomination(name) and facts.distinct > 1)
+    return is_varied or (conventions.is_nomination(name) and facts.distinct > 0)
 
 
 def _is_spread(facts: Facts, people: int) -> bool:

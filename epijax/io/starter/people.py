@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from epijax.io.formats.cells import for_each, whole
+from epijax.io.formats.cells import for_each, spelling, whole
 from epijax.io.networks import conventions
 from epijax.io.networks.listed import Listed, counted
 from epijax.io.networks.questions import Answer, Question
@@ -32,11 +32,12 @@ def id_key(nodes: Table, listed: Listed, has_communities: bool) -> dict[str, Any
         return {}
     if len(best) == 1 and best[0] and (2 * found[best[0]] > len(named) or listed.numbered):
         return {"network.id": best[0]}
-    facts = {name: facts_of(cells, named) for name, cells in columns.items()}
+    facts = {name: facts_of(cells, set(map(spelling, named))) for name, cells in columns.items()}
     names = sorted(columns, key=lambda name: (-facts[name].distinct, not name))
     raise Question(
         f"Which column of {nodes.name} holds the {len(named):,} ids that the ties name?",
-        [Answer(f"it is {name!r}", {"network.id": name}) for name in names],
+        [Answer(f"it is {name!r}", {"network.id": name}) for name in names if name in found],
+        otherwise="If none does, add a column id to that table.",
         facts=shown(facts, {name: [name] for name in names}),
     )
 

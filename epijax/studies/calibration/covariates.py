@@ -53,7 +53,7 @@ def _fixed(people: People, key: str, column: Any) -> np.ndarray:
 def _by_step(people: People, key: str, table: Any, steps: int) -> np.ndarray:
     if isinstance(table, pd.DataFrame):
         table = [people.column(key, column) for _, column in table.items()]
-    values = checked(key, table, Domain())
+    values = checked(key, people.rows_in_order(key, table), Domain())
     if values.shape not in ((steps, 1), (steps, people.count)):
         raise InputError(
             f"{key} has shape {values.shape}. If it changes over time, give ({steps}, "

@@ -25,6 +25,7 @@ from epijax.model.parameters import (
     shape_in_full,
     write,
 )
+from epijax.model.scenario import PER_TIE, people_of
 from epijax.model.setup import Setup
 
 METHODS = ("sobol", "latin_hypercube")
@@ -189,6 +190,8 @@ def _axis_of(setup: Setup, path: ParameterPath, given: Any) -> np.ndarray:
     """A path's values with the scenarios first. A table of floats is neither copied nor read."""
     if hasattr(given, "columns") and list(given.columns) != list(setup.scenario.labels or ()):
         unlabelled(f"grid[{str(path)!r}]", given)
+    if shape_in_full(setup, path) == (setup.scenario.people,) and path.field not in PER_TIE:
+        given = people_of(setup.scenario).rows_in_order(f"grid[{str(path)!r}]", given)
     is_array = isinstance(given, np.ndarray | jax.Array) and not np.ma.isMaskedArray(given)
     if is_array and given.ndim == 2 and given.dtype in (np.float32, np.float64):
         axis = np.asarray(given)

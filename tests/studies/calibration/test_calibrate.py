@@ -305,7 +305,7 @@ CURVES = {"communities": [""] * 3}
         (np.ma.masked_equal([0, 9, 9], 9), {}, "nothing to fit"),
         ([0, 1, 2], {"held_out": np.array([False, False, True])}, "holds booleans"),
         ([0, 1, 2], {"communities": np.zeros((3, 2))}, "one value for each"),
-        ([0, 1, 2], {"communities": [pd.NaT] * 3}, "NaT for person 0"),
+        ([0, 1, 2], {"communities": [pd.NaT] * 3}, "no label for person 0"),
         (
             ej.TakeUp([0, 1], curves={"": {1990: 0.3, 1992.0: 0.67}}),
             CURVES | {"steps": 1},
@@ -320,7 +320,7 @@ CURVES = {"communities": [""] * 3}
         ([0, NEVER, None], {}, "nothing to fit"),
         ([0, 1, 2], {"held_out": 0}, "nothing to fit"),
         ([0, 1, 2], {"held_out": ["north"]}, "'north', not a community"),
-        ([0, 1, 2], {"communities": ["a", None, "b"]}, "person 1, which is missing"),
+        ([0, 1, 2], {"communities": ["a", None, "b"]}, "no label for person 1"),
         ([0, 1, 2], {"covariates": {"age": [1, NEVER, 2]}}, r"\['age'\] is nan for person 1"),
         ([0, 1, 2], {"covariates": {"job": ["a", 2, "a"]}}, "text among numbers"),
         ([0, 1, 2], {"covariates": {"price": np.ones((3, 3))}}, r"give \(2, 3\) or \(2, 1\)"),

@@ -86,7 +86,7 @@ def test_results_that_are_not_finite_are_counted(path_of_3):
 def test_a_sweep_too_large_for_memory_is_refused_with_its_size(cars):
     row = np.linspace(0.1, 1, 10_000)
     with pytest.raises(
-        ValueError, match=r"8,000.0 GB \(1,000,000,000,000 scenarios.*sampled design"
+        ValueError, match=r"1,000,000,000,000 scenarios.*8,000.0 GB.*sampled design"
     ):
         ej.sweep(cars, {"bias.factor": row, "resistivity": row, "reliability": row})
     with pytest.raises(ValueError, match="smaller chunk size"):
