@@ -8,13 +8,22 @@ import epijax
 sys.path.insert(0, str(Path(__file__).parent))
 
 project, release = "epijax", epijax.__version__
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "site_hooks"]
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "site_hooks",
+]
 default_role = "code"
 napoleon_use_ivar, napoleon_use_rtype = True, False
 autodoc_typehints, autodoc_member_order = "none", "bysource"
 myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
 myst_fence_as_directive = ["math"]
-nb_execution_mode, nb_execution_timeout, nb_execution_raise_on_error = "auto", 600, True
+nb_execution_mode, nb_execution_timeout, nb_execution_raise_on_error = (
+    "auto",
+    600,
+    True,
+)
 nb_execution_in_temp, nb_output_stderr = True, "remove"
 html_theme, html_title, html_math_renderer = "furo", "epijax", "mathml"
 html_static_path, html_css_files = ["static"], ["site.css"]

@@ -55,7 +55,11 @@ def complete(_app, what, name, thing, _options, lines):
     """Set indented equations as they are typed, and see that every argument is explained."""
     text = "\n".join(lines)
     for index in reversed(range(1, len(lines))):
-        is_indented = lines[index].startswith("    ") and index > 1 and not lines[index - 1]
+        is_indented = (
+            lines[index].startswith("    ")
+            and index > 1
+            and not lines[index - 1]
+        )
         if is_indented and not lines[index - 2].startswith((" ", ":")):
             lines[index:index] = ["::", ""]
     if what not in ("function", "method", "class") or ":ivar" in text:
@@ -68,8 +72,13 @@ def complete(_app, what, name, thing, _options, lines):
     added = [f":param {one}: {SHARED[one]}" for one in missing if one in SHARED]
     for one in set(missing) - {*SHARED, "self", "_", "__", "args", "kwargs"}:
         if f"`{one}`" not in text:
-            logging.getLogger(__name__).warning(f"The docstring of {name} lacks {one}.")
-    at = next((at for at, line in enumerate(lines) if re.match(r":param|>>>", line)), len(lines))
+            logging.getLogger(__name__).warning(
+                f"The docstring of {name} lacks {one}."
+            )
+    at = next(
+        (at for at, line in enumerate(lines) if re.match(r":param|>>>", line)),
+        len(lines),
+    )
     is_listed = lines[at:] and lines[at].startswith(":")
     lines[at:at] = added if is_listed or not added else ["", *added, ""]
 
@@ -77,7 +86,9 @@ def complete(_app, what, name, thing, _options, lines):
 def _typeset(translator, node):
     block = isinstance(node, nodes.math_block)
     markup = tex2mathml(node.astext(), as_block=block)
-    translator.body.append(f'<div class="math">{markup}</div>' if block else markup)
+    translator.body.append(
+        f'<div class="math">{markup}</div>' if block else markup
+    )
     raise nodes.SkipNode
 
 

@@ -1,6 +1,8 @@
 """The examples in the last release's manual still run."""
 
+import ast
 import json
+import re
 import shlex
 
 import pytest
@@ -13,6 +15,7 @@ RELEASED = json.loads(manual.STORED.read_text(encoding="utf-8"))
 # Only the tutorial writes the files that its commands read. Other pages name the reader's own.
 TUTORIAL = "docs/tutorial.md"
 CONTINUES = {"docs/sweeps.md": "docs/python.md"}
+MERGED = {}
 NEEDS_SPEED = {"docs/calibration.md", "docs/feedback.md", "docs/planning.md"}
 COMMANDS = [
     example["source"]
@@ -32,6 +35,23 @@ def program_of(page, examples_of):
 def is_subsequence(part, whole):
     remaining = iter(whole)
     return all(item in remaining for item in part)
+
+
+def statements_of(program):
+    """What each statement calls, whatever its layout and the names of its variables."""
+    for example in program:
+        if example["kind"] != "python":
+            yield example["source"]
+            continue
+        for statement in ast.parse(example["source"]).body:
+            if not isinstance(statement, ast.Import | ast.ImportFrom):
+                yield re.sub(r"Name\(id='\w+'", "Name(", ast.dump(statement))
+
+
+def is_kept(page, root):
+    """Whether today's page, or the one that it was merged into, has all its statements in order."""
+    today = program_of(MERGED.get(page, page), lambda name: manual.examples_in(root / name))
+    return is_subsequence(statements_of(program_of(page, RELEASED.get)), statements_of(today))
 
 
 def run(program):
@@ -55,7 +75,7 @@ def page_case(page):
 )
 def test_a_released_page_still_runs(page, root, tmp_path, monkeypatch):
     released = program_of(page, RELEASED.get)
-    if is_subsequence(released, program_of(page, lambda name: manual.examples_in(root / name))):
+    if is_kept(page, root):
         pytest.skip("today's page still has all these examples in order, and its own test runs it")
     monkeypatch.chdir(tmp_path)
     try:
@@ -93,10 +113,10 @@ def test_a_command_that_broke_would_be_noticed(line, fault):
 
 
 @pytest.mark.parametrize(
-    ("today", "is_kept"), [("abc", True), ("xaxbcx", True), ("ac", False), ("bac", False)]
+    ("today", "is_whole"), [("abc", True), ("xaxbcx", True), ("ac", False), ("bac", False)]
 )
-def test_a_page_is_skipped_only_if_all_its_examples_are_kept_in_order(today, is_kept):
-    assert is_subsequence("abc", today) == is_kept
+def test_a_page_is_skipped_only_if_all_its_examples_are_kept_in_order(today, is_whole):
+    assert is_subsequence("abc", today) == is_whole
 
 
 def test_the_page_of_commands_is_up_to_date():
