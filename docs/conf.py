@@ -1,4 +1,7 @@
-"""The site: `python -m sphinx -W docs build/site`. It needs no network, to build or to read."""
+"""The site: `python -m sphinx -W docs build/site`.
+
+It needs no network, to build or to read.
+"""
 
 import sys
 from pathlib import Path
@@ -19,12 +22,8 @@ napoleon_use_ivar, napoleon_use_rtype = True, False
 autodoc_typehints, autodoc_member_order = "none", "bysource"
 myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
 myst_fence_as_directive = ["math"]
-nb_execution_mode, nb_execution_timeout, nb_execution_raise_on_error = (
-    "auto",
-    600,
-    True,
-)
-nb_execution_in_temp, nb_output_stderr = True, "remove"
+# The notebooks are saved with their outputs, and the tests run them.
+nb_execution_mode = "off"
 html_theme, html_title, html_math_renderer = "furo", "epijax", "mathml"
 html_static_path, html_css_files = ["static"], ["site.css"]
 html_show_copyright = html_copy_source = False

@@ -2,8 +2,8 @@
 
     python docs/outputs.py docs/sweeps.md
 
-What a Python block prints replaces the `text` block just below it. The figures that the page's
-examples draw are saved in order as `docs/figures/PAGE-1.png` and so on.
+What a Python block prints replaces the `text` block just below it. The figures
+that the examples draw are saved as `docs/figures/PAGE-1.png` and so on.
 """
 
 import contextlib

@@ -49,7 +49,7 @@ def _in_notebook(text):
 
 
 def examples_by_page(root):
-    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("docs/notebooks/*.ipynb")]
+    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("notebooks/*.ipynb")]
     examples = {page.relative_to(root).as_posix(): examples_in(page) for page in sorted(pages)}
     return {name: listed for name, listed in examples.items() if listed}
 

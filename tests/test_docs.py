@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from matplotlib import pyplot
 
@@ -28,16 +29,19 @@ def execute(sources):
     return names
 
 
-def test_the_readme_example(root):
+def test_the_readme_example(root, capsys):
     names = execute(blocks(root / "README.md", "python"))
+    printed, shown = (
+        np.array(re.findall(r"-?\d+\.\d+", text), float)
+        for text in (capsys.readouterr().out, *blocks(root / "README.md", "text"))
+    )
+    np.testing.assert_allclose(printed, shown, rtol=0.02)
     assert names["costs"][0] > names["costs"][1] > names["costs"][2]
     assert max(names["smooth"], names["unbiased"]) < 0
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_the_site_builds_strictly_and_needs_no_network(root, tmp_path):
-    """It executes the notebooks, whose hidden last cells assert what their text says."""
     command = sys.executable, "-m", "sphinx", "-q", "-W", root / "docs", tmp_path / "site"
     subprocess.run(
         command, check=True, env=os.environ | {"PYTHONPATH": str(root), "MPLBACKEND": ""}
@@ -47,7 +51,13 @@ def test_the_site_builds_strictly_and_needs_no_network(root, tmp_path):
         r'<(script|img|link)[^>]*(src|href)="(https?:)?//', "".join(pages.values())
     )
     assert "<mfrac>" in (tmp_path / "site/model.html").read_text(encoding="utf-8")
-    assert "<img" in pages["survey.html"]
+    notebooks = list(root.glob("notebooks/*.ipynb"))
+    assert all(
+        "<img" in (tmp_path / f"site/notebooks/{path.stem}.html").read_text("utf-8")
+        for path in notebooks
+    )
+    assert pages["gallery.html"].count("data:image/png") == len(notebooks) >= 10
+    assert sum(path.stat().st_size for path in notebooks) < 5e6
 
 
 def test_the_reference_holds_every_public_name(root):

@@ -67,7 +67,8 @@ def _payments(ax: "Axes", plan: Plan) -> tuple[str, str]:
     ax.bar(range(plan.steps), totals, color=BLUE)
     ax.locator_params(axis="x", integer=True)
     ax.set(ylabel="amount", ylim=(0, None))
-    return f"Payments to {headcount(plan.table['person'].nunique())}", "step"
+    paid = plan.table["person"].nunique()
+    return f"Payments to {headcount(paid)}" if paid else "No payments", "step"
 
 
 def _under_error(ax: "Axes", plan: Plan) -> tuple[str, str]:

@@ -33,27 +33,49 @@ def test_the_demo_reports_and_tunes(tmp_path):
     cost, tuning = summary["with_policy"]["cost"], summary["tuning"]
     assert 1.07 < cost["biased"] / cost["fair"] < 1.14
     assert tuning["after"]["waiting_gap"] < tuning["before"]["waiting_gap"] / 2
-    assert len(screen.splitlines()) <= 42
-    row = next(line.split() for line in screen.splitlines() if line.split()[:1] == ["cost"])
-    assert row[1:3] == [f"{cost['biased']:.2f}", f"{cost['fair']:.2f}"]
-    for words in "synthetic", "168 people", "unreachable", "blocked", "±0.1", "Tuned", "voice":
-        assert words in screen
+    assert len(screen.splitlines()) <= 32
+    assert max(map(len, screen.splitlines())) <= 80
+    text, adoption = " ".join(screen.split()), summary["no_policy"]["adoption"]
+    assert f"{adoption['biased']:.1%} of the 168 people" in text
+    assert f"lowers adoption by {-100 * adoption['effect']:.1f} points" in text
+    assert (
+        f"would cost {cost['fair']:.4g}, so the prejudice adds {cost['effect'] / cost['fair']:.1%}"
+        in text
+    )
+    for words in "synthetic", "Tuned", "--table":
+        assert words in text
+
+
+def test_the_figure_is_saved_beside_the_study_and_replaces_nothing(tmp_path):
+    path, mine = write_study(tmp_path), tmp_path / "study-adoption.png"
+    mine.write_text("mine")
+    for _ in range(2):
+        screen = invoke("run", path, "--table").stdout
+    assert sorted(file.name for file in tmp_path.glob("*.png")) == [
+        "study-adoption-2.png",
+        mine.name,
+    ]
+    assert (mine.read_text(), "study-adoption-2.png" in screen) == ("mine", True)
+    assert "voice %" in screen
+    assert max(len(line) for line in screen.splitlines() if str(tmp_path) not in line) <= 80
 
 
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
         (["policy.kind=none"], "Change in adoption"),
-        (["groups={}"], "No groups"),
+        (["groups={}"], "no groups"),
         (["network.credibility=strength"], "given per tie"),
-        (["seeds=[]"], "4 unreachable"),
+        (["seeds=[]"], "from a seed to 4 people"),
     ],
 )
 @pytest.mark.slow
 def test_unusual_studies_still_report(tmp_path, settings, words):
     flags = [part for setting in settings for part in ("--set", setting)]
-    screen = invoke("run", write_study(tmp_path), "--out", tmp_path / "out", *flags).stdout
-    assert words in screen
+    screen = invoke(
+        "run", write_study(tmp_path), "--out", tmp_path / "out", "--table", *flags
+    ).stdout
+    assert words in " ".join(screen.split())
     assert "nan" not in screen
 
 

@@ -79,7 +79,7 @@ def test_users_text_stays_text_and_a_fragile_plan_says_so(tmp_path):
 
 def test_a_budget_of_0_gives_the_empty_plan(tmp_path):
     screen = invoke("plan", write_study(tmp_path), "--budget=0", "--out", tmp_path / "out").stdout
-    assert "Spend 0 on 0 people" in screen
+    assert "Pay nobody" in screen
     assert pd.read_csv(tmp_path / "out/plan.csv").empty
 
 

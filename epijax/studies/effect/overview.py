@@ -10,6 +10,7 @@ import pandas as pd
 
 from epijax import theory
 from epijax.base.pytree import parts_of
+from epijax.base.text import headcount
 from epijax.dynamics import Awareness, GivingUp, Rival
 from epijax.engine.draws import run_keys
 from epijax.engine.expected import Expected
@@ -129,14 +130,11 @@ def population(found: Overview) -> Iterator[str]:
     """Who was studied, and under which model, in a few lines."""
     scenario = found.scenario
     yield (
-        f"{scenario.people:,} people, {scenario.ties:,} directed ties, "
-        f"{np.count_nonzero(scenario.seeds):,} seeds, {found.steps} steps. {_prejudice(found)}"
+        f"The network has {scenario.ties:,} directed ties, and the first adopters (seeds) are "
+        f"{headcount(int(np.count_nonzero(scenario.seeds)))}. {_prejudice(found)}"
     )
-    sizes = [f"{name} {members.sum():,}" for name, members in found.groups.items()]
     if unknown := np.count_nonzero(scenario.unknown):
-        sizes.append(f"{unknown:,} unknown")
-    if scenario.groups:
-        yield f"Groups: {', '.join(sizes)}."
+        yield f"The group of {headcount(unknown)} is unknown."
     if scenario.relations:
         weights = zip(scenario.relations, np.asarray(scenario.relation_weights), strict=True)
         yield f"Weights of relations: {', '.join(f'{name} {one:.4g}' for name, one in weights)}."
@@ -144,9 +142,11 @@ def population(found: Overview) -> Iterator[str]:
         yield f"It spreads by {found.model_name}."
     if found.blocked is not None and found.blocked_if_fair is not None:
         yield (
-            f"{found.unreachable.sum():,} unreachable from any seed; {found.blocked.sum():,} "
-            f"blocked, who never adopt without a policy ({found.blocked_if_fair.sum():,} if fair)."
+            f"Without a policy, {headcount(found.blocked.sum())} would never adopt, however long "
+            f"it ran ({found.blocked_if_fair.sum():,} if fair)."
         )
+    if unreachable := found.unreachable.sum():
+        yield f"No chain of ties leads from a seed to {headcount(unreachable)}."
 
 
 def _prejudice(found: Overview) -> str:
@@ -154,16 +154,16 @@ def _prejudice(found: Overview) -> str:
     if scenario.credibility is not None:
         return "Credibility is given per tie."
     if not scenario.groups:
-        return "No groups, so no bias."
+        return "There are no groups, and so no prejudice."
     factor, source = scenario.bias.factor, "Fitted" if found.is_fitted else "Assumed"
     if isinstance(factor, dict):
         listed = ", ".join(f"{name} {factor[name]:.4g}" for name in scenario.groups)
-        return f"{source} bias factors: {listed}."
-    return f"{source} bias factor: {factor:.4g}."
+        return f"The {source.lower()} bias factors, where 1 is no prejudice, are {listed}."
+    return f"The {source.lower()} bias factor is {factor:.4g}, where 1 is no prejudice."
 
 
-def rows(found: Overview, arms: list[str]) -> Iterator[tuple[str, str, list[str]]]:
-    """The group (blank where it repeats), the metric, and each arm's cells."""
+def rows(found: Overview, arm: str) -> Iterator[tuple[str, str, list[str]]]:
+    """The group (blank where it repeats), the metric, and its cells in one arm."""
     measured = found.as_written.index
     sections = [
         ("all", {name: (name, label) for name, label in _OVERALL.items() if name in measured})
@@ -173,7 +173,7 @@ def rows(found: Overview, arms: list[str]) -> Iterator[tuple[str, str, list[str]
         sections.append((group, named))
     for group, named in sections:
         for index, (name, (metric, label)) in enumerate(named.items()):
-            cells = [cell for arm in arms for cell in _cells(found, arm, name, metric)]
+            cells = _cells(found, arm, name, metric)
             if any(cells):
                 yield "" if index else group, label, cells
 
