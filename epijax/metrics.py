@@ -54,12 +54,24 @@ __all__ = [
 
 
 def adoption(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """The mean of a(T) over all people, or a group, seeds included."""
+    """The part of the people who are adopters at the last step, seeds included.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+        group: The name of a group, or "rest" for those in no group. By default everyone counts.
+    """
     return _mean(run.final_adoption, 1.0, _members(scenario, group))
 
 
 def ever_adopted(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """The part of all people, or of a group, who adopted at some step, even if they gave up."""
+    """The part of the people who adopted at some step, even if they gave up later.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+        group: The name of a group, or "rest" for those in no group. By default everyone counts.
+    """
     if run.is_permanent:
         return adoption(scenario, run, group=group)
     state = _state_of_ours(run, GivingUpState, "ever_adopted", "GivingUp")
@@ -67,13 +79,26 @@ def ever_adopted(scenario: Scenario, run: Run, *, group: str | None = None) -> j
 
 
 def informed(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """Under `Awareness`, the part of all people, or of a group, who have heard by the end."""
+    """The part of the people who have heard of the innovation by the last step.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario. Its dynamics must be `Awareness`, or hold
+            one.
+        group: The name of a group, or "rest" for those in no group. By default everyone counts.
+    """
     state = _state_of_ours(run, AwarenessState, "informed", "Awareness")
     return _mean(state.informed, 1.0, _members(scenario, group))
 
 
 def rival_adoption(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """Under `Rival`, the part of all people, or of a group, who end with the other product."""
+    """The part of the people who have the rival product at the last step.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario. Its dynamics must be `Rival`, or hold one.
+        group: The name of a group, or "rest" for those in no group. By default everyone counts.
+    """
     rival = rival_in(run.rule_state)
     if rival is None:
         raise InputError("rival_adoption needs a second product. Give the dynamics Rival.")
@@ -81,25 +106,49 @@ def rival_adoption(scenario: Scenario, run: Run, *, group: str | None = None) ->
 
 
 def cost(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """The sum of all inputs paid from step 0 on, to all people or to a group."""
+    """The sum of all inputs paid from step 0 on, in units of input and not in money.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+        group: The name of a group, or "rest" for those in no group. By default everyone counts.
+    """
     return _among(run.spend, _members(scenario, group)).sum()
 
 
 def mean_cost(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """The cost per non-seed."""
+    """The inputs paid, divided by the number of people who are not seeds.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+        group: The name of a group, or "rest" for those in no group. By default everyone counts.
+    """
     return _mean(run.spend, 1 - scenario.seeds, _members(scenario, group))
 
 
 def wasted_cost(scenario: Scenario, run: Run) -> jax.Array:
-    """The sum of the inputs paid to unreachable people."""
+    """The sum of the inputs paid to people whom no chain of ties links to a first adopter.
+
+    `theory.reachable` says who those people are.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+    """
     return _among(run.spend, ~_reachable(scenario, run)).sum()
 
 
 def completion_time(scenario: Scenario, run: Run) -> jax.Array:
-    """The first step at which all reachable people have adopted; infinite if there is none.
+    """The first step at which all reachable people have adopted, or infinity if there is none.
 
-    Under a smooth rule it is the longest wait, once all those people are past one half. Where
-    people give up, it is the first step at which all of them are adopters at once.
+    Under a smooth rule it is the longest waiting time among those people, provided that each ends
+    with a chance of adoption of at least one half. Where people give up, it is the first step at
+    which all of them are adopters at once.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
     """
     if isinstance(run.rule_state, MeanState):
         return run.rule_state.mean_of("completion_time")
@@ -115,17 +164,28 @@ def completion_time(scenario: Scenario, run: Run) -> jax.Array:
 
 
 def waiting_time(scenario: Scenario, run: Run, *, group: str | None = None) -> jax.Array:
-    """The sum of 1 - a(t) over t < T, averaged over reachable non-seeds.
+    """The mean number of steps that people spend without the innovation.
 
-    It counts every step without the innovation: also those after giving up, or with a rival.
+    It is the sum of 1 - adoption over all steps but the last, averaged over the reachable people
+    who are not seeds. Steps after giving up count too, as do steps with a rival product.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+        group: The name of a group, or "rest" for those in no group. By default everyone counts.
     """
     return _mean(run.waiting, 1 - scenario.seeds, _waits(scenario, run) & _members(scenario, group))
 
 
 def voice(scenario: Scenario, run: Run, *, group: str) -> jax.Array:
-    """The share of attention that goes to a group, averaged over people who hear someone.
+    """The share of attention that goes to a group, averaged over the people who hear someone.
 
-    If ties change, it is averaged over the steps t < T too.
+    If ties change, it is also averaged over all steps but the last.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario. Only its number of steps is used.
+        group: The name of the group that speaks, or "rest" for those in no group.
     """
 
     def sums_at(step: Any) -> jax.Array:
@@ -139,9 +199,14 @@ def voice(scenario: Scenario, run: Run, *, group: str) -> jax.Array:
 
 
 def lqr_objective(scenario: Scenario, run: Run) -> jax.Array:
-    """The controller's loss along the run, which must be one under `LQR`.
+    """The loss that the `LQR` controller tries to keep low, summed over the people.
 
-    The sum of q (1 - a) (resistivity - target)^2 over t <= T, and of w u^2 over t < T.
+    It is the sum of q (1 - adoption) (resistivity - target)^2 over all steps, plus that of w u^2
+    over all steps but the last. Here q is the tracking weight, w the input weight and u the input.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario. Its policy must be an `LQR`.
     """
     policy = run.policy
     if not isinstance(policy, LQR):
@@ -156,21 +221,42 @@ def lqr_objective(scenario: Scenario, run: Run) -> jax.Array:
 
 
 def adoption_gap(scenario: Scenario, run: Run) -> jax.Array:
-    """The largest minus the smallest adoption over the groups that are not empty, ex post."""
+    """The largest minus the smallest final adoption among the groups that have members.
+
+    The groups include "rest". Under a random rule they are compared within each draw (ex post).
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+    """
     if isinstance(run.rule_state, MeanState):
         return run.rule_state.mean_of("adoption_gap")
     return ex_ante_adoption_gap(scenario, run)
 
 
 def waiting_gap(scenario: Scenario, run: Run) -> jax.Array:
-    """The largest minus the smallest waiting time over the groups that have one, ex post."""
+    """The largest minus the smallest `waiting_time` among the groups that have one, in steps.
+
+    The groups include "rest". Under a random rule they are compared within each draw (ex post).
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+    """
     if isinstance(run.rule_state, MeanState):
         return run.rule_state.mean_of("waiting_gap")
     return ex_ante_waiting_gap(scenario, run)
 
 
 def worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
-    """The smallest adoption over the groups that are not empty, ex post."""
+    """The smallest final adoption among the groups that have members.
+
+    The groups include "rest". Under a random rule they are compared within each draw (ex post).
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario.
+    """
     if isinstance(run.rule_state, MeanState):
         return run.rule_state.mean_of("worst_adoption")
     return ex_ante_worst_adoption(scenario, run)
@@ -179,15 +265,27 @@ def worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
 def ex_ante_adoption_gap(scenario: Scenario, run: Run) -> jax.Array:
     """The largest minus the smallest of the groups' expected adoption.
 
-    A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
+    Each group's figure is averaged over the draws before the groups are compared (ex ante). A study
+    does that averaging for you.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario. Under a random rule, give a run of
+            `Expected`.
     """
     return _spread(_adoption_by_group(scenario, run))
 
 
 def ex_ante_waiting_gap(scenario: Scenario, run: Run) -> jax.Array:
-    """The largest minus the smallest of the groups' expected waiting times.
+    """The largest minus the smallest of the groups' expected waiting times, in steps.
 
-    A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
+    Each group's figure is averaged over the draws before the groups are compared (ex ante). A study
+    does that averaging for you.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario. Under a random rule, give a run of
+            `Expected`.
     """
     return _spread(waiting_by_group(scenario, run))
 
@@ -195,7 +293,13 @@ def ex_ante_waiting_gap(scenario: Scenario, run: Run) -> jax.Array:
 def ex_ante_worst_adoption(scenario: Scenario, run: Run) -> jax.Array:
     """The smallest of the groups' expected adoption.
 
-    A study takes the expectation over its draws. To call it yourself, give a run of `Expected`.
+    Each group's figure is averaged over the draws before the groups are compared (ex ante). A study
+    does that averaging for you.
+
+    Args:
+        scenario: The `Scenario` that was simulated.
+        run: What `simulate` returned for that scenario. Under a random rule, give a run of
+            `Expected`.
     """
     return jnp.nanmin(_adoption_by_group(scenario, run))
 

@@ -37,9 +37,14 @@ def load_study(
     """Read a study file as `epijax run` does.
 
     Args:
-        path: The TOML file.
-        data: The folder that its file names are relative to; by default its own.
-        overrides: Values for dotted keys or parameter paths, such as `{"bias.factor": 0.3}`.
+        path: The study file, in TOML.
+        data: The folder in which to look for the files that it names. By default it is the study
+            file's own folder.
+        overrides: Values that replace those of the file, by dotted key or parameter path, such as
+            `{"bias.factor": 0.3}`.
+
+    Returns:
+        A `Study`, with the `scenario`, the `policy` and the number of `steps`.
     """
     path = Path(path)
     settings = read_settings(path, overrides or {})

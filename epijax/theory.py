@@ -41,10 +41,16 @@ __all__ = [
 
 
 def is_cohesive(scenario: Scenario, people: Any, *, rule: Rule | None = None) -> jax.Array:
-    """Whether each of these people gives outsiders a share below their resistivity (Def. 5.1).
+    """Whether a set of people would hold out even if everyone else adopted (Def. 5.1).
+
+    The set is cohesive if each member gives outsiders a share of attention below their own
+    resistivity.
 
     Args:
-        people: Labels, or a mask.
+        scenario: The people, with their thresholds and ties. The ties must not change over time.
+        people: The members of the set, as a list of labels or a (people,) mask.
+        rule: A rule whose dynamics is `Threshold`, by share or by count. Any noise in it is
+            ignored. By default it is the rule that the scenario remembers, or else `Exact()`.
     """
     heard = scenario.weighted_count if _is_by_count(scenario, rule) else scenario.share
     inside = _mask(scenario, "people", people)
@@ -55,13 +61,29 @@ def is_fixed_point(scenario: Scenario, adopters: Any, *, rule: Rule | None = Non
     """Whether nobody would join these adopters: whether the others are cohesive (Lemma 5.5).
 
     Args:
-        adopters: Labels, or a mask.
+        scenario: The people, with their thresholds and ties. The ties must not change over time.
+        adopters: Those who have adopted, as a list of labels or a (people,) mask.
+        rule: A rule whose dynamics is `Threshold`, by share or by count. Any noise in it is
+            ignored. By default it is the rule that the scenario remembers, or else `Exact()`.
     """
     return is_cohesive(scenario, ~_mask(scenario, "adopters", adopters), rule=rule)
 
 
 def largest_cohesive_set(scenario: Scenario, *, rule: Rule | None = None) -> jax.Array:
-    """The union of all cohesive sets without a seed, found by removing whoever breaks cohesion."""
+    """The people who never adopt: the union of all cohesive sets that hold no seed.
+
+    It starts from everyone but the seeds, and removes whoever outsiders would persuade, until
+    nobody is left to remove.
+
+    Args:
+        scenario: The people, with their seeds, thresholds and ties. The ties must not change over
+            time.
+        rule: A rule whose dynamics is `Threshold`, by share or by count. Any noise in it is
+            ignored. By default it is the rule that the scenario remembers, or else `Exact()`.
+
+    Returns:
+        A (people,) boolean mask in node order.
+    """
     return _peeled(scenario, _is_by_count(scenario, rule))
 
 
@@ -82,24 +104,57 @@ def _peeled(scenario: Scenario, is_by_count: bool) -> jax.Array:
 
 
 def final_adopters(scenario: Scenario, *, rule: Rule | None = None) -> jax.Array:
-    """Who adopts in the end: all outside the largest cohesive set (Theorem 5.6, Cor. 5.7)."""
+    """Who adopts in the end: all outside the largest cohesive set (Theorem 5.6, Cor. 5.7).
+
+    Args:
+        scenario: The people, with their seeds, thresholds and ties. The ties must not change over
+            time.
+        rule: A rule whose dynamics is `Threshold`, by share or by count. Any noise in it is
+            ignored. By default it is the rule that the scenario remembers, or else `Exact()`.
+
+    Returns:
+        A (people,) boolean mask in node order.
+    """
     return ~largest_cohesive_set(scenario, rule=rule)
 
 
 def blocked(scenario: Scenario, *, rule: Rule | None = None) -> jax.Array:
-    """Who is reachable, but never adopts without a policy."""
+    """Who is reachable, but never adopts without a policy.
+
+    Args:
+        scenario: The people, with their seeds, thresholds and ties. The ties must not change over
+            time.
+        rule: A rule whose dynamics is `Threshold`, by share or by count. Any noise in it is
+            ignored. By default it is the rule that the scenario remembers, or else `Exact()`.
+
+    Returns:
+        A (people,) boolean mask in node order.
+    """
     return largest_cohesive_set(scenario, rule=rule) & reachable_under(scenario, None, None)
 
 
 def bias_balance(
     scenario: Scenario, *, adopters: Any = None, rule: Rule | None = None
 ) -> jax.Array:
-    """(people,) r_a D_b - r_b D_a, whose sign is that of the biased share minus the fair share.
+    """For each listener, whether bias raises or lowers the share that goes to adopters.
 
-    r is reliability and D the credibility deficit, times tie strength, summed over the adopting
-    (a) and the other (b) speakers. Where it is positive, bias helps the next step (Prop. 5.8).
-    Over the seeds, which `adopters` defaults to, that means an LQR input no higher than the fair
-    one (Lemma 6.1). A balance within rounding of 0 is 0. It is about shares, and refuses counts.
+    The balance is r_a D_b - r_b D_a. Here r is reliability and D is the credibility deficit. Each
+    is multiplied by tie strength, and summed over the speakers who have adopted (a) or over the
+    others (b).
+
+    Where the balance is positive, bias helps adoption at the next step (Prop. 5.8). If the adopters
+    are the seeds, the input of `LQR` is then no higher than in the fair network (Lemma 6.1).
+
+    Args:
+        scenario: The people, with their bias and ties. The ties must not change over time.
+        adopters: Those who have adopted, as a list of labels or a (people,) mask. By default they
+            are the seeds.
+        rule: A rule whose dynamics is `Threshold` by share. A threshold by count is refused. By
+            default it is the rule that the scenario remembers, or else `Exact()`.
+
+    Returns:
+        A (people,) array whose sign is that of the biased share minus the fair share. A balance
+        within rounding of 0 is given as 0.
     """
     if _is_by_count(scenario, rule):
         raise InputError(
@@ -125,14 +180,21 @@ def _balance(scenario: Scenario, adopting: jax.Array) -> jax.Array:
 def reachable(
     scenario: Scenario, *, spontaneous: Any = None, rule: Rule | None = None
 ) -> jax.Array:
-    """(people,) whether ties of positive weight lead to each person from a first adopter.
+    """Whether a chain of ties with positive weight leads to each person from a first adopter.
 
-    First adopters are the seeds, those with a `spontaneous` chance, and the dynamics' sources:
-    under `Threshold` those at resistivity 0, and under `Hazard` everyone. A tie counts if it ever
-    holds.
+    First adopters are the seeds, anyone with a `spontaneous` chance, and those from whom the
+    dynamics can start. Under `Threshold` those are the people at resistivity 0, and under `Hazard`
+    everyone. A tie counts if it holds at any step.
 
     Args:
-        spontaneous: A chance per step, as for `Sampled`. By default that of `rule`, if it is given.
+        scenario: The people, with their seeds and ties.
+        spontaneous: The chance per step of adopting unprompted, given as for `Sampled`. By default
+            it is that of `rule` if you pass one, and otherwise nobody has such a chance.
+        rule: Any rule. Its dynamics says from whom adoption can start. By default it is the rule
+            that the scenario remembers, or else `Exact()`.
+
+    Returns:
+        A (people,) boolean mask in node order.
 
     >>> chain = Scenario.from_edges([0, 2], [1, 1], people=3, seeds=[0], resistivity=0.9)
     >>> reachable(chain).tolist()

@@ -26,6 +26,9 @@ def electric_cars(*, random_seed: Any = 0) -> Scenario:
     The 17 seeds are drawn from the people in two or more groups. Bias is costly when the first
     adopters are the ones who are doubted; with random seeds, its effect on cost has either sign.
 
+    Args:
+        random_seed: Seeds the draws of the people and their ties: an integer or a JAX key.
+
     >>> electric_cars(random_seed=5).groups
     ('women', 'low_income', 'older')
     """
@@ -59,11 +62,16 @@ def electric_cars(*, random_seed: Any = 0) -> Scenario:
 def village_survey(*, random_seed: Any = 0) -> tuple[Scenario, "pd.DataFrame"]:
     """1,600 synthetic people in 40 villages, and when each adopted, to try `calibrate` on.
 
-    Each hears five neighbours. The group `landless` has a factor of 0.5. Adoption ran for 9 steps
-    under `Sampled(0.1, spontaneous=0.03)`, with resistivities of 0.55 + 0.004 * (age - 45).
+    Each hears five neighbours. The group `landless` has a bias factor of 0.5. Adoption ran for 9
+    steps under `Sampled(0.1, spontaneous=0.03)`, with resistivities of 0.55 + 0.004 * (age - 45).
+
+    Args:
+        random_seed: Seeds the draws of the people, their ties and their adoption: an integer or a
+            JAX key.
 
     Returns:
-        The scenario, and a row per person: `village`, `age` and `adoption_step` (NaN for never).
+        A pair of the `Scenario` and a DataFrame. That has a row per person, with the columns
+        `village`, `age` and `adoption_step`, which is NaN for those who never adopt.
 
     >>> village_survey()[1].shape
     (1600, 3)

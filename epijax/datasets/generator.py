@@ -46,21 +46,21 @@ def population(
     resistivity and being a seed are the same whatever the ties, so networks compare fairly.
 
     Args:
-        people: How many there are.
+        people: The number of people.
         minority: The part of each community that is in the minority.
         homophily: The assortativity by group (Newman 2003): 0 if ties ignore the groups, and 1 if
             none crosses them.
-        clustering: The transitivity: the part of all pairs of someone's friends who are friends. At
-            a degree of 8, it can be up to 0.64.
-        communities: How many there are. Person i is in number i * communities // people.
-        bridges: The part of the ties that go to anyone in the population, and not just in the
-            community. At 0 the communities are separate.
+        clustering: The transitivity: among all pairs of people with a friend in common, the part
+            who are friends themselves. At a degree of 8, it can be up to 0.64.
+        communities: The number of communities. Person i is in number i * communities // people.
+        bridges: The part of the ties that may go to anyone in the population, and not only to the
+            same community. At 0 the communities are separate.
         degree: The mean number of friends, which must be even. It comes out a little lower where
             two ties coincide.
-        seeds: The part of the people who are drawn as seeds.
-        resistivity: The (low, high) within which each person's is drawn uniformly.
-        bias: The prejudice; by default `Bias(factor=0.5)`.
-        random_seed: An integer or a JAX key.
+        seeds: The part of the people, from 0 to 1, who are drawn at random as first adopters.
+        resistivity: The (low, high) within which each person's threshold is drawn uniformly.
+        bias: The prejudice against the minority. By default it is `Bias(factor=0.5)`.
+        random_seed: Seeds every draw: an integer or a JAX key.
 
     >>> import epijax as ej
     >>> networks = {level: population(300, homophily=level) for level in (0.0, 0.4, 0.8)}

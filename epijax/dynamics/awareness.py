@@ -39,11 +39,11 @@ class Awareness:
 
     Args:
         by_adopters: The chance per step that an adopter informs a listener, along a tie with w = 1.
-        by_others: The same for someone who is informed and has not adopted.
-        join: The chance of adopting on being informed.
-        informed: Those who start informed besides the seeds, as labels or a mask.
-
-    Each chance is one number, or one for each listener.
+            Give one number, or one for each listener.
+        by_others: The same chance for a speaker who is informed and has not adopted.
+        join: The chance of adopting on being informed: one number, or one per person.
+        informed: Those who start informed besides the seeds, as a list of labels or a (people,)
+            mask. By default only the seeds are informed.
 
     >>> import epijax as ej
     >>> chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[], resistivity=0.5)

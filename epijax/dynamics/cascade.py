@@ -27,7 +27,8 @@ class Cascade:
     and a policy is refused. The source is Kempe, Kleinberg and Tardos (2003).
 
     Args:
-        chance: That a try succeeds along a tie with w = 1. One number, or one for each listener.
+        chance: The chance that a try succeeds along a tie with w = 1: one number, or one for each
+            listener.
 
     >>> import epijax as ej
     >>> chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[0], resistivity=0.5)

@@ -50,8 +50,9 @@ class GivingUp(Wrapper):
     epidemiology it is the SIS model. The metric `ever_adopted` also counts those who gave up.
 
     Args:
-        inner: How people adopt, and what payments do.
-        chance: Of giving up at a step. One number, or one per person.
+        inner: The dynamics by which people adopt, such as `Threshold()`. It also says what payments
+            do.
+        chance: The chance that an adopter gives up at each step: one number, or one per person.
 
     >>> import epijax as ej
     >>> alone = ej.Scenario.from_edges([], [], people=1, seeds=[0], resistivity=0.5)

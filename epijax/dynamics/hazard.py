@@ -41,9 +41,11 @@ class Hazard:
             last row holds for all later steps.
         slope: The rise in the log odds per unit of exposure, at least 0. One number, or one per
             person.
-        exposure: "share" or "count", as for `Threshold`.
+        exposure: "share" measures exposure as the part of a person's attention that goes to
+            adopters. "count" is the sum of weight times credibility over the adopters whom they
+            hear.
         response: The rise in the log odds per unit of relief, given like the slope. By default it
-            is the slope, so that a payment acts like as much more exposure.
+            equals the slope, so that a unit of relief acts like a unit of exposure.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=0.5)

@@ -20,7 +20,7 @@ class DynamicsView(NamedTuple):
     """What a dynamics sees at step t. The arrays but `step` have shape (people,).
 
     Attributes:
-        step: t.
+        step: The present step, t.
         adoption: 1 for those who have adopted by t, and 0 for others. Under `Sigmoid` it is the
             chance of that.
         resistivity: Each person's threshold, after the payments so far.
@@ -28,8 +28,8 @@ class DynamicsView(NamedTuple):
         weighted_count: The sum of weight times credibility over the adopters whom they hear.
         exposure: The number of adopters among the speakers who get any weight.
         hears_adopter: 1 for those who hear an adopter. Under `Sigmoid` it is the chance of that.
-        scenario: The people, with the ties of this step. `scenario.share(anything)` is the share
-            of any other 0/1 state.
+        scenario: The people, with the ties of this step. `scenario.share(anything)` is the share of
+            any other 0/1 state.
         is_relaxed: Whether states are chances, as under `Sigmoid`, and not 0 or 1.
     """
 
@@ -44,7 +44,11 @@ class DynamicsView(NamedTuple):
     is_relaxed: bool
 
     def of(self, adoption: jax.Array) -> "DynamicsView":
-        """The view of another product or state. `adoption` is 1 for the people who have it."""
+        """The same view for another product or state, with its shares and counts computed anew.
+
+        Args:
+            adoption: (people,) 1 for those who have that product or state, and 0 for others.
+        """
         attention = self.scenario.tie_attention()
         exposure = self.scenario.sum_over_speakers(1.0 * (attention > 0), adoption)
         return self._replace(
@@ -65,7 +69,7 @@ class Margin(NamedTuple):
 
     Each field is one number, or has shape (people,).
 
-    Attributes:
+    Args:
         value: What speaks for the decision, such as `view.share`. The rule's noise is in its units.
         threshold: What the value must reach.
         faces: 1 for those who consider the decision at this step, and 0 for others.
@@ -83,8 +87,8 @@ class Chance(NamedTuple):
 
     Each field is one number, or has shape (people,).
 
-    Attributes:
-        chance: That of taking the decision at this step, in [0, 1].
+    Args:
+        chance: The chance of taking the decision at this step, in [0, 1].
         faces: 1 for those who consider the decision at this step, and 0 for others.
         done: 1 for those who can no longer take it, such as `view.adoption` for adopting.
     """
@@ -95,12 +99,19 @@ class Chance(NamedTuple):
 
 
 class CumulativeChance(Chance):
-    """A `Chance` for which each person draws once how long they hold out. Its law is the same.
+    """A `Chance` for which each person draws once how long they hold out.
 
-    They take the decision once the product of 1 - chance over the steps so far falls below their
-    draw, and then draw again. Use it where the same tries may come sooner or later, as in a
-    cascade. Two runs on the same draws then differ less. Its `chance`, `faces` and `done` are those
-    of a `Chance`.
+    Every history is as likely as under a `Chance`. A person takes the decision once the product of
+    1 - chance over the steps so far falls below their draw, and then draws again. Use it where the
+    same tries may come sooner or later, as in a cascade. Two runs on the same draws then differ
+    less.
+
+    Each field is one number, or has shape (people,).
+
+    Args:
+        chance: The chance of taking the decision at this step, in [0, 1].
+        faces: 1 for those who consider the decision at this step, and 0 for others.
+        done: 1 for those who can no longer take it, such as `view.adoption` for adopting.
     """
 
     __slots__ = ()
@@ -158,16 +169,34 @@ class Dynamics(Protocol):
         """The state at step 0: any pytree of what the mechanism tracks besides adoption, or None.
 
         Adoption itself starts at `scenario.seeds`.
+
+        Args:
+            scenario: The people, with the ties of step 0.
         """
 
     def decisions(self, state: Any, view: DynamicsView, /) -> Decisions:
-        """This step's decisions by name: the same at every step, and one of them "adopt"."""
+        """The decisions that people face at this step.
+
+        Args:
+            state: What `init` or the previous `update` returned as the state.
+            view: What the dynamics sees at this step, as a `DynamicsView`.
+
+        Returns:
+            A mapping from names to a `Margin` or a `Chance` each. The names must be the same at
+            every step, and one of them must be "adopt".
+        """
 
     def update(
         self, state: Any, taken: Mapping[str, jax.Array], view: DynamicsView, /
     ) -> tuple[jax.Array, Any]:
-        """The (people,) adoption at the next step, and the next state.
+        """Apply the decisions that were taken.
 
-        `taken` has an array for each decision, by name. It is 1 for those who take that decision
-        now, and 0 for others, and never more than 1 - `done`.
+        Args:
+            state: What `init` or the previous `update` returned as the state.
+            taken: A (people,) array for each decision, by name. It is 1 for those who take that
+                decision now and 0 for others, and never more than 1 - `done`.
+            view: What the dynamics sees at this step, as a `DynamicsView`.
+
+        Returns:
+            A pair of the (people,) adoption at the next step, and the next state.
         """

@@ -47,9 +47,12 @@ class Rival(Wrapper):
     its part of the people, and `run.rival` its history.
 
     Args:
-        inner: How our product spreads, and what payments do.
-        seeds: Who has the rival at step 0, as labels or a mask. A seed of both products has ours.
-        rival: How the rival spreads. By default it is `inner`, with the same numbers.
+        inner: The dynamics by which our product spreads, such as `Threshold()`. It also says what
+            payments do.
+        seeds: Who has the rival at step 0, as a list of labels or a (people,) mask. A seed of both
+            products has ours.
+        rival: The dynamics by which the rival spreads. By default it is `inner`, with the same
+            numbers.
         wins_ties: Whether someone who decides for both in one step takes the rival, and not ours.
 
     >>> import epijax as ej, networkx as nx

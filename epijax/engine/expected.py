@@ -38,28 +38,36 @@ _PART_FORCED = 1 / 4  # of the scored runs, which get a twin. Only the ends of r
 class Expected(NoisyDecider):
     """The mean run over draws of `Sampled`, whose gradient is unbiased for the true mean.
 
-    For `Threshold`, `Hazard` and `Cascade` under a local policy it follows counterfactuals, on the
-    CPU's cores. For a threshold that is
+    For `Threshold`, `Hazard` and `Cascade`, the gradient comes from counterfactual runs, in which
+    one person decides otherwise. These run on the CPU's cores. They need a local policy: one whose
+    offers to a person do not depend on who else adopts or is paid. For a threshold and an outcome
+    f, the gradient is
 
         d E[f] / d lead(x, t) = E[hazard(lead(x, t)) * (f if x adopted at t + 1, less f otherwise)]
 
-    where lead = share - resistivity - shift, at the steps at which it rose and x held out. Any
-    other dynamics or policy, and ties that change, take the score function, which needs more runs.
-    So does every model if JAX has no CPU back end.
+    where lead = share - resistivity - shift. It is taken at the steps at which the lead rose and x
+    had not yet adopted. Any other dynamics or policy, and ties that change, use the score function
+    estimator, which needs more runs. So does every model if JAX has no CPU back end.
 
     It works under `jit`, `vmap`, `grad`, `jacrev` and `jacfwd`, and has no second derivative. At
-    the end of a range, such as a payment of 0, the derivative points inwards. A seed between 0 and
-    1 is the chance of being one. Each of `epijax.metrics` gives its mean over the draws.
+    the end of a range, such as a payment of 0, the derivative is that of a move into the range. A
+    seed between 0 and 1 is the chance of being a seed. Each of `epijax.metrics` gives its mean over
+    the draws.
 
     Args:
-        noise: The scale of the noise, by default 0.05. Or a `Sampled` rule or a fit, which then
-            gives every argument that you leave out.
-        spontaneous: The chance per step of adopting unprompted, as for `Sampled`.
-        shift: What is added to each threshold, as for `Sampled`.
-        law: "logistic", "normal" or "uniform".
-        dynamics: The mechanism of spreading.
-        runs: The number of draws. The error falls with its square root.
-        random_seed: An integer or a JAX key, which may be traced.
+        noise: The scale of the noise on each threshold, by default 0.05. Or a `Sampled` rule or a
+            fit, which then supplies `spontaneous`, `shift`, `law`, `dynamics` and `random_seed` if
+            you leave them out.
+        spontaneous: The chance per step of adopting unprompted, given as for `Sampled`. By default
+            it is 0.
+        shift: What is added to each person's threshold for adopting, as for `Sampled`: one number,
+            or one per person. By default it is 0.
+        law: The distribution of the noise: "logistic" (the default), "normal" or "uniform".
+        dynamics: The mechanism of spreading, from `epijax.dynamics` or your own. By default it is
+            `Threshold()`.
+        runs: The number of draws to average. Four times as many halve the error.
+        random_seed: Seeds the draws: an integer or a JAX key, which may be traced. By default it is
+            0.
         temperature: Another name for `noise`, as for `Sampled`.
 
     >>> import epijax as ej

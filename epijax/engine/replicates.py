@@ -29,17 +29,20 @@ class Replicates:
     """Repeats each scenario of a sweep with drawn thresholds or seeds, along `replicate`.
 
     Replicate i has the same draws at every point of the design, so differences between points are
-    paired. They depend on `random_seed` and i alone, and are made one chunk at a time. A
-    random rule is drawn afresh too, and needs no argument but the count.
+    paired. They depend on `random_seed` and i alone, and are made one chunk at a time. A random
+    rule is drawn afresh for each replicate too. If that is all you want, give only the count.
 
     Args:
         count: The number of replicates.
-        resistivity: A (low, high), from which each person's is drawn uniformly.
-        noise: Or the scale of a logistic error on the scenario's own, which the policy sees. The
-            sum is kept above 0, and a share at most 1. A resistivity of 0 stays.
-        seeds: The number of people who are drawn as seeds, in place of the scenario's.
-        random_seed: An integer or a JAX key. If it is left at 0, the replicates take the seeds of
-            the sweep and of the rule.
+        resistivity: A (low, high), from which each person's threshold is drawn uniformly. By
+            default the scenario's thresholds are kept.
+        noise: In place of `resistivity`, the scale of a logistic error that is added to the
+            scenario's own thresholds. The policy sees the result. That is kept above 0, and at most
+            1 if it is a share. A resistivity of 0 stays 0.
+        seeds: The number of people who are drawn as seeds, in place of the scenario's. By default
+            the scenario's seeds are kept.
+        random_seed: Seeds the draws: an integer or a JAX key. If it is left at 0, the `random_seed`
+            of the sweep and that of the rule are used.
 
     >>> import epijax as ej
     >>> result = ej.sweep(ej.datasets.electric_cars(), {}, replicates=ej.Replicates(8, seeds=17))

@@ -17,12 +17,13 @@ class Study:
     Attributes:
         scenario: The people, labelled by their ids as text. It remembers the file's dynamics and
             rule, so every study runs those.
-        policy: The controller, or None.
+        policy: The policy that the file describes, or None.
         steps: The number of steps.
         settings: Every key of the file, with defaults and overrides filled in.
         left_out: How many people `people.where` excluded.
         money: The `price`, `person_cap` and `step_cap` that the file gives, as `plan` takes them.
-        categories: Those for `flat_offers`, if the file names their column.
+        categories: The members of each category for `flat_offers`, if the file names a column of
+            categories. Otherwise it is None.
         people: The people studied, with the further columns of their table.
     """
 

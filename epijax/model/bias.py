@@ -27,10 +27,12 @@ class Bias:
                            * prod(factor[g] ** -solidarity[g] for the groups of both)
 
     Args:
-        factor: Above 0. Below 1 is a credibility deficit, 1 is fair and above 1 is an excess.
-        solidarity: 1 removes the prejudice inside a group, 0 leaves it and -1 doubles it.
-
-    Each is one number, a mapping that names every group, or an array in the scenario's order.
+        factor: What membership of a group multiplies a speaker's credibility by. It must be above
+            0. Below 1 is a credibility deficit, 1 is fair and above 1 is an excess. Give one
+            number, a mapping that names every group, or an array in the order of the scenario's
+            groups.
+        solidarity: How members of a group treat each other. 1 removes the prejudice inside the
+            group, 0 leaves it and -1 applies it twice. It is given like `factor`.
 
     >>> float(Bias(factor={"women": 0.5, "old": 1.0}).factor["women"])
     0.5

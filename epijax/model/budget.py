@@ -21,12 +21,14 @@ class Budgeted(Money):
 
     Args:
         policy: The policy whose offers are rationed, such as `LQR()`.
-        budget: The most to spend in a run, in money: input times `price`.
-        price: Money per unit of input: a number, or a (people,) array.
-        person_cap: The most that one person may get in all, given likewise.
-        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
-        spend_gap: The most by which the groups' spend per member who is no seed may differ, at
-            any step.
+        budget: The most money to spend in a run. Money is input times `price`.
+        price: The money that one unit of input costs: one number, or a (people,) array.
+        person_cap: The most money that one person may get over all steps, given like `price`. By
+            default there is no limit.
+        step_cap: The most money that may be spent in one step: one number, or a (steps,) array. By
+            default there is no limit.
+        spend_gap: The largest difference allowed at any step between two groups' spend per head, in
+            money. Seeds do not count as heads. By default there is no limit.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()

@@ -45,14 +45,17 @@ class MessagePassing(NoisyDecider):
 
     where rho is resistivity plus `shift`. The message y -> x is the same for y, with x's own
     message left out. Messages and adoption never fall, and rise by `spontaneous` as in `Sigmoid`.
-    It is closer to the mean of `Sampled` than that rule, and works per tie, so it is slower. It is
-    less accurate where friends share friends.
+    This rule is closer to the mean of `Sampled` than `Sigmoid` is. It is also slower, because it
+    works on each tie. It is less accurate where friends share friends.
 
     Args:
-        temperature: The scale of the threshold noise: one number, or one per person.
-        spontaneous: The chance per step of adopting unprompted, as for `Sampled`.
-        shift: What is added to each threshold, as for `Sampled`.
-        dynamics: Only `Threshold()` by share. `Sigmoid` relaxes any other.
+        temperature: The scale of the logistic noise on each threshold, above 0: one number, or one
+            per person.
+        spontaneous: The chance per step of adopting unprompted, given as for `Sampled`.
+        shift: What is added to each person's threshold for adopting, as for `Sampled`: one number,
+            or one per person.
+        dynamics: The mechanism of spreading, which must be `Threshold()` by share. For any other,
+            use `Sigmoid`.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)

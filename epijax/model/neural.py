@@ -37,14 +37,18 @@ class NeuralPolicy(Money):
     depends on the network's size, so a trained policy carries over to other networks.
 
     Args:
-        budget: The most to spend in a run, in money: input times `price`.
-        params: The network's weights, as an earlier policy holds them. By default they are drawn.
-        hidden: The number of hidden units, if they are drawn.
-        price: Money per unit of input: a number, or a (people,) array.
-        person_cap: The most that one person may get in all, given likewise.
-        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
-        spend_gap: The most by which the groups' spend per member who is no seed may differ.
-        random_seed: Seeds the first weights.
+        budget: The most money to spend in a run. Money is input times `price`.
+        params: The neural network's weights, such as the `params` of a trained policy. By default
+            they are drawn at random.
+        hidden: The number of hidden units. It is not used if `params` is given.
+        price: The money that one unit of input costs: one number, or a (people,) array.
+        person_cap: The most money that one person may get over all steps, given like `price`. By
+            default there is no limit.
+        step_cap: The most money that may be spent in one step: one number, or a (steps,) array. By
+            default there is no limit.
+        spend_gap: The largest difference allowed between two groups' spend per head, in money.
+            Seeds do not count as heads. By default there is no limit.
+        random_seed: Seeds the first weights: an integer or a JAX key.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()

@@ -87,20 +87,22 @@ class Sampled(NoisyDecider):
     sees neither z nor the shift. For means over draws, give the rule to any study or planner.
 
     Args:
-        noise: The scale of the noise on each threshold; by default 0.05. The logistic's standard
-            deviation is 1.8 times that. One number, or one per person.
-        spontaneous: The chance per step, in [0, 1): one number, or one per person. As (steps,
-            people) or (steps, 1), row t is that of adopting at step t + 1, and the last row holds
-            for all later steps.
-        shift: The part of a mean threshold that a resistivity cannot hold, as it lies in [0, 1].
-            One number, or one per person.
-        law: "logistic"; "normal", whose standard deviation is `noise`; "uniform", within that
-            distance either way; or "beta", which keeps thresholds in (0, 1) around the first
-            resistivity r, with a standard deviation of 2 * noise * sqrt(r (1 - r)).
-        dynamics: The mechanism of spreading. Each of its margins gets an offset of its own.
-        random_seed: An integer or a JAX key, which may be traced.
-        temperature: Another name for `noise`. It is that of the attribute and of the parameter
-            path, which the smooth rules share.
+        noise: The scale of the noise on each threshold: one number, or one per person. By default
+            it is 0.05. Under the logistic law, the standard deviation is 1.8 times that.
+        spontaneous: The chance per step of adopting unprompted, in [0, 1): one number, or one per
+            person. For a chance that changes, give a (steps, people) or (steps, 1) array. Row t is
+            then for adopting at step t + 1, and the last row holds for all later steps.
+        shift: What is added to each person's threshold: one number, or one per person. It lets a
+            mean threshold lie outside [0, 1], which a resistivity cannot.
+        law: The distribution of the noise. It is "logistic"; or "normal", whose standard deviation
+            is `noise`; or "uniform", within that distance either way; or "beta". The last keeps
+            thresholds in (0, 1) around the resistivity r at step 0, with a standard deviation of 2
+            * noise * sqrt(r (1 - r)).
+        dynamics: The mechanism of spreading, from `epijax.dynamics` or your own. By default it is
+            `Threshold()`. If it has several thresholds, each gets a draw of noise of its own.
+        random_seed: Seeds the draws: an integer or a JAX key, which may be traced.
+        temperature: Another name for `noise`. The attribute and the parameter path
+            "rule.temperature" have this name, as they do in the smooth rules.
 
     >>> import epijax as ej
     >>> apart = ej.Scenario.from_edges([], [], people=10_000, seeds=[], resistivity=0.5)

@@ -82,13 +82,20 @@ FACTOR = ParameterPath("bias.factor", None)
 def get_parameter(
     scenario: Scenario, path: str, *, policy: Policy | None = None, rule: Rule | None = None
 ) -> Any:
-    """The value at a parameter path; `set_parameters` describes the paths.
-
-    A multiplier is 1, as it is relative to the present values. `"bias.factor"` has shape
-    (groups,) if the groups have factors of their own. A subtree gives its leaves by their paths.
+    """The value at a parameter path. `set_parameters` describes the paths.
 
     Args:
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
         path: A parameter path, such as "bias.factor[women]".
+        policy: The policy from which to read a path that starts with "policy".
+        rule: The rule from which to read a path that starts with "rule" or "dynamics". By default
+            it is the rule that the scenario or the fit remembers, or else `Exact()`.
+
+    Returns:
+        An array. A group's multiplier is always 1, because it is relative to the present values.
+        "bias.factor" has shape (groups,) if the groups have factors of their own. A path that
+        covers several numbers, such as "policy.params", gives a mapping from their paths to their
+        values.
 
     >>> import epijax as ej
     >>> float(ej.get_parameter(ej.datasets.electric_cars(), "bias.factor[women]"))
@@ -106,17 +113,29 @@ def set_parameters(
     policy: Policy | None = None,
     rule: Rule | None = None,
 ) -> tuple[Scenario, Any, Any]:
-    """Copies of (scenario, policy, rule) with new values, which may be tracers.
+    """Copies of a scenario, a policy and a rule, with new values at some parameter paths.
 
-    A path names a number of the scenario (`resistivity`, `weight`, `bias.factor`), a field or a
-    nested leaf of the policy, rule or dynamics (`policy.params.w`, `dynamics.slope`), or a subtree.
-    With a group it is that group's bias (`bias.factor[women]`), or a multiplier for its members.
+    A path names a number of the scenario (`resistivity`, `weight`, `bias.factor`), or of the
+    policy, the rule or the dynamics (`policy.params.w`, `dynamics.slope`). It may also name a part
+    that holds several numbers (`policy.params`).
+
+    A path may end in a group's name in brackets. For the bias, it is then that group's own value
+    (`bias.factor[women]`). For any other number, it is a multiplier of the members' values
+    (`resistivity[women]`). Paths with a group apply after those without, and the multipliers of
+    overlapping groups multiply.
+
     `weight[advice]` is the weight of a relation, and `relation_weights` holds them all.
 
-    Paths with a group apply after those without, and overlapping groups multiply.
-
     Args:
-        values: A mapping from paths to numbers or arrays.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        values: A mapping from paths to numbers or arrays. Inside `jit` or `grad`, they may be
+            traced values.
+        policy: The policy to change, for paths that start with "policy".
+        rule: The rule to change, for paths that start with "rule" or "dynamics". By default it is
+            the rule that the scenario or the fit remembers, or else `Exact()`.
+
+    Returns:
+        The tuple (scenario, policy, rule). The policy is None if none was given.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()

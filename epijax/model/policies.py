@@ -32,15 +32,19 @@ def paid_down(resistivity: Any, change: Any, highest: Any = 1, lowest: float = 0
 
 
 class PolicyView(NamedTuple):
-    """What a policy sees at step t, after the rule. The arrays but `step` have shape (people,).
+    """What a policy sees at step t, after the rule has decided who adopts next.
+
+    All arrays but `step` have shape (people,).
 
     Attributes:
-        step: t.
-        adoption: Who has adopted by t, and `next_adoption` by t + 1.
-        resistivity: Before this step's inputs.
-        share: The part of each person's attention that goes to adopters; `next_share` at t + 1.
+        step: The present step, t.
+        adoption: Who has adopted by t.
+        resistivity: Each person's threshold, before this step's inputs.
+        share: The part of each person's attention that goes to adopters at t.
+        next_adoption: Who has adopted by t + 1.
+        next_share: The part of each person's attention that goes to adopters at t + 1.
         spend: The inputs paid before this step.
-        steps: The length of the run.
+        steps: The step at which the run ends.
         scenario: The people, with the ties of this step.
         rival: Who has a rival product by t, or None if there is none.
     """
@@ -65,18 +69,32 @@ class PolicyView(NamedTuple):
 
 
 class Policy(Protocol):
-    """Offers inputs for one scenario. Its state is any pytree.
+    """What a policy of your own must have: it offers people inputs in one scenario.
 
-    It may declare `is_local = True`: its offers to a non-adopter do not depend on who else adopts
-    or is paid, though `init` may read the seeds. With `plans_ahead = True` its offers depend on
-    `view.steps`, so a run that is resumed with another end gets a warning.
+    Its state may be any pytree. It may also declare two things about itself. `is_local = True` says
+    that its offers to a non-adopter do not depend on who else adopts or is paid, though `init` may
+    read the seeds. `plans_ahead = True` says that its offers depend on `view.steps`, so a run that
+    is resumed with another end gets a warning.
     """
 
     def init(self, scenario: Scenario, /) -> Any:
-        """The state at step 0."""
+        """The state at step 0.
+
+        Args:
+            scenario: The people, with the ties of step 0.
+        """
 
     def step(self, state: Any, view: PolicyView, /) -> tuple[jax.Array, Any]:
-        """The (people,) inputs on offer, of which adopters get none, and the next state."""
+        """Make this step's offers.
+
+        Args:
+            state: What `init` or the previous `step` returned as the state.
+            view: What the policy sees at this step, as a `PolicyView`.
+
+        Returns:
+            A pair of the (people,) inputs on offer, and the next state. Adopters get none of what
+            is offered to them.
+        """
 
 
 class Feedback(NamedTuple):
@@ -90,19 +108,23 @@ class Feedback(NamedTuple):
 @pytree
 @dataclass(frozen=True, eq=False, init=False)
 class LQR:
-    """The receding-horizon controller of Villa et al. (2025).
+    """The receding-horizon controller of Villa et al. (2025), a linear-quadratic regulator.
+
+    It pays each person x an input u in proportion to how far their resistivity lies above a target,
+    which is just below the share of adopters that they hear at step 0:
 
         u(x, t) = max(gain(x) * (resistivity(x, t) - target(x)), 0)
         target(x) = max(share(x, 0) - margin, 0)
 
     Args:
-        tracking_weight: q > 0, the price of resistivity above the target.
-        input_weight: w > 0, the price of inputs. A lower weight pays faster.
+        tracking_weight: The penalty q > 0 on resistivity above the target: one number, or a
+            (people,) array. A higher weight pays faster.
+        input_weight: The penalty w > 0 on inputs: one number, or a (people,) array. A lower weight
+            pays faster.
         horizon: The number of steps over which the gain is optimal.
-        margin: How far below the share to aim. At 0, resistivity never quite arrives.
-        allow_negative: Leave out the floor at 0, and so tax those who are about to adopt.
-
-    The weights and the margin are numbers, or (people,) arrays.
+        margin: How far below the share to aim: one number, or a (people,) array. At 0, resistivity
+            nears the share and never reaches it.
+        allow_negative: Whether to allow inputs below 0, which tax those who are about to adopt.
 
     >>> round(float(LQR().gain(-1.0)), 6)
     0.618034
@@ -144,9 +166,14 @@ class LQR:
             )
 
     def gain(self, responsiveness: Any) -> jax.Array:
-        """The first gain of the Riccati recursion, for responsiveness b.
+        """The input that is paid per unit of resistivity above the target.
 
-        From p = q, repeat `horizon` times: k = -b p / (w + p b^2), p = q + p w / (w + p b^2).
+        It is the first gain k of the Riccati recursion. From p = q, repeat `horizon` times:
+        k = -b p / (w + p b^2), p = q + p w / (w + p b^2).
+
+        Args:
+            responsiveness: b, the change in resistivity per unit of input, in [-1, 0): one number,
+                or a (people,) array.
         """
         b, q, w = jnp.asarray(responsiveness), self.tracking_weight, self.input_weight
 
@@ -196,7 +223,7 @@ class Schedule:
     Nothing is offered after the last row. An input at step t shows in adoption at step t + 2.
 
     Args:
-        inputs: (steps, people), each at least 0.
+        inputs: (steps, people) the offers in units of input, each at least 0.
 
     >>> import epijax as ej
     >>> alone = ej.Scenario.from_edges([], [], people=1, seeds=[], resistivity=0.5)

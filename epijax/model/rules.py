@@ -28,9 +28,9 @@ class RuleView(NamedTuple):
     """What a rule sees at step t. All but `step` and `scenario` have shape (people,).
 
     Attributes:
-        step: t.
+        step: The present step, t.
         adoption: Who has adopted by t.
-        resistivity: After the inputs so far.
+        resistivity: Each person's threshold, after the inputs so far.
         share: The part of each person's attention that goes to adopters.
         exposure: The number of adopters among the speakers who get any weight.
         scenario: The people, with the ties of this step.
@@ -65,10 +65,22 @@ class Rule(Protocol):
     """
 
     def init(self, scenario: Scenario, /) -> Any:
-        """The state at step 0."""
+        """The state at step 0.
+
+        Args:
+            scenario: The people, with the ties of step 0.
+        """
 
     def step(self, state: Any, view: RuleView, /) -> tuple[jax.Array, Any]:
-        """The (people,) adoption at the next step, and the next state."""
+        """Decide who has adopted at the next step.
+
+        Args:
+            state: What `init` or the previous `step` returned as the state.
+            view: What the rule sees at this step, as a `RuleView`.
+
+        Returns:
+            A pair of the (people,) adoption at the next step, and the next state.
+        """
 
 
 def persuades(value: Any, threshold: Any) -> jax.Array:
@@ -85,10 +97,12 @@ class Exact(Decider):
 
         a(x, t+1) = a(x, t) or share(x, t) >= resistivity(x, t)
 
-    Ties adopt. Report on this rule; its gradient sees no change in who adopts.
+    Someone whose share exactly equals their resistivity adopts. This is the rule to report on. It
+    moves in jumps, so its gradient sees no change in who adopts.
 
     Args:
-        dynamics: The mechanism of spreading. It may leave nothing to chance.
+        dynamics: The mechanism of spreading, from `epijax.dynamics` or your own. By default it is
+            `Threshold()`. It must leave nothing to chance.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
@@ -159,10 +173,13 @@ class Sigmoid(NoisyDecider):
     off, so check it against exact runs.
 
     Args:
-        temperature: The scale of the threshold noise: one number, or one per person.
-        spontaneous: The chance per step of adopting unprompted, as for `Sampled`.
-        shift: What is added to each threshold for adopting, as for `Sampled`.
-        dynamics: The mechanism of spreading.
+        temperature: The scale of the logistic noise on each threshold, above 0: one number, or one
+            per person. A lower one is closer to `Exact`.
+        spontaneous: The chance per step of adopting unprompted, given as for `Sampled`.
+        shift: What is added to each person's threshold for adopting, as for `Sampled`: one number,
+            or one per person.
+        dynamics: The mechanism of spreading, from `epijax.dynamics` or your own. By default it is
+            `Threshold()`.
 
     >>> import epijax as ej
     >>> pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)

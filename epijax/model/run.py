@@ -96,24 +96,27 @@ class Run:
     """What happened in a simulation, with people in node order.
 
     Attributes:
-        adoption: (steps + 1, people), 0 or 1 under the exact rule.
-        resistivity: (steps + 1, people).
-        inputs: (steps, people), what was paid.
+        adoption: (steps + 1, people) who has adopted at each step. It is 0 or 1 under `Exact` and
+            `Sampled`, and a chance under a smooth rule or `Expected`.
+        resistivity: (steps + 1, people) each person's threshold, after the payments so far.
+        inputs: (steps, people) what was paid, in units of input.
         final_adoption: (people,) the last row of `adoption`.
         spend: (people,) the sum of `inputs` over the steps.
-        waiting: (people,) the sum of 1 - adoption over all steps but the last. For an adopter
-            who never gave up, that is the step at which they adopted.
+        waiting: (people,) the sum of 1 - adoption over all steps but the last. For an adopter who
+            never gave up, that is the step at which they adopted.
         policy: The policy that ran, or None.
-        spontaneous: The rule's chance of that per step, or None. Whoever has one is reachable.
+        spontaneous: The rule's chance per step of adopting unprompted, or None. Whoever has such a
+            chance counts as reachable.
+        rule_state: The rule's state after the last step.
+        policy_state: The policy's state after the last step. It is None for a mean over runs.
+        until: The step at which the policy expected the run to end, if it plans ahead. Otherwise it
+            is None.
+        handover: What `simulate` needs to resume the run.
         dynamics: The mechanism that ran, or None under a rule that has none.
         is_permanent: Whether the model declares that nobody gives up.
         rival: (steps + 1, people) who has the rival product, or None if there is none.
-        rule_state: The rule's state after the last step.
-        policy_state: The policy's; None for a mean over runs.
-        until: The step at which a policy that plans ahead took the run to end, or else None.
-        handover: What `simulate` needs to resume the run.
 
-    A metric that reads no history lets the compiler drop them.
+    Under `jit`, a metric that reads only the totals lets the compiler skip the histories.
     """
 
     adoption: jax.Array

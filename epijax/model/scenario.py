@@ -34,25 +34,40 @@ _REPLACEABLE = (*_OF_PEOPLE, *PER_TIE, "relation_weights", "bias", "rule")
 @pytree
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Scenario:
-    """An immutable pytree of people and ties. Build one with a `from_...` method.
+    """The people, their ties, their groups and the prejudice that they meet.
+
+    Build one with `from_networkx`, `from_pandas`, `from_adjacency` or `from_edges`. It cannot be
+    changed, but `replace` makes a copy with other values. It is a JAX pytree.
 
     Attributes:
         seeds: (people,) adoption at step 0, in [0, 1].
-        resistivity: (people,) the share of adopters that persuades each person, or under a
-            threshold by count their number.
+        resistivity: (people,) the share of attention to adopters that persuades each person. Under
+            a threshold by count, it is a number of adopters.
         reliability: (people,) how much each person deserves to be believed.
         responsiveness: (people,) the change in resistivity per unit of input.
         weight: (ties,) tie strengths, in the order of `speakers` and `listeners`.
-        relation_weights: (relations,) the weight of each of `relations`, or None without any.
-        credibility: (ties,) credibility given per tie, or None if `bias` determines it.
-        bias: The prejudice.
-        repaired: (people,) who is believed as much as they are reliable, despite it; or None.
-        rule: The rule that runs unless another is given, or None for `Exact`. The scenario of a
-            fit remembers the fitted rule here.
+        credibility: (ties,) how much each listener believes their speaker, if that was given per
+            tie. It is None if `bias` determines it.
+        bias: The prejudice, as a `Bias`.
+        repaired: (people,) who is believed as much as they are reliable, despite the bias. It is
+            None if no repairs were given.
+        membership: (groups, people) whether each person is in each of `groups`.
+        unknown: (people,) whether each person's group is not known.
+        network: An internal index of the ties. Read `speakers` and `listeners` instead.
+        channels: An internal layout of the ties by group, for computing shares.
+        roster: An internal record of who the people are, by which a resumed run finds them again.
+        rule: The rule that runs unless another is given, or None for `Exact`. The scenario of a fit
+            remembers the fitted rule here.
         groups: The groups' names.
-        relations: The relations' names.
-        labels: The people's labels in node order. JAX never sees them, so they cause no
-            compilation, and are None in a scenario that has passed through a transformation.
+        labels: The people's labels in node order. JAX never sees them, so new labels cause no
+            compilation. They are None in a scenario that has passed through `jit` or another
+            transformation.
+        relation_weights: (relations,) the weight of each kind of tie in `relations`, or None if
+            there are none.
+        spells: An internal record of the steps and relations in which each tie holds, or None.
+        table_index: An internal record of the index of the table of people, or None.
+        relations: The names of the kinds of tie, such as advice and kin.
+        holds_counts: Whether some resistivity is above 1, so that only a model by count can run.
 
     >>> import networkx as nx
     >>> scenario = Scenario.from_networkx(
@@ -118,30 +133,43 @@ class Scenario:
         """Build a scenario from a Graph, or a DiGraph in which y -> x means that x hears y.
 
         Args:
-            graph: Self-loops are dropped and repeated ties count once, each with a warning. A
-                multigraph may hold a pair once for each relation or wave. Ties whose attribute
-                `sign` is negative are left out, with a warning.
-            seeds: Node labels, the name of a 0/1 attribute, or a boolean or float mask.
-            resistivity: A number, an attribute name, a label -> value mapping (or pandas Series),
-                or an array in node order. It lies in [0, 1], unless the model takes it for a count.
-            reliability: In [0, 1], given likewise.
-            responsiveness: In [-1, 0), given likewise.
-            groups: A mapping from names to members (given like `seeds`), or a list of 0/1
-                attribute names. Groups may overlap.
-            unknown: People whose group is not known, given like `seeds`. They are left out of
-                the figures for `rest`, the people in no group.
-            bias: By default `Bias(factor=0.5, solidarity=1.0)`.
-            weight: The edge attribute that holds tie strengths. Unused unless named.
-            credibility: The edge attribute that holds credibility, in place of `bias`.
-            relations: The edge attribute that names each tie's relation, or several parted by ";".
-                Or a list of 0/1 attributes, one for each relation. A tie's weight is multiplied by
-                the sum of its relations' weights, which are 1 and have paths like "weight[advice]".
-            first_step: The edge attribute that holds the first step at which a tie is heard.
-            last_step: Likewise the last. Either is open where it is missing.
-            wave: In place of those, the edge attribute that holds each tie's wave. A wave holds
-                until the next starts, and the last holds from then on.
-            wave_starts: Each wave's first step, as in {2010: 0, 2012: 4}. By default, waves that
-                are numbered in a row take a step each from 0, and any others are refused.
+            graph: A NetworkX graph. Self-loops are dropped and repeated ties count once, each with
+                a warning. A multigraph may hold a pair once for each relation or wave. Ties whose
+                attribute `sign` is negative are left out, with a warning.
+            seeds: The first adopters: a list of node labels, the name of a 0/1 node attribute, or a
+                (people,) boolean or float mask.
+            resistivity: Each person's threshold: the share of their attention that must go to
+                adopters before they adopt. It lies in [0, 1], unless the model takes it for a
+                count. Give one number, the name of a node attribute, a mapping or Series by label,
+                or an array in node order.
+            reliability: How much each person deserves to be believed, in [0, 1]. It is given like
+                `resistivity`.
+            responsiveness: The change in a person's resistivity per unit of input, in [-1, 0). It
+                is given like `resistivity`.
+            groups: A mapping from each group's name to its members, who are given like `seeds`. Or
+                a list of the names of 0/1 node attributes. Groups may overlap. By default there are
+                none.
+            unknown: The people whose group is not known, given like `seeds`. They are left out of
+                the figures for "rest", the people in no group.
+            bias: The prejudice against the groups. By default it is
+                `Bias(factor=0.5, solidarity=1.0)`.
+            weight: The edge attribute that holds tie strengths. By default all ties count alike,
+                even if the graph has an attribute called "weight".
+            credibility: The edge attribute that holds how much each listener believes their
+                speaker. It takes the place of `bias`.
+            relations: The edge attribute that names each tie's kind, such as "advice", or several
+                kinds separated by ";". Or a list of 0/1 edge attributes, one for each kind. A tie's
+                weight is multiplied by the sum of its relations' weights. Those start at 1, and
+                have parameter paths such as "weight[advice]".
+            first_step: The edge attribute that holds the first step at which a tie is heard. A tie
+                without one is heard from the start.
+            last_step: The edge attribute that holds the last step at which a tie is heard. A tie
+                without one is heard to the end.
+            wave: The edge attribute that holds each tie's survey wave, in place of `first_step` and
+                `last_step`. A wave holds until the next starts, and the last holds from then on.
+            wave_starts: The first step of each wave, as in {2010: 0, 2012: 4}. By default, waves
+                that are numbered in a row take one step each from step 0, and any others are
+                refused.
         """
         if not hasattr(graph, "is_directed"):
             raise InputError(
@@ -209,17 +237,41 @@ class Scenario:
         """Build a scenario from index arrays: `listeners[i]` hears `speakers[i]`.
 
         Args:
-            speakers: (ties,) integers from 0 to `people - 1`; so are `listeners`.
+            speakers: (ties,) the index of the person who speaks in each tie, from 0 to
+                `people - 1`.
+            listeners: (ties,) the index of the person who listens in each tie.
             people: The number of people, those without ties included.
-            weight: A number or a (ties,) array; so are `credibility`, `first_step` and `last_step`.
-            relations: A (ties,) mask for each relation by name, or each tie's relation or list of
-                them. A pair of people may be listed once for each relation or period.
-            wave: (ties,) each tie's wave.
-            wave_starts: A mapping from each wave to its first step.
+            seeds: The first adopters: a list of labels, or a (people,) boolean or float mask.
+            resistivity: Each person's threshold: the share of their attention that must go to
+                adopters before they adopt. It lies in [0, 1], unless the model takes it for a
+                count. Give one number, a mapping or Series by label, or a (people,) array.
+            reliability: How much each person deserves to be believed, in [0, 1]. It is given like
+                `resistivity`.
+            responsiveness: The change in a person's resistivity per unit of input, in [-1, 0). It
+                is given like `resistivity`.
+            groups: A mapping from each group's name to its members, who are given like `seeds`.
+                Groups may overlap. By default there are none.
+            unknown: The people whose group is not known, given like `seeds`. They are left out of
+                the figures for "rest", the people in no group.
+            bias: The prejudice against the groups. By default it is
+                `Bias(factor=0.5, solidarity=1.0)`.
+            weight: The ties' strengths: one number, or a (ties,) array. By default each is 1.
+            credibility: How much each listener believes their speaker: one number, or a (ties,)
+                array. It takes the place of `bias`.
+            relations: The kinds of tie: a mapping from each kind's name to a (ties,) mask, or for
+                each tie its kind or a list of its kinds. A pair of people may be listed once for
+                each relation or period.
+            first_step: The first step at which each tie is heard: one number, or a (ties,) array.
+                By default ties are heard from the start.
+            last_step: The last step at which each tie is heard, given like `first_step`. By default
+                ties are heard to the end.
+            wave: (ties,) each tie's survey wave, in place of `first_step` and `last_step`.
+            wave_starts: The first step of each wave, as in {2010: 0, 2012: 4}. By default, waves
+                that are numbered in a row take one step each from step 0, and any others are
+                refused.
             directed: If False, each tie also runs the other way.
-            labels: Names by which the other arguments refer to people; by default their indices.
-
-        The other arguments are those of `from_networkx`, without attribute names.
+            labels: A name for each person, by which `seeds`, `groups` and the results refer to
+                them. By default the labels are the indices.
 
         >>> Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[0], resistivity=0.5)
         Scenario(3 people, 2 directed ties, groups=())
@@ -292,20 +344,44 @@ class Scenario:
         """Build a scenario from a DataFrame of ties, and perhaps one of people.
 
         Args:
-            edges: A row per tie, with the columns `source` and `target`.
+            edges: A DataFrame with a row per tie.
             direction: "undirected"; "speaker-listener" if the target hears the source; or
                 "listener-speaker" if the source named the target as an adviser.
-            nodes: A row per person. Without it, the people are those named in a tie.
+            seeds: The first adopters: a list of ids, the name of a 0/1 column of `nodes`, or a
+                (people,) boolean or float mask.
+            resistivity: Each person's threshold: the share of their attention that must go to
+                adopters before they adopt. It lies in [0, 1], unless the model takes it for a
+                count. Give one number, the name of a column of `nodes`, a mapping or Series by id,
+                or a (people,) array.
+            nodes: A DataFrame with a row per person. Without it, the people are those named in a
+                tie.
+            source: The column of `edges` that holds the id at one end of each tie.
+            target: The column of `edges` that holds the id at the other end.
             id: The column of `nodes` that holds the ids, or None for its index.
             within: A column of both tables, if ids start anew in each community. A person's label
                 is then the text COMMUNITY/ID.
-            relations: The column of each tie's kinds, or a list of 0/1 columns.
-            first_step: The column of the first step at which each tie is heard.
-            last_step: The column of the last such step.
-            wave: In place of those two, the column of each tie's wave.
-            wave_starts: A mapping from each wave to its first step.
-
-        The other arguments are those of `from_networkx`, with columns for attributes.
+            reliability: How much each person deserves to be believed, in [0, 1]. It is given like
+                `resistivity`.
+            responsiveness: The change in a person's resistivity per unit of input, in [-1, 0). It
+                is given like `resistivity`.
+            groups: A mapping from each group's name to its members, who are given like `seeds`. Or
+                a list of 0/1 columns of `nodes`. Groups may overlap. By default there are none.
+            unknown: The people whose group is not known, given like `seeds`. They are left out of
+                the figures for "rest", the people in no group.
+            bias: The prejudice against the groups. By default it is
+                `Bias(factor=0.5, solidarity=1.0)`.
+            weight: The column of `edges` that holds tie strengths. By default all ties count alike.
+            credibility: The column of `edges` that holds how much each listener believes their
+                speaker. It takes the place of `bias`.
+            relations: The column of `edges` that names each tie's kinds, such as "advice". Or a
+                list of 0/1 columns, one for each kind.
+            first_step: The column of `edges` that holds the first step at which each tie is heard.
+            last_step: The column of `edges` that holds the last step at which each tie is heard.
+            wave: The column of `edges` that holds each tie's survey wave, in place of `first_step`
+                and `last_step`.
+            wave_starts: The first step of each wave, as in {2010: 0, 2012: 4}. By default, waves
+                that are numbered in a row take one step each from step 0, and any others are
+                refused.
 
         >>> import pandas as pd
         >>> edges = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"]})
@@ -372,14 +448,30 @@ class Scenario:
         """Build a scenario from a square matrix, in which each entry above 0 is a tie.
 
         Args:
-            matrix: A SciPy sparse or NumPy array, or a DataFrame labelled on both axes. Or a list
-                of those, with one for each wave. Or either for each relation, by its name.
+            matrix: A (people, people) NumPy array or SciPy sparse array, or a DataFrame labelled on
+                both axes. For ties that change, give a list with a matrix for each survey wave. For
+                several kinds of tie, give a mapping from each kind's name to its matrix or list.
             direction: "undirected"; "speaker-listener" if the column hears the row; or
                 "listener-speaker" if the row named the column as an adviser.
+            seeds: The first adopters: a list of labels, or a (people,) boolean or float mask.
+            resistivity: Each person's threshold: the share of their attention that must go to
+                adopters before they adopt. It lies in [0, 1], unless the model takes it for a
+                count. Give one number, a mapping or Series by label, or a (people,) array.
+            reliability: How much each person deserves to be believed, in [0, 1]. It is given like
+                `resistivity`.
+            responsiveness: The change in a person's resistivity per unit of input, in [-1, 0). It
+                is given like `resistivity`.
+            groups: A mapping from each group's name to its members, who are given like `seeds`.
+                Groups may overlap. By default there are none.
+            unknown: The people whose group is not known, given like `seeds`. They are left out of
+                the figures for "rest", the people in no group.
+            bias: The prejudice against the groups. By default it is
+                `Bias(factor=0.5, solidarity=1.0)`.
             weighted: Whether the entries are tie strengths. Otherwise all ties count alike.
-            wave_starts: The first step of each wave in a list. By default they take a step each.
-
-        The other arguments are those of `from_edges`.
+            wave_starts: The first step of each wave, if `matrix` is a list. By default the waves
+                take one step each.
+            labels: A name for each person, in the order of the rows. By default the labels are the
+                indices. Leave it out with a DataFrame, which has its own.
 
         >>> matrix = [[0, 1, 1], [0, 0, 1], [0, 0, 0]]
         >>> Scenario.from_adjacency(matrix, direction="listener-speaker", seeds=[2], resistivity=1)
@@ -400,15 +492,14 @@ class Scenario:
         )
 
     def replace(self, **changes: Any) -> "Scenario":
-        """A copy with other values, given as to `from_edges`.
-
-        It takes `seeds`, `resistivity`, `reliability`, `responsiveness`, `bias`, `weight`,
-        `credibility`, `relation_weights` (some by name, or an array of all), `rule`, `groups`,
-        `unknown` and `repaired`, which is given like `unknown`. All but the last three may be
-        tracers.
+        """A copy with other values, which are given as to `from_edges`.
 
         Args:
-            changes: The new values, by those names.
+            changes: New values for any of `seeds`, `resistivity`, `reliability`, `responsiveness`,
+                `bias`, `weight`, `credibility`, `relation_weights`, `rule`, `groups`, `unknown` and
+                `repaired`. Give `relation_weights` as a mapping of some relations or an array of
+                all, and `repaired` like `unknown`. Inside `jit` or `grad`, all but the last three
+                may be traced values.
         """
         for name in changes:
             if name not in _REPLACEABLE:
@@ -446,15 +537,21 @@ class Scenario:
         return self.spells is not None and self.spells.first_step is not None
 
     def at_step(self, step: Any) -> "Scenario":
-        """The same people with the ties of one step, for good. The others have no weight.
+        """The same people, with the ties of one step holding at every step.
+
+        All other ties have no weight.
 
         Args:
-            step: A whole number, which may be traced.
+            step: The step whose ties to keep: a whole number, which may be traced.
         """
         return averaged(self, step, step)
 
     def members(self, group: str) -> jax.Array:
-        """(people,) whether each person is in a named group, or in "rest"."""
+        """A (people,) boolean mask of the members of a group.
+
+        Args:
+            group: The name of a group, or "rest" for those who are known to be in no group.
+        """
         if group == REST:
             return ~(self.membership.any(axis=0) | self.unknown)
         if group not in self.groups:
@@ -462,10 +559,17 @@ class Scenario:
         return self.membership[self.groups.index(group)]
 
     def share(self, adoption: Any) -> jax.Array:
-        """(people,) the share of each listener's attention that goes to these adopters.
+        """The share of each listener's attention that goes to these adopters.
 
-        share(x) = sum(weight * gamma(y->x) * adoption(y)) / sum(weight * gamma(y->x)), over the
-        speakers y whom x hears, and 0 if there are none. `adoption` has shape (people,).
+        For a listener x it is sum(weight * gamma(y->x) * adoption(y)) / sum(weight * gamma(y->x)),
+        where gamma is credibility and the sums run over the speakers y whom x hears.
+
+        Args:
+            adoption: (people,) 1 for the adopters and 0 for others, or each person's chance of
+                being one.
+
+        Returns:
+            A (people,) array, which is 0 for anyone who hears nobody.
         """
         return _share(self, self._per_person(adoption))
 
@@ -473,7 +577,7 @@ class Scenario:
         """(people,) each listener's sum of weight * gamma(y->x) * adoption(y) over their speakers.
 
         Args:
-            adoption: (people,) 1 for the adopters.
+            adoption: (people,) 1 for the adopters, and 0 for others.
         """
         return _weighted_count(self, self._per_person(adoption))
 

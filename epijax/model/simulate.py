@@ -64,19 +64,22 @@ def simulate(
 
         resistivity(x, t+1) = clip(resistivity(x, t) + responsiveness(x) * u(x, t), 0, 1)
 
-    A count has no upper limit. Adopters get no input, nor does anyone who has a rival. Under a
-    smooth rule, the spend counted is (1 - adoption) * u.
+    Under a threshold by count, resistivity has no upper limit. Adopters get no input, nor does
+    anyone who has a rival. Under a smooth rule, the spend counted is (1 - adoption) * u.
 
     Args:
-        scenario: The people, or a fit.
-        policy: `LQR`, `Schedule` or your own; by default none.
-        rule: `Exact`, `Sampled`, its mean `Expected`, a smooth one or your own. By default that of
-            a fit, or else `Exact`.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        policy: What pays people to adopt: `LQR`, `Schedule`, another policy or your own. By default
+            nobody is paid.
+        rule: What decides who adopts: `Exact`, `Sampled`, its mean `Expected`, a smooth rule or
+            your own. By default it is the rule that the scenario or the fit remembers, or else
+            `Exact()`.
         steps: The number of steps after step 0, or after the end of `resume`.
-        resume: A run to go on from, of people with the same labels in any order. It keeps its
-            adoption, its payments and the money that they cost. Every other value is the one given
-            now, and new seeds adopt at once. The result covers all steps from 0.
-        until: The step at which the policy expects the run to end, if that is later than this part.
+        resume: An earlier run to go on from. Its people must have the same labels, in any order.
+            Their adoption, their payments and the money that those cost are kept. Every other value
+            is the one given now, and new seeds adopt at once. The result covers all steps from 0.
+        until: The step at which the policy should expect the run to end, if you mean to resume it
+            later. By default it is the last step of this call.
 
     Returns:
         The `Run`, with its histories and totals.

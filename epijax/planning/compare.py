@@ -64,30 +64,39 @@ def compare(
     """Run policies on the same draws of a model, with each group's outcome and spend.
 
     Args:
-        scenario: The people as they really are, or a fit.
-        policies: Names among "none", "lqr" (cut off at the budget), "plan" (made for the rule) and
-            "mpc"; or a mapping from your own names to such a name, a policy or a `Plan`. No policy
-            is always among them. Your own are not cut off: wrap them in `Budgeted`. A `Plan` runs
-            with its seeds and repairs, and must have been made at this `price`. "mpc" assumes
-            thresholds with noise, and gets a caution under any other model.
-        budget: The most to spend. The named policies need it.
-        rule: The model under which every policy is judged: a random rule, or an exact one, which
-            is run once. By default that of a fit or of the scenario, or else `Sampled(0.05)`.
-        assumed: The same people as the policies take them to be, such as `scenario.fair()`. They
-            still see who adopts. "plan" and "mpc" assume the rule that it remembers, or else
-            `rule`; but a fit's rule needs the fit's scenario, so then `Sampled(0.05)`.
-        objective: The welfare, as for `plan`.
-        steps: The number of steps.
-        price: Money per unit of input: a number, a (people,) array or a label -> value mapping. By
-            default it is that of your policies with a budget, or else 1. They must all agree.
-        person_cap: The most that one person may get in all, given likewise.
-        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
-        spend_gap: The most by which the groups' spend per member who is no seed may differ.
-        runs: The number of draws of a random rule.
-        effort: Scales the work of the searches.
+        scenario: The people as they really are: a `Scenario`, or a fit from `calibrate`.
+        policies: A list of names among "none", "lqr" (cut off at the budget), "plan" (made for the
+            rule) and "mpc". Or a mapping from your own names to such a name, a policy or a `Plan`.
+            A row without any policy is always added. Your own policies are not cut off at the
+            budget, unless you wrap them in `Budgeted`. A `Plan` runs with its seeds and repairs,
+            and must have been made at this `price`. "mpc" assumes thresholds with noise, and gets a
+            caution under any other model.
+        budget: The most money to spend in a run. The policies "lqr", "plan" and "mpc" need it.
+        rule: The model under which every policy is judged: a random rule, or an exact one, which is
+            run once. By default that of a fit or of the scenario, or else `Sampled(0.05)`.
+        assumed: The same people as the policies believe them to be, such as `scenario.fair()`. By
+            default the policies know `scenario`. Either way they see who really adopts. "plan" and
+            "mpc" assume the rule that `assumed` remembers, or else `rule`. If `rule` comes from a
+            fit, it holds only for the fit's own scenario, and they assume `Sampled(0.05)` in its
+            place.
+        objective: The welfare by which the policies are ranked, and which "plan" and "mpc" raise.
+            "maximin" is the final adoption of the group that adopts least, and "utilitarian" is
+            that of all people. "isoelastic" or a number lies between the two, as `plan` explains.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        price: The money that one unit of input costs: one number, a (people,) array, or a mapping
+            by label. By default it is the price of your own policies that have a budget, or else 1.
+            All these prices must agree.
+        person_cap: The most money that one person may get over all steps, given like `price`. By
+            default there is no limit.
+        step_cap: The most money that may be spent in one step: one number, or a (steps,) array. By
+            default there is no limit.
+        spend_gap: The largest difference allowed between two groups' spend per head, in money.
+            Seeds do not count as heads. By default there is no limit.
+        runs: The number of draws of a random rule. Every policy meets the same ones.
+        effort: Multiplies the work of the searches of "plan", "mpc" and perfect knowledge.
         random_seed: Seeds the draws, together with any seed in `rule`. It also seeds the searches
             of the named policies and of perfect knowledge. Your own policies keep their own seeds.
-        progress: Whether to show a bar.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         A `Comparison`, with a row per policy.

@@ -22,18 +22,19 @@ _EVERYONE = -1  # the last row of a `Goal`
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
-    """The result of `compare`. Figures are means over common draws, and money is the user's.
+    """The result of `compare`. Figures are means over draws that all policies share.
 
-    Under an exact rule there is one run, and every error is 0.
+    Amounts of money are in the units of your budget and prices. Under an exact rule there is one
+    run, and every error is 0.
 
     Attributes:
-        table: A row per policy: `welfare`; its `gain` over no policy and how far it is `behind`
-            the best, each with a paired standard error; `adoption`, `spend`, and the `spend_gap`
+        table: A row per policy: `welfare`; its `gain` over no policy and how far it is `behind` the
+            best, each with a paired standard error; `adoption`, `spend`, and the `spend_gap`
             between the groups' spend per head. The row "perfect knowledge" is a plan made for each
             draw's true thresholds, which no agency could follow. It does not foresee who adopts
             unprompted.
         groups: A row per policy and group: `adoption`, its `gain`, `waiting`, `spend`, and
-            `spend_each` per member who is no seed, each with a standard error.
+            `spend_each`, the spend per member who is not a seed. Each has a standard error.
         runs: Each policy's welfare in each draw, for any other paired difference.
         value_of_knowledge: What perfect knowledge adds to the welfare of the best policy that kept
             the limits and added no seeds or repairs. It comes from a search, and so is a lower

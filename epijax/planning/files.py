@@ -45,7 +45,7 @@ def save_plan(plan: Plan, path: str | os.PathLike[str], *, overwrite: bool = Fal
     The columns are `person`, `step`, `amount`, `price`, `action` and `format_version`.
 
     Args:
-        plan: The result of a planner.
+        plan: A `Plan`, such as the result of `plan`, `choose_seeds` or `choose_repairs`.
         path: The file to write.
         overwrite: Whether to replace a file that exists.
     """
@@ -86,18 +86,23 @@ def load_plan(
     """Read a plan, and compute its figures anew for a scenario.
 
     Args:
-        path: The table, in any format that epijax reads. It needs only the columns `person`,
-            `step` and `amount`, so it may also be your own.
-        scenario: The people, or a fit.
-        steps: The number of steps to run.
-        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
-        price: Money per unit of input, where the table has no column `price`; by default 1.
-        rule: The model, as for `plan`.
-        robust: An `Uncertainty`, for the noisy figures.
-        random_seed: Seeds the draws.
+        path: The table, in any format that epijax reads. It needs only the columns `person`, `step`
+            and `amount`, so it may also be your own.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        objective: The welfare to report. "maximin" is the final adoption of the group that adopts
+            least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
+            the two, as `plan` explains.
+        price: The money that one unit of input costs: one number, a (people,) array, or a mapping
+            by label. A column `price` in the table comes first. By default it is 1.
+        rule: The exact or random rule under which the plan is judged, as for `plan`. By default it
+            is the rule that the scenario or the fit remembers, or else `Exact()`.
+        robust: An `Uncertainty`, from which thresholds and bias factors are drawn for the figures
+            under noise. By default it is `Uncertainty()`.
+        random_seed: Seeds the draws: an integer or a JAX key.
 
     Returns:
-        The `Plan`, beside no plan at all.
+        The `Plan`, whose `comparison` sets it beside doing nothing.
     """
     model = read_model(scenario, rule, robust, random_seed)
     scenario = model.scenario

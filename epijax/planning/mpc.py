@@ -31,33 +31,41 @@ from epijax.planning.replanning import ControllerSettings, Situation
 class MPC(Money):
     """A controller that pays, looks and plans again at every step, within a budget.
 
-    It sees who has adopted and what it has paid, and never the drawn thresholds. Of a non-adopter
-    it knows only that their offset exceeds their highest lead so far:
+    This is model predictive control. It sees who has adopted and what it has paid, but never the
+    noise that was drawn for each threshold, which is called the offset. All that it knows of a
+    non-adopter is that their offset was too high for them to adopt so far:
 
         offset(x) ~ the rule's law, given offset(x) > max over t of (share - resistivity - shift)
 
-    On draws from that belief it searches for offers that rise until they are taken, and pays their
-    first instalments. No run breaks a limit. It runs on the CPU, and has no gradient.
+    It draws offsets from that belief. On those draws it searches for offers that rise until they
+    are taken, and it pays their first instalments. No run breaks a limit. It runs on the CPU, and
+    has no gradient.
 
     It can assume only the threshold model, but it runs under any rule that has whole adopters.
 
     Args:
-        budget: The most to spend in a run, in money: input times `price`.
-        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
-        rule: The `Sampled` rule that it assumes, or a fit. By default it is the rule that the
-            scenario remembers, as a fit's scenario does. If that is none or `Exact()`, it is
-            `Sampled(0.05)`. The `rule` of `simulate` is the real one, which it never sees.
-        price: Money per unit of input: a number, or a (people,) array.
-        person_cap: The most that one person may get in all, given likewise.
-        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
-        spend_gap: The most by which the groups' spend per member who is no seed may differ, at
-            any step.
-        effort: Scales the work of each decision.
+        budget: The most money to spend in a run. Money is input times `price`.
+        objective: The welfare to raise. "maximin" is the final adoption of the group that adopts
+            least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
+            the two, as `plan` explains.
+        rule: The `Sampled` rule that the controller assumes, or a fit. By default it is the rule
+            that the scenario remembers, as a fit's scenario does. If there is none, or it is
+            `Exact()`, it is `Sampled(0.05)`. The controller never sees the real rule, which is the
+            one that you give to `simulate`.
+        price: The money that one unit of input costs: one number, or a (people,) array.
+        person_cap: The most money that one person may get over all steps, given like `price`. By
+            default there is no limit.
+        step_cap: The most money that may be spent in one step: one number, or a (steps,) array. By
+            default there is no limit.
+        spend_gap: The largest difference allowed at any step between two groups' spend per head, in
+            money. Seeds do not count as heads. By default there is no limit.
+        effort: Multiplies the work of the search at each step. More takes longer, and may find
+            better offers.
         random_seed: An integer that seeds its search, and its draws from the belief. A seed in the
-            assumed rule is mixed into it. Neither changes or reveals the real thresholds, which
-            the seed of the run's own rule draws.
-        model: Another name for `rule`. It is that of the attribute, which is None by default, and
-            of parameter paths such as "policy.model.temperature".
+            assumed rule is mixed into it. Neither changes or reveals the real thresholds, which the
+            seed of the run's own rule draws.
+        model: Another name for `rule`. The attribute has this name, as do parameter paths such as
+            "policy.model.temperature". The attribute is None if no rule was given.
 
     >>> import epijax as ej
     >>> chain = ej.Scenario.from_edges([0, 1], [1, 2], people=3, seeds=[], resistivity=0.5)

@@ -52,21 +52,26 @@ _FINAL_BISECTIONS = 20
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Offers(Result):
-    """The result of `flat_offers`. Money is the user's.
+    """The result of `flat_offers`.
+
+    Amounts of money are in the units of your budget and prices.
 
     Attributes:
         amounts: The offer to each category. If no mix is clearly better, all are `single`.
         single: The best offer that is the same for everyone eligible.
-        adoption: The final rate with the thresholds as given, or its mean under a random rule;
-            `spend` likewise.
+        adoption: The final rate of adoption with the thresholds as given, or its mean under a
+            random rule.
+        spend: The money that is paid with the thresholds as given, or its mean under a random rule.
         comparison: Rows for the offers, the single offer and none, as means over fresh draws of
             `uncertainty`. `deadweight` is the spend on people who would have adopted anyway, and
             `overspend_chance` the part of the draws that exceed the budget. `lead` is the offers'
             welfare less the row's, with a paired `lead_error`.
-        policy: The promise as inputs at step 0, for `simulate`. It gives the right adoption, but
-            its `cost` also counts those who never adopt and so are never paid.
-        uncertainty: What robust offers were made for; otherwise the default `Uncertainty()`.
-        model_name: What the text calls the model from which every figure comes.
+        policy: The offers as inputs at step 0, to give to `simulate`. That gives the right
+            adoption. Its `cost` is too high, because it also counts those who never adopt and so
+            are never paid.
+        uncertainty: The `Uncertainty` that robust offers were made for, or else the default one.
+        model_name: The name of the model from which every figure comes, as the printed result gives
+            it.
         by_response: Under a fit, the `gain` in welfare over no offers if people respond less or
             more, as for a `Plan`. The spend then differs too. Otherwise it is None.
     """
@@ -129,26 +134,31 @@ def flat_offers(
 ) -> Offers:
     """The offers that buy the most welfare, for an agency that sees only categories.
 
-    An offer is announced at step 0, and lowers resistivity as an input of amount / price would.
-    It is paid to each eligible non-seed who adopts by the last step, once, even if they give up
-    later. A pattern search finds
-    the proportions between the offers, and bisection their size, both on runs of the model itself.
+    An offer is announced at step 0, and lowers resistivity as an input of amount / price would. It
+    is paid once to each eligible person who adopts by the last step, even if they give up later.
+    Seeds are not paid. A pattern search finds the proportions between the offers, and bisection
+    finds their size. Both use runs of the model itself.
 
     Args:
-        scenario: The people, or a fit.
-        budget: The most to spend, in money: input times `price`.
-        categories: Names, each with members given like seeds; by default the groups and "rest".
-            Someone in several gets the largest offer, and someone in none is not eligible.
-        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
-        steps: The number of steps after which adoption counts.
-        price: Money per unit of input: one number, or one per person.
-        rule: The model, as for `plan`.
-        robust: True or an `Uncertainty`, to make the offers for drawn thresholds and bias factors.
-            False takes the thresholds of an exact rule as known.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        budget: The most money to spend. Money is input times `price`.
+        categories: A mapping from each category's name to its members, as a list of labels or a
+            (people,) mask. By default they are the groups and "rest". Someone in several gets the
+            largest offer, and someone in none is not eligible.
+        objective: The welfare to raise. "maximin" is the final adoption of the group that adopts
+            least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
+            the two, as `plan` explains.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        price: The money that one unit of input costs: one number, a (people,) array, or a mapping
+            by label.
+        rule: The exact or random rule under which the offers are judged, as for `plan`. By default
+            it is the rule that the scenario or the fit remembers, or else `Exact()`.
+        robust: True or an `Uncertainty` makes the offers for thresholds, and perhaps bias factors,
+            that are drawn at random. False takes those of an exact rule as known.
         risk: The chance of exceeding the budget that is allowed, from 0.01 to 0.5. With known
             thresholds it plays no part, and the budget holds for those thresholds only.
-        random_seed: Seeds the draws.
-        progress: Whether long work shows a bar.
+        random_seed: Seeds the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         The `Offers`, beside the best single offer.

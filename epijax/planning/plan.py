@@ -43,39 +43,48 @@ def plan(
 ) -> Plan:
     """The payments that buy the most welfare within a budget, or meet a target for the least.
 
-    Resistivity never recovers, so with known thresholds a plan picks a step t >= 1 for some people
-    and pays (resistivity - share(t)) / -responsiveness by step t - 1. They adopt at step t + 1.
-    It adds 0.01% of their resistivity, so a limit that exactly equals the lack is not enough.
+    A payment lowers a person's resistivity for good. So with known thresholds, a plan picks a step
+    t >= 1 for some people, and pays each (resistivity - share(t)) / -responsiveness by step t - 1.
+    They then adopt at step t + 1. The plan also pays off a further 0.01% of their resistivity, so a
+    budget or cap that exactly equals what they lack is not enough.
 
     The search is simulated annealing under the threshold model. Under any other model its plans are
     then improved by a local search, and the result has a caution that says so. Under `Hazard`, a
     plain budget is shared out by gradient ascent on that model itself.
 
     Args:
-        scenario: The people; or a fit, to plan for its rule and over the draws of its numbers.
-        budget: The most to spend, in money: input times `price`.
-        target: In place of a budget, the final adoption that every group must reach, or a
-            mapping from some groups to theirs.
-        objective: The welfare of the groups' final adoption rates, for a budget. "utilitarian" is
-            overall adoption, and "maximin" that of the worst group. A number e > 0 is isoelastic
-            welfare, (sum of size * rate^(1 - e) / sum of size)^(1 / (1 - e)); "isoelastic" is 1.
-        steps: The number of steps after which adoption counts.
-        price: Money per unit of input: a number, a (people,) array or a label -> value mapping.
-        person_cap: The most that one person may get in all, given likewise.
-        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
-        rule: The model, from which every figure comes: any exact or random rule. By default it is
-            the one that the scenario remembers, or else `Exact`. A plan for a random rule is
-            robust, and its figures are means over the rule's draws.
-        robust: True or an `Uncertainty`, to plan for drawn thresholds and bias factors. A plain
-            plan pays just enough, and so breaks under a small error. A robust target is for the
-            mean, or the tail's mean, of the smallest lead over it; single draws can fall short.
-            A rule or a fit that is given here counts as `rule`.
-        method: "auto" takes the best of its search and the baselines, which are "equal",
-            "degree", "lqr" and "greedy". "search" and "descent" run alone, and "optimum" calls an
-            integer solver, which suits the threshold model with about 30 people.
-        effort: Scales the work of the search, and the solver's time limit of two minutes.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`. With a fit, the plan is
+            made for its rule, and allows for the uncertainty of its estimates.
+        budget: The most money to spend. Money is input times `price`. Give either this or `target`.
+        target: In place of a budget, the final adoption, from 0 to 1, that every group must reach.
+            Or a mapping from some groups to their targets.
+        objective: The welfare that a budget should raise, as a function of the groups' final
+            adoption rates. "utilitarian" is overall adoption, and "maximin" is that of the group
+            that adopts least. A number e > 0 is an aversion to inequality, which gives the
+            isoelastic welfare (sum of size * rate^(1 - e) / sum of size)^(1 / (1 - e)).
+            "isoelastic" stands for e = 1. Leave it out with a target.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        price: The money that one unit of input costs: one number, a (people,) array, or a mapping
+            by label.
+        person_cap: The most money that one person may get over all steps, given like `price`. By
+            default there is no limit.
+        step_cap: The most money that may be spent in one step: one number, or a (steps,) array. By
+            default there is no limit.
+        rule: The model from which every figure comes: any exact or random rule. By default it is
+            the rule that the scenario or the fit remembers, or else `Exact()`. A plan for a random
+            rule is always robust, and its figures are means over the rule's draws.
+        robust: True or an `Uncertainty` plans for thresholds, and perhaps bias factors, that are
+            drawn at random. With False, the plan pays just enough, and so breaks under a small
+            error. To meet a robust target, the smallest margin of any group over its target must be
+            at least 0 on average, over all draws or over the `tail` of the `Uncertainty`. Single
+            draws can still fall short. A rule or a fit that is given here counts as `rule`.
+        method: "auto" takes the best of its search and of the baselines "equal", "degree", "lqr"
+            and "greedy". "search", "descent" or the name of a baseline runs that alone. "optimum"
+            calls an integer solver, which suits the threshold model with about 30 people.
+        effort: Multiplies the work of the search, and the integer solver's time limit of two
+            minutes.
         random_seed: Seeds the search and the draws: an integer or a JAX key.
-        progress: Whether long work shows a bar.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         The `Plan`, with its baselines and how it fares under error.
@@ -120,19 +129,24 @@ def choose_seeds(
     """The people to add to the seeds for the most welfare, without payments.
 
     Args:
-        scenario: The people, or a fit.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
         count: The number of seeds to add. With `communities` it is the number in each of them, or a
             mapping from some of them to their numbers.
         communities: A label for each person, such as their village: a mapping by person, or an
-            array in node order.
-        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
-        steps: The number of steps after which adoption counts.
-        rule: The model, as for `plan`.
-        robust: True or an `Uncertainty`, to choose for drawn thresholds and bias factors.
-        method: "auto", "search", or one of the baselines "greedy" and "degree".
-        effort: Scales the work of the search.
-        random_seed: Seeds the search and the draws.
-        progress: Whether long work shows a bar.
+            array in node order. By default the seeds may be anywhere.
+        objective: The welfare to raise. "maximin" is the final adoption of the group that adopts
+            least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
+            the two, as `plan` explains.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        rule: The exact or random rule under which the choice is judged, as for `plan`. By default
+            it is the rule that the scenario or the fit remembers, or else `Exact()`.
+        robust: True or an `Uncertainty` makes the choice for thresholds, and perhaps bias factors,
+            that are drawn at random. False takes those of an exact rule as known.
+        method: "auto" takes the best of its search and of the baselines "greedy" and "degree".
+            "search" or the name of a baseline runs that alone.
+        effort: Multiplies the work of the search. More takes longer, and may find a better choice.
+        random_seed: Seeds the search and the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         A `Plan` with the `seeds`, and the `scenario` that has them.
@@ -179,25 +193,35 @@ def choose_repairs(
     random_seed: RandomSeed = 0,
     progress: bool = True,
 ) -> Plan:
-    """Speakers to be believed as much as they are reliable, and what that saves.
+    """The speakers whose credibility is most worth repairing, and what that saves.
 
-    Without a target, the repairs alone raise the welfare, and `saving` is what payments alone would
-    cost to give each group as much. With one, repairs and payments meet it together, and `saving`
-    is the fall in the spend. For a robust choice, only a target gives a `saving`.
+    A repaired speaker is believed as much as they are reliable, despite the bias.
+
+    Without a target, the repairs alone raise the welfare. `saving` is then what it would cost to
+    give each group as much adoption by payments alone. With a target, repairs and payments meet it
+    together, and `saving` is how much less is spent than without the repairs. A robust choice has a
+    `saving` only with a target.
 
     Args:
-        scenario: The people, or a fit.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
         count: The most speakers to repair. A repair that adds nothing is left out.
-        target: The final adoption that every group must reach, or a mapping from groups to theirs.
-        objective: Without a target: "maximin", "utilitarian", "isoelastic" or an aversion.
-        steps: The number of steps after which adoption counts.
-        price: Money per unit of input: one number, or one per person.
-        rule: The model, as for `plan`.
-        robust: True or an `Uncertainty`, to choose for drawn thresholds and bias factors.
-        method: "auto", "search", or one of the baselines "greedy" and "degree".
-        effort: Scales the work of the search.
-        random_seed: Seeds the search and the draws.
-        progress: Whether long work shows a bar.
+        target: The final adoption, from 0 to 1, that every group must reach, or a mapping from some
+            groups to their targets. By default there is none, and nobody is paid.
+        objective: The welfare to raise if there is no target. "maximin" is the final adoption of
+            the group that adopts least, and "utilitarian" is that of all people. "isoelastic" or a
+            number lies between the two, as `plan` explains.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        price: The money that one unit of input costs: one number, a (people,) array, or a mapping
+            by label.
+        rule: The exact or random rule under which the choice is judged, as for `plan`. By default
+            it is the rule that the scenario or the fit remembers, or else `Exact()`.
+        robust: True or an `Uncertainty` makes the choice for thresholds, and perhaps bias factors,
+            that are drawn at random. False takes those of an exact rule as known.
+        method: "auto" takes the best of its search and of the baselines "greedy" and "degree".
+            "search" or the name of a baseline runs that alone.
+        effort: Multiplies the work of the search. More takes longer, and may find a better choice.
+        random_seed: Seeds the search and the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         A `Plan` with the `repaired` speakers, the `scenario` after that, and the `saving`.

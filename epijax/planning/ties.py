@@ -40,14 +40,17 @@ class Introductions(Result):
 
     Attributes:
         table: A row per new tie: its `speaker` and its `listener`.
-        mutual: Whether each also runs the other way.
+        mutual: Whether each new tie also runs the other way.
         scenario: The people with these ties.
-        adoption: The final rate among all people; `group_adoption` has that of each group.
-        welfare: The objective's value, and `gain` its rise over that without the ties.
-        comparison: A row for this choice, for as many ties to the seeds and to the best connected,
-            and for none. `noisy_welfare` is the mean over fresh draws of `uncertainty`, and `lead`
-            this choice's less the row's, with a paired `lead_error`.
-        uncertainty: What a robust choice was made for; otherwise the default `Uncertainty()`.
+        adoption: The final rate of adoption among all people.
+        group_adoption: The final rate of each group, by name.
+        welfare: The objective's value with the new ties.
+        gain: How much higher the welfare is than without them.
+        comparison: A row for this choice, a row for no new ties, and two baselines with as many
+            ties: to the seeds, and to the best connected people. `noisy_welfare` is the mean over
+            fresh draws of `uncertainty`. `lead` is this choice's `noisy_welfare` less the row's,
+            and `lead_error` is its paired standard error.
+        uncertainty: The `Uncertainty` that a robust choice was made for, or else the default one.
         cautions: There is one if noise undoes most of the gain, and one if the candidates were
             screened under the threshold model in place of the given one.
 
@@ -91,25 +94,30 @@ def choose_ties(
     random_seed: RandomSeed = 0,
     progress: bool = True,
 ) -> Introductions:
-    """The introductions that bring the most welfare, without payments.
+    """The new ties between people that bring the most welfare, without payments.
 
-    A new tie also dilutes the adopters whom its listener hears, so it can do harm. Candidates are
-    screened by their direct effect, and chosen by a beam search on runs of the model. A new tie has
-    the median weight, and one that adds nothing is left out.
+    A new tie takes some of its listener's attention away from the adopters whom they already hear,
+    so it can do harm. Candidates are screened by their direct effect, and chosen by a beam search
+    on runs of the model. A new tie has the median weight, and one that adds nothing is left out.
 
     Args:
-        scenario: The people, or a fit.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
         count: The most ties to add.
-        candidates: Pairs of labels, or a table or file with the columns `speaker` and `listener`.
-            By default all friends of friends.
-        mutual: Whether both then hear each other. By default they do if all present ties are so.
-        objective: "maximin", "utilitarian", "isoelastic" or an aversion, as for `plan`.
-        steps: The number of steps after which adoption counts.
-        rule: The model, as for `plan`.
-        robust: True or an `Uncertainty`, to choose for drawn thresholds and bias factors.
-        effort: Scales the number of choices that are tried.
-        random_seed: Seeds the draws.
-        progress: Whether long work shows a bar.
+        candidates: The ties to choose from: pairs of labels, or a table or file with the columns
+            `speaker` and `listener`. By default they are all ties between friends of friends.
+        mutual: Whether the two people of a new tie both hear each other. By default they do if all
+            present ties run both ways.
+        objective: The welfare to raise. "maximin" is the final adoption of the group that adopts
+            least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
+            the two, as `plan` explains.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        rule: The exact or random rule under which the choice is judged, as for `plan`. By default
+            it is the rule that the scenario or the fit remembers, or else `Exact()`.
+        robust: True or an `Uncertainty` makes the choice for thresholds, and perhaps bias factors,
+            that are drawn at random. False takes those of an exact rule as known.
+        effort: Multiplies the number of choices that are tried.
+        random_seed: Seeds the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         The `Introductions`, with the scenario that has them.

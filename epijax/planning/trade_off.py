@@ -36,15 +36,16 @@ class TradeOff(Result):
     """The result of `trade_off`. If it is robust, its figures are means over fresh draws.
 
     Attributes:
-        table: A row per budget and objective: the plan's `spend`, `welfare`, `adoption`,
-            `worst_adoption` and `adoption_gap`, and
-            `on_front`: no other row is as good in spend, adoption and gap, and better in one;
-            `price_of_fairness`: the part of the utilitarian plan's adoption that it gives up;
-            `blind_welfare`: that of the plan made as if there were no bias;
-            `blind_loss`: `welfare` less that.
+        table: A row per budget and objective, with the plan's `spend`, `welfare`, `adoption`,
+            `worst_adoption` and `adoption_gap`. `on_front` says that no other row is as good in
+            spend, adoption and gap, and better in one of them. `price_of_fairness` is the part of
+            the utilitarian plan's adoption that this plan gives up. `blind_welfare` is the welfare
+            of the plan made as if there were no bias, and `blind_loss` is `welfare` less that.
         policies: Each row's payments, by (budget, objective).
-        model_name: What the text calls the model from which every figure comes.
-        cautions: There is one if the search was partly under the threshold model, in its place.
+        model_name: The name of the model from which every figure comes, as the printed result gives
+            it.
+        cautions: There is one if part of the search ran under the threshold model, in place of the
+            model that was given.
     """
 
     table: pd.DataFrame
@@ -79,23 +80,29 @@ def trade_off(
 ) -> TradeOff:
     """Plan for each budget and objective, with the bias and as if there were none.
 
-    Each row takes the best of all the plans that its budget can pay for, so that a weak search does
-    not pass for a price of fairness. A plain plan breaks under any error, the bias included; with
-    `robust`, `blind_loss` is less of a knife edge.
+    Each row takes the best of all the plans that its budget can pay for, so that a weak search is
+    not mistaken for a price of fairness. A plan that is not robust breaks under any error,
+    including an error about the bias. With `robust`, `blind_loss` depends less on such near misses.
 
     Args:
-        scenario: The people, or a fit.
-        budgets: The amounts to plan for.
-        objectives: One or several, each as for `plan`. "utilitarian" is always added.
-        steps: The number of steps after which adoption counts.
-        price: Money per unit of input: one number, or one per person.
-        person_cap: The most that one person may get in all, given likewise.
-        step_cap: The most that may be spent in one step: a number, or a (steps,) array.
-        rule: The model, as for `plan`.
-        robust: True or an `Uncertainty`, to plan for drawn thresholds and bias factors.
-        effort: Scales the work of each search.
-        random_seed: Seeds the searches and the draws.
-        progress: Whether long work shows a bar.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        budgets: A list of the amounts of money to plan for.
+        objectives: One or several kinds of welfare, each given like the `objective` of `plan`.
+            "utilitarian" is always added.
+        steps: The number of steps to run. Adoption is counted after the last one.
+        price: The money that one unit of input costs: one number, a (people,) array, or a mapping
+            by label.
+        person_cap: The most money that one person may get over all steps, given like `price`. By
+            default there is no limit.
+        step_cap: The most money that may be spent in one step: one number, or a (steps,) array. By
+            default there is no limit.
+        rule: The exact or random rule under which the plans are judged, as for `plan`. By default
+            it is the rule that the scenario or the fit remembers, or else `Exact()`.
+        robust: True or an `Uncertainty` plans for thresholds, and perhaps bias factors, that are
+            drawn at random. False takes those of an exact rule as known.
+        effort: Multiplies the work of each search. The default is a quarter of that of `plan`.
+        random_seed: Seeds the searches and the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         The `TradeOff`, with a row and a policy for each budget and objective.

@@ -61,9 +61,10 @@ class Uncertainty:
         noise: The scale of the logistic error on each threshold, drawn once per person; by default
             0.05. Its standard deviation is 1.8 times that. Leave it out if the planner's rule is
             random, as that has noise of its own. It may also be the random rule itself, or a fit.
-        factor: A (low, high) from which each group's bias factor is drawn uniformly; by default
-            the factors are known. A group with factor 1 keeps it, unless all have it.
-        tail: The worst part of the draws whose mean counts. 1 is the plain mean.
+        factor: A (low, high) from which each group's bias factor is drawn uniformly; by default the
+            factors are known. A group with factor 1 keeps it, unless all have it.
+        tail: The part of the draws, from 0.01 to 1, whose mean welfare counts, taken from the worst
+            up. 0.1 guards against the worst tenth, and 1 is the plain mean.
 
     >>> Uncertainty(0.02, factor=(0.3, 0.8), tail=0.1)
     Uncertainty(noise=0.02, factor=(0.3, 0.8), tail=0.1)

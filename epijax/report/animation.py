@@ -57,10 +57,11 @@ def animate(
     group are triangles. Ties that change come and go. A chance of adoption is a lighter shade.
 
     Args:
-        scenario: The people, or a fit.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
         run: One run of `simulate`, of up to 500 steps.
         fair: A run of `scenario.fair()` for as many steps, to show beside it.
-        positions: An (x, y) for everyone, as for `plot_network`.
+        positions: An (x, y) for everyone, by label or in node order. By default the network is laid
+            out as in `plot_network`.
         steps_per_second: How fast it plays.
 
     Returns:

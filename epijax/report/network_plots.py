@@ -79,11 +79,14 @@ def plot_network(
     Whoever has given up by the end is grey, and whoever has a rival product is orange.
 
     Args:
-        scenario: The people, or a fit.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
         run: One run of `simulate`. Under a smooth rule, a chance of one half counts as adoption.
-        positions: An (x, y) for everyone, by label or in node order. Without them, a large
-            network shows only its largest components, or the people nearest a seed, and says so.
-        ax: The axes to draw on; by default new ones.
+        positions: An (x, y) for everyone, by label or in node order. Without them, a large network
+            shows only its largest components, or the people nearest a seed, and says so.
+        ax: The Matplotlib axes to draw on. By default it makes new ones.
+
+    Returns:
+        The Matplotlib axes that it drew on.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()

@@ -36,11 +36,14 @@ _PANELS: Panels = {
 def plot(result: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the result of a study or an audit, or a run. Of a sweep it draws the first variable.
 
-    Returns the matplotlib axes, which are new unless `ax` is given. Whiskers are 95% intervals,
-    and grey hatched bars cannot be trusted.
+    Whiskers are 95% intervals, and grey hatched bars cannot be trusted.
 
     Args:
         result: What a study, an audit or `simulate` returned.
+        ax: The Matplotlib axes to draw on. By default it makes new ones.
+
+    Returns:
+        The Matplotlib axes that it drew on.
 
     >>> import epijax as ej
     >>> ej.plot(ej.attribute(ej.datasets.electric_cars(), "adoption")).get_xlabel()

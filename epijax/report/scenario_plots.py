@@ -16,9 +16,19 @@ if TYPE_CHECKING:
 def plot_adoption(
     scenario: Scenario, run: Run, *, fair: Run | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """Each group's adoption over the steps. `fair`, a run of `scenario.fair()`, is dashed.
+    """Draw each group's adoption over the steps.
 
     The adoption of a rival product is dotted.
+
+    Args:
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        run: What `simulate` returned for these people.
+        fair: A run of `scenario.fair()`, which is drawn dashed for comparison. By default there is
+            none.
+        ax: The Matplotlib axes to draw on. By default it makes new ones.
+
+    Returns:
+        The Matplotlib axes that it drew on.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()
@@ -46,9 +56,18 @@ def plot_adoption(
 
 
 def plot_deficits(scenario: Scenario, *, ax: "Axes | None" = None) -> "Axes":
-    """By group, each speaker's reliability less their mean credibility with their listeners.
+    """Draw the speakers' credibility deficits, with a box for each group.
 
-    A box holds the middle half of the speakers, and its whiskers all. A negative is an excess.
+    A speaker's deficit is their reliability less their mean credibility with their listeners. A
+    negative deficit is an excess. A box holds the middle half of a group's speakers, and its
+    whiskers hold them all.
+
+    Args:
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        ax: The Matplotlib axes to draw on. By default it makes new ones.
+
+    Returns:
+        The Matplotlib axes that it drew on.
 
     >>> import epijax as ej
     >>> ej.plot_deficits(ej.datasets.electric_cars()).get_title()

@@ -51,30 +51,49 @@ def effort(
         individual fairness = 1 - mean over i < j of max(0, |p_i - p_j| - d_ij)
         parity = smallest group mean of p / largest, in each bin of E
 
+    Here x is a person's history, A its acceleration, E their effort, Z their aggregate and p their
+    score. The distance d says how unlike two people are.
+
     Args:
         history: (people, periods) one feature at three or more equally spaced times, oldest first.
             If it is a DataFrame, the other pandas arguments are matched to its index.
-        scores: (people,) in [0, 1], or a mapping or DataFrame of such by model.
-        groups: (people,) labels; a DataFrame of such, for intersections named as "f & 30"; or None
-            for individual fairness alone.
-        inertia: The disadvantage to overcome, in [0, 1]: a number, (people,) or a mapping by group.
-        rates: In place of `inertia`, a mapping by group that is divided by its largest value.
+        scores: (people,) a model's scores, in [0, 1]. For several models, give a mapping from their
+            names to scores, or a DataFrame with a column for each.
+        groups: (people,) each person's group. The columns of a DataFrame are intersected, which
+            gives names such as "f & 30". With None, only individual fairness is measured.
+        inertia: The disadvantage that a person has to overcome, in [0, 1]: one number, a (people,)
+            array or a mapping by group. Give either this or `rates`.
+        rates: In place of `inertia`, a rate of disadvantage for each group, as a mapping. The rates
+            are divided by the largest to give the inertia.
         unit: The acceleration that counts as large, in the feature's own units.
-        aggregate_unit: Likewise for the feature's total over all periods.
+        aggregate_unit: The total of the feature over all periods that counts as large, in the
+            feature's own units.
         y_true: (people,) what the scores predict, as 0 or 1. The result then has `accuracy`, with
             the accuracy and the error rates of each group.
-        threshold: The score from which a model counts as predicting 1.
+        threshold: The score from which a model counts as predicting 1. It is used only with
+            `y_true`.
         undesirable: Whether effort makes the feature fall, as with arrests.
-        include_first: Measure A from the first period, which otherwise drops out.
-        alpha: The weight on effort. The default comes from people's ratings of incomes.
-        bins: Equal bins of effort on [0, 1].
+        include_first: Whether to measure the acceleration from the first period, which otherwise
+            drops out of it.
+        alpha: The weight of effort against the aggregate in the distance, in [0, 1]. The default
+            comes from people's ratings of incomes.
+        bins: The number of equal bins into which effort on [0, 1] is cut for parity.
         min_count: The fewest members with which a group counts in a bin.
-        individual_inertia: (people,) each person's own inertia, for one more check.
+        individual_inertia: (people,) each person's own inertia. If it is given, the checks also try
+            it in place of `inertia`.
         checks: Whether to vary inertia and alpha, and to bootstrap. Inertia that is set by group
             can make a group-blind score look unfair, and only the checks reveal that.
-        permutations: How often inertia is permuted across all people; 0 for never.
-        bootstrap: Resamples of people for the intervals; 0 for none.
-        sample_above: Above this many people, the permutations, bootstrap and alphas sample pairs.
+        permutations: How many times the checks shuffle inertia across all people. With 0 they do
+            not.
+        bootstrap: The number of resamples of people behind the intervals. With 0 there are none.
+        sample_above: With more people than this, the permutations, the bootstrap and the other
+            values of alpha use a sample of the pairs of people, and not all pairs.
+        random_seed: Seeds the permutations, the bootstrap and any sample of pairs: an integer or a
+            JAX key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        An `EffortAudit`, with both measures for each model and the outcome of the checks.
 
     >>> import epijax as ej
     >>> history = [[20, 30, 40, 50], [50, 40, 30, 20], [30, 45, 50, 60], [80, 70, 60, 50]]

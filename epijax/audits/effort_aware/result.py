@@ -20,8 +20,11 @@ class EffortAudit(Result):
     """The result of `effort`. For both measures 1 is best, and NaN is undefined or not computed.
 
     Attributes:
-        individual_fairness: A float, or a Series by model if the scores were named. So are
-            `parity`, which is pooled over the bins, and `unconditional_parity`.
+        individual_fairness: How far people of similar effort and aggregate get similar scores. It
+            is a float, or a Series by model if the scores were named.
+        parity: The smallest group's mean score over the largest, among people of similar effort,
+            pooled over the bins. It too is a float or a Series.
+        unconditional_parity: The same ratio when effort is ignored.
         coverage: The share of people on whom pooled parity rests.
         table: By model: both measures with 95% intervals, ranks and shares of first places, the
             share of violating pairs, the worst pair, and the parity that chance alone would give.
@@ -82,9 +85,10 @@ class EffortAudit(Result):
 
         Args:
             scores: (people,) in [0, 1], in the order of the history's rows.
-            people: (batch,) positions, if `scores` are those of a batch.
-            temperature: The loss exceeds the exact figure by at most 1.39 times this, and at 0
-                equals it.
+            people: (batch,) the rows of the history that `scores` belong to, if they are those of a
+                batch. By default `scores` covers everyone.
+            temperature: How much the loss is smoothed, in units of score. The loss exceeds the
+                exact figure by at most 1.39 times this, and at 0 equals it.
 
         >>> import jax, numpy as np, epijax as ej
         >>> history, scores = [[1, 2, 3], [1, 2, 3], [3, 2, 1]], np.array([0.2, 0.5, 0.4])

@@ -48,8 +48,9 @@ def disparities(
 ) -> Disparities:
     """Learn a sparse correction to a decision that closes the gap between two groups' outcomes.
 
-    After Ravishankar, Shah and Neill (arXiv 2505.17533). The observed decision is
-    sigmoid(z(x, s)), and the desired one is sigmoid(z + RD), where
+    After Ravishankar, Shah and Neill (arXiv 2505.17533). For features x and a group s of 0 or 1,
+    the observed chance of decision 1 is sigmoid(z(x, s)). The desired chance is sigmoid(z + RD),
+    where the correction is
 
         RD = sum over nodes k of w_k * relu(u_k * s + v_k . x + bias_k).
 
@@ -58,21 +59,34 @@ def disparities(
     result's `e_value` says how strong such a confounder would have to be to undo the correction.
 
     Args:
-        sparsity: The weight of simplicity, against that of the gap.
         features: What was known before the decision: a DataFrame, or an array of shape
             (rows, features). Text, boolean and categorical columns are categories.
         group: A label for each row, or a DataFrame whose columns are intersected.
-        decision: 0 or 1 for each row.
-        outcome: 0, 1 or a probability for each row. It may be left out given `outcome_model`.
-        group_one: The label of the group s = 1, which is the cheaper one to move. By default it
-            is the label that sorts last, such as 1 or True. Among more than two, it is compared
-            with all others; for an intersection, give a tuple.
-        missing: "refuse" missing features, or "indicate" them, as a category of their own.
+        decision: The decision that was taken about each row, as 0 or 1.
+        outcome: The later outcome of each row: 0, 1 or a probability. You may leave it out if you
+            give `outcome_model`.
+        group_one: The label of the group s = 1, whose decisions the correction can change at a
+            lower penalty. By default it is the label that sorts last, such as 1 or True. If there
+            are more than two labels, it is compared with all the others. For an intersection, give
+            a tuple.
+        missing: What to do with missing features. "refuse" raises an error, and "indicate" treats
+            them as a category of their own.
         observed_model: `f(features, group)`, each row's probability of decision 1, in place of a
             fitted network. It gets the features as given, and an array of labels.
-        outcome_model: `f(features, group, decision)`, each row's expected outcome, likewise.
-        nodes: The most nodes in the correction. `hidden` is the width of the two networks.
-        starts: How many random starts descend side by side, for `iterations` steps of Adam.
+        outcome_model: `f(features, group, decision)`, each row's expected outcome, in place of a
+            fitted network.
+        sparsity: The weight on keeping the correction small, against closing the gap. It lies
+            strictly between 0 and 1.
+        nodes: The most nodes that the correction may have.
+        hidden: The number of hidden units in the networks that are fitted to the decision and to
+            the outcome.
+        starts: The number of random starting points from which the correction is searched.
+        iterations: The number of steps of the optimiser Adam from each start.
+        random_seed: Seeds the fits of the two networks and the starts: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `Disparities`, with the correction in words and the gaps before and after it.
 
     >>> import epijax as ej
     >>> x, s = np.array([-1.0, 1, -1, 1]), np.array([0, 0, 1, 1])

@@ -61,21 +61,25 @@ class Disparities(Result):
 
     Attributes:
         observed_gap: The gap that the models predict for the observed decision.
-        residual_gap: That for the desired decision. It is fitted, and so flatters.
-        checked_gap: The residual gap again, corrected by the recorded outcomes, and its
-            `standard_error`. Both are NaN if there were none.
+        residual_gap: The gap that they predict for the desired decision. The correction was fitted
+            to make it small, so it is optimistic.
+        checked_gap: The residual gap again, adjusted by the recorded outcomes. It is NaN if there
+            were none.
+        standard_error: The standard error of `checked_gap`. It is NaN without recorded outcomes.
         equal_treatment_gap: The gap if group 1 were decided on as group 0 is.
         floor: The smallest absolute gap that any rule for deciding could leave.
         one_group_floor: The same, if group 0's decisions stay as they are.
         groups: For groups 0 and 1: `people`, the `mean_shift` in log-odds, and the rates of the
             decision and the outcome before and after.
-        nodes: For each active node: its `weight` w, the share of people in its `reach`, and what
-            it does in `words`.
-        weights: For each node and `term`: the standardised `weight`, and the `coefficient` in
-            the feature's own units. The node adds sign(w) * max(0, sum of coefficient * term).
-        size: B, the sum of the absolute weights; `loss` is a * A + b * B.
-        start_losses: Each random start's final loss, on the `searched_rows`.
-        agreeing_starts: How many came within 2% of the best.
+        nodes: For each active node: its `weight` w, the share of people in its `reach`, and what it
+            does in `words`.
+        weights: For each node and `term`: the standardised `weight`, and the `coefficient` in the
+            feature's own units. The node adds sign(w) * max(0, sum of coefficient * term).
+        size: The sum of the correction's absolute weights.
+        loss: What the search minimised: (1 - sparsity) * abs(residual_gap) + sparsity * size.
+        start_losses: Each random start's final loss, on the rows that the search used.
+        agreeing_starts: The number of starts that came within 2% of the best loss.
+        searched_rows: The number of rows that the search used.
         cautions: The reasons to doubt the fit, each with a remedy.
         e_value: The least risk ratio that an unrecorded trait would need, with both the decision
             and the outcome, to undo the whole change in the gap. NaN if nothing changes.
@@ -150,28 +154,53 @@ class Disparities(Result):
         return "\n".join(lines)
 
     def observed(self, features: Any, group: Any) -> np.ndarray:
-        """Each row's probability of decision 1 as it is now taken, of shape (rows,)."""
+        """Each row's probability of decision 1 as it is now taken, of shape (rows,).
+
+        Args:
+            features: Rows with the columns on which the audit was fitted: a DataFrame, or an array
+                of shape (rows, features).
+            group: Each row's group, with the labels that were given to `disparities`.
+        """
         rows = self._parts.reader(features, group)
         return expit(observed_logits(self._parts.observed_model, rows))
 
     def desired(self, features: Any, group: Any) -> np.ndarray:
-        """Each row's probability of decision 1 after the correction, of shape (rows,)."""
+        """Each row's probability of decision 1 after the correction, of shape (rows,).
+
+        Args:
+            features: Rows with the columns on which the audit was fitted: a DataFrame, or an array
+                of shape (rows, features).
+            group: Each row's group, with the labels that were given to `disparities`.
+        """
         rows = self._parts.reader(features, group)
         logits = observed_logits(self._parts.observed_model, rows)
         return expit(logits + self._parts.correction.shift(rows.design))
 
     def shift(self, features: Any, group: Any) -> np.ndarray:
-        """What the correction adds to each row's log-odds, of shape (rows,)."""
+        """What the correction adds to each row's log-odds, of shape (rows,).
+
+        Args:
+            features: Rows with the columns on which the audit was fitted: a DataFrame, or an array
+                of shape (rows, features).
+            group: Each row's group, with the labels that were given to `disparities`.
+        """
         return self._parts.correction.shift(self._parts.reader(features, group).design)
 
     def lfr(self, *, prototypes: int = 5, parity: float = 1.0, random_seed: Any = 0) -> Rule:
         """Train Learning Fair Representations on the same rows, as a baseline for `evaluate`.
 
-        It equalises decisions, with weight `parity`, and never sees the outcome. Returns a
-        function like `desired`.
+        That method makes the groups' decisions alike, and never sees the outcome.
 
         Args:
-            prototypes: The number of prototypes.
+            prototypes: The number of prototypes, at least 2. Each row is represented by how near it
+                lies to each of them.
+            parity: The weight on making the groups alike, against predicting the decision. It is at
+                least 0.
+            random_seed: Seeds the starting points of the training: an integer or a JAX key.
+
+        Returns:
+            A function of (features, group) that gives each row's probability of decision 1, as
+            `desired` does.
         """
         parts = self._parts
         options = (
@@ -191,17 +220,28 @@ class Disparities(Result):
         outcome_model: Any = None,
         rules: Mapping[str, Rule] | None = None,
     ) -> pd.DataFrame:
-        """Score the observed and desired decisions, and any other `rules`, best on held-out rows.
+        """Score the observed decision, the desired one and any other rules on some rows.
+
+        It is best to give rows on which the audit was not fitted.
 
         Args:
-            outcome: If given, the table also has a `checked_gap` and its `standard_error`.
-            outcome_model: Scores the gap in place of the fit's own; the true one, if known.
-            rules: Functions like `desired`, by name.
+            features: Rows with the columns on which the audit was fitted: a DataFrame, or an array
+                of shape (rows, features).
+            group: Each row's group, with the labels that were given to `disparities`. Both groups
+                must be present.
+            decision: The decision that was taken about each row, as 0 or 1.
+            outcome: Each row's recorded outcome: 0, 1 or a probability. If it is given, the table
+                also has a `checked_gap` and its `standard_error`.
+            outcome_model: `f(features, group, decision)`, each row's expected outcome, by which the
+                gap is scored. Give the true model if you know it. By default it is the fit's own.
+            rules: A mapping from names to other rules for deciding. Each is a function of
+                (features, group), as `desired` is.
 
         Returns:
-            A row per rule Q: the signed `gap`; its absolute value, the `disparity`; the
-            `accuracy` of Q > 0.5 against the decision; and `consistency`, the variance of
-            logit(Q) - z within groups, for which lower is better.
+            A DataFrame with a row per rule. It has the signed `gap`, and its absolute value, the
+            `disparity`. `accuracy` is how often a probability above 0.5 matches the decision.
+            `consistency` is the variance within groups of the rule's change to the observed log
+            odds, and lower is better.
         """
         parts, rules = self._parts, rules or {}
         if not isinstance(rules, Mapping) or {"observed", "desired"} & set(rules):

@@ -55,49 +55,64 @@ def calibrate(
 ) -> Calibration:
     """Fit several mechanisms to a survey, go on with the best, and test its bias against none.
 
-    Beside the bias, a threshold model has each group's mean `threshold` and their `noise`, and a
-    hazard has each group's `slope`. Any relations get a `weight` each. Under all, people may adopt
-    unprompted. That `spontaneous` chance has levels, so that neither a trend nor unlike communities
-    pass for influence. It warns of each caution.
+    Besides the bias, a threshold model fits each group's mean `threshold` and the `noise` around
+    it. A hazard model fits each group's `slope`. Any relations get a `weight` each. The function
+    warns of each caution that the result has.
+
+    Under every mechanism, people may also adopt unprompted. That `spontaneous` chance e may differ
+    among groups, steps and communities, so that neither a trend nor differences among communities
+    are mistaken for influence:
 
         logit e(x, t) = level(groups of x) + level(t) + level(community of x) + slopes . covariates
 
     Args:
         scenario: The people, whose seeds are the first adopters. Their resistivities are not used,
             unless a dynamics of your own reads them.
-        adoption_step: For each person, by label or in node order: 0 for a seed, and NaN for never.
-            These are fitted by their likelihood. Or a `TakeUp`, fitted by simulated moments.
-        paths: Paths to `bias.factor` and `bias.solidarity`, shared or by group. Those left
-            out keep the scenario's values. The shared factor spares a group that alone is set to 1.
+        adoption_step: The step at which each person adopted, by label or in node order: 0 for a
+            seed, and NaN for never. Such times are fitted by their likelihood. If the survey has no
+            times, give a `TakeUp`, which is fitted by simulated moments.
+        paths: Which parts of the bias to fit: paths to `bias.factor` and `bias.solidarity`, shared
+            or by group. Those left out keep the scenario's values. The shared factor does not apply
+            to a group whose factor is 1 while that of others is not.
         dynamics: The mechanism to fit, or a list of them: any dynamics, your own included, or a
             name such as "hazard" or "threshold by share". By default it is the one that the
             scenario remembers, or else thresholds and hazards, each by share and by count. One with
             a stage that a survey cannot see, such as `Awareness`, is fitted by simulated moments.
-        steps: How many steps were observed. By default, up to the last adoption or curve point.
-        start: The time of step 0. By default 0, or the earliest if all are calendar years.
+        steps: The number of steps that were observed. By default they run up to the last adoption,
+            or the last point of a curve.
+        start: The time of step 0, as the survey counts it. By default it is 0, or the earliest time
+            if all are calendar years.
         never: The code in `adoption_step` that stands for never, besides NaN.
         covariates: A DataFrame, or a mapping from names to a number or a category per person. Each
-            adds the slopes `threshold.<name>` and `spontaneous.<name>`, about its mean. One that
-            changes over time adds only the latter: give (steps, people) or (steps, 1), or a
-            DataFrame with a column per step.
-        communities: A label per person. By default the connected components, numbered from 0.
+            is centred on its mean, and adds the slopes `threshold.<name>` and `spontaneous.<name>`.
+            For one that changes over time, give a (steps, people) or (steps, 1) array, or a
+            DataFrame with a column per step. It adds only `spontaneous.<name>`.
+        communities: A label for each person, such as their village. By default the communities are
+            the connected components, numbered from 0.
         offers: In an experiment, what each person was offered for adopting, from the start and in
             units of input. The `response` to one unit is then fitted, and not assumed.
         arms: If `offers` holds the labels of arms, a mapping from each to its amount.
-        held_out: Communities that are left out of the fit, and only simulated.
+        held_out: The labels of communities that are left out of the fit, and only simulated to
+            check it.
         fixed: Values for numbers that are not to be fitted, such as `{"spontaneous": 0}`. By
             default, fixing a threshold, a noise or a slope leaves only that mechanism, by share.
-        by_group: False gives all groups one threshold or slope, and one spontaneous chance. A
-            group's reluctance can then pass for prejudice.
-        levels: What the spontaneous chance varies with, among "steps", "communities",
-            "covariates" and "degree". With `()` it is constant. A fit by moments gets only a trend
-            in the steps.
-        placebos: The most surveys without influence, simulated and permuted each, with which the
-            real one is compared. With 0, that test takes the chi-squared approximation.
-        resamples: The refits in `draws`, which are made when first needed.
+        by_group: Whether each group has its own threshold or slope, and its own spontaneous chance.
+            With False they share them, and a group's reluctance can then be mistaken for prejudice.
+        levels: What the spontaneous chance varies with, among "steps", "communities", "covariates"
+            and "degree". With `()` it is constant. A fit by moments gets only a trend in the steps.
+        placebos: For the test of influence, the most surveys without influence to compare with the
+            real one. So many are simulated, and so many made by permutation. Give 20 or more, or 0
+            to use the chi-squared approximation in their place.
+        resamples: The number of refits to resampled surveys in `draws`. They are made when first
+            needed.
         starts: The number of starting points for each mechanism.
-        random_seed: Seeds the starts, the placebos, the checks and the refits.
-        progress: Whether long work shows a bar.
+        random_seed: Seeds the starts, the placebos, the checks and the refits: an integer or a JAX
+            key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `Calibration`, with the estimates, their intervals and the checks of the fit. Other
+        studies take it in place of a scenario.
 
     >>> import epijax as ej
     >>> people, survey = ej.datasets.village_survey()  # synthetic, with a factor of 0.5

@@ -120,10 +120,11 @@ def describe(
         adoption_step: When each person adopted, with NaN for never: a mapping by label, or an array
             in node order. Times may be calendar years.
         steps: The number of steps observed after the start; by default up to the last adoption.
-        start: The time of step 0, from which ties that change are counted. By default it is that
-            of the earliest adoption if there are seeds. Otherwise it is 0, or the year before.
+        start: The time of step 0, from which ties that change are counted. By default it is that of
+            the earliest adoption if there are seeds. Otherwise it is 0, or the year before.
         never: A code that also stands for never, such as 99.
-        by: A label for each person, such as their village, to use in place of the groups.
+        by: A label for each person, such as their village, by which to split the tables. By default
+            they are split by the scenario's groups.
         lag: The number of steps by which exposure looks back. With 0, two people who adopt at the
             same time count as exposed to each other. The models of epijax look back by 1.
 

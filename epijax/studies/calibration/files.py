@@ -144,10 +144,14 @@ def load_calibration(
     resistivities come from the file.
 
     Args:
-        path: The JSON file. Its private file must be beside it.
-        scenario: The people.
-        dynamics: The one that was fitted, unless it is a threshold or a hazard, or the scenario
-            remembers it. A file holds its fitted numbers, and never its code.
+        path: The JSON file that `save_calibration` wrote. Its private file must be beside it.
+        scenario: The `Scenario` on which the fit was made.
+        dynamics: The dynamics that was fitted, as it was given to `calibrate`. A file holds its
+            fitted numbers, but never its code. You may leave it out for a threshold or a hazard, or
+            if the scenario remembers it.
+
+    Returns:
+        The `Calibration`, as it was saved.
     """
     scenario = scenario_of(scenario)
     with _saved(Path(path)) as saved:

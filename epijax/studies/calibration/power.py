@@ -46,10 +46,11 @@ class Power(Result):
         table: A row per design: any `seeding`, `communities`, `steps`, `people` and mean
             `adoption`; the `power`, with a 95% interval from `low` to `high`; and the median ends
             of the factor's own interval, `factor_low` and `factor_high`.
-        factor: The one that was planted.
+        factor: The bias factor under which the surveys were simulated.
         target: The power that is sought.
-        trials: The simulated surveys of each design.
+        trials: The number of surveys that were simulated for each design.
         assumed: The model, in words.
+        cautions: The reasons to doubt these figures, each with a remedy.
     """
 
     table: pd.DataFrame
@@ -114,27 +115,39 @@ def power(
 ) -> Power:
     """How many communities and steps, and which seeds, `calibrate` needs to detect a bias.
 
-    It plants the factor, simulates the adoption times of each design, and fits them as
+    A design is a number of communities, a number of steps and a way to choose the seeds. For each
+    design, this simulates surveys in which the bias has the given factor. It fits each as
     `calibrate` does by default, with its choice among mechanisms. A design takes the model's
     communities in a random order, and copies them when they run out.
 
     Args:
+        model: A fit from `calibrate`, or a `Scenario` whose resistivities are the assumed mean
+            thresholds.
         factor: The bias factor that is to be detected.
-        model: A fit, or a scenario whose resistivities are the assumed mean thresholds.
-        sizes: The numbers of communities to try. By default a half, one and two times the model's.
-        steps: A number of steps, or several. By default a fit's, or else 10.
-        communities: A label per person. By default a fit's, or else the connected components.
-        seeding: Ways to choose the seeds, by name; by default they are the model's own. Each is a
-            list of arms, among which the communities are shared out at random. An arm is some
-            people, given like seeds. Or it is the name of a group, "rest" or "everyone": each
-            community then has as many seeds as now, drawn at random from those.
+        sizes: The numbers of communities to try. By default they are half, once and twice the
+            model's number.
+        steps: The number of steps that a survey covers, or several to try. By default it is that of
+            a fit, or else 10.
+        communities: A label for each person, such as their village. By default the communities are
+            those of a fit, or else the connected components.
+        seeding: A mapping from names to ways of choosing the seeds. By default the seeds are the
+            model's own. Each way is a list of experimental arms, among which the communities are
+            shared out at random. An arm is a list of labels or a mask of the people to seed. Or it
+            is the name of a group, "rest" or "everyone". Each community then has as many seeds as
+            now, drawn at random from those people.
         rule: For a scenario, the assumed `Sampled`, with any dynamics that has a likelihood. By
-            default it is the one that the scenario remembers, or else `Sampled(0.1,
-            spontaneous=0.02)`.
-        trials: The simulated surveys of each design.
-        target: The power that is sought.
-        random_seed: Seeds the order of the communities, their arms and the surveys.
-        progress: Whether to show a bar.
+            default it is the one that the scenario remembers, or else
+            `Sampled(0.1, spontaneous=0.02)`.
+        trials: The number of surveys that are simulated for each design.
+        target: The power that is sought, from 0 to 1. Power is the chance that a survey rejects the
+            fair network at the 5% level.
+        random_seed: Seeds the order of the communities, their arms and the surveys: an integer or a
+            JAX key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `Power`, whose `table` has a row per design. Its `needed` gives the fewest communities
+        that reach the target.
 
     >>> import epijax as ej
     >>> people, _ = ej.datasets.village_survey()  # synthetic

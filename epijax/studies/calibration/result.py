@@ -41,16 +41,17 @@ class Calibration(Result):
 
     Attributes:
         method: "likelihood" or "moments".
-        table: A row per number: `estimate`, the 95% interval from `low` to `high`, and `status`.
-            An end that the data do not bound is the end of the number's range.
+        table: A row per number: `estimate`, the 95% interval from `low` to `high`, and `status`. An
+            end that the data do not bound is the end of the number's range.
         models: A row each for the fitted model, the fair network, in-group preference and no
             influence: `parameters`, `deviance` and `aic`, where lower is better, and the `p_value`
             of those that the fitted model includes. The deviance includes the levels' penalty.
-        p_value: Against no bias: the larger of the fair network's and that of no influence. It
-            is NaN if some group's factor is neither fitted nor 1.
-        take_up: `observed` and `simulated` rates at each `step`, for everyone, each group and
-            each community (`kind` and `name`), fitted or `held_out`. 95% of the runs lie between
-            `low` and `high`.
+        p_value: The p-value of the test against no bias. It is the larger of those against the fair
+            network and against no influence. It is NaN if some group's factor is neither fitted nor
+            1.
+        take_up: `observed` and `simulated` rates at each `step`, for everyone, each group and each
+            community (`kind` and `name`), fitted or `held_out`. 95% of the runs lie between `low`
+            and `high`.
         converged: Whether the search ended at a minimum.
         cautions: The reasons to doubt the fit, in words.
         nested: The fit under simpler spontaneous chances, from a constant one on: the effective
@@ -63,12 +64,13 @@ class Calibration(Result):
             `share` that they hear and whether it just `rose`, with a 95% band.
         placebos: The `gain` in deviance from influence, in each `survey`: observed, placebo, or
             simulated without influence.
-        mechanisms: A row for each that was fitted: `parameters`, `deviance`, `aic`, the deviance
-            of `held_out` communities, the checks that it `fails`, and its own `estimate` of the
-            first of the paths, from `low` to `high`.
+        mechanisms: A row for each that was fitted: `parameters`, `deviance`, `aic`, the deviance of
+            `held_out` communities, the checks that it `fails`, and its own `estimate` of the first
+            of the paths, from `low` to `high`.
         resamples: The number of `draws`.
 
-    The last six tables are None where a fit has none.
+    `nested`, `levels`, `checks`, `exposure`, `placebos` and `mechanisms` are None where a fit has
+    no such table.
     """
 
     method: str
@@ -144,9 +146,10 @@ class Calibration(Result):
         """The log likelihood of the adoption times: a pure JAX function, with no prior or penalty.
 
         Args:
-            parameters: Values for some of the names in `parameters`. The others keep the estimate.
-                Each set of levels acts with its mean taken out.
-            pointwise: Give (people,) terms, which are 0 for seeds and those held out.
+            parameters: A mapping from some of the names in the fit's `parameters` to values. The
+                others keep their estimates. Each set of levels acts with its mean taken out.
+            pointwise: Whether to return a (people,) array of terms in place of their sum. The terms
+                of seeds and of people who were held out are 0.
 
         >>> import epijax as ej
         >>> people, survey = ej.datasets.village_survey()  # synthetic
@@ -315,14 +318,22 @@ class Calibration(Result):
         is NaN.
 
         Args:
-            steps: By default those that the data cover.
-            resamples: The number of draws behind the interval: by default 200 refits, or the whole
-                of a given sample. Fewer of a sample are evenly spaced in it.
+            metrics: One metric or several, each a name such as "cost" or a function of (scenario,
+                run).
+            policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is
+                paid.
+            steps: The number of steps to simulate. By default it is as many as the data cover.
+            resamples: The number of draws behind the interval. By default it is 200 refits, or the
+                whole of a sample from `with_draws`. If you ask for fewer than the sample has, they
+                are taken at even spaces.
+            random_seed: Seeds the simulated runs: an integer or a JAX key. The refits keep the seed
+                that was given to `calibrate`.
+            progress: Whether to show a progress bar during long work.
 
         Returns:
-            A row per metric: `biased`, `fair`, `effect`, `low`, `high`, the effect's
-            `simulation_error`, and what was `resampled`: "communities", "simulated surveys" or
-            "given sample".
+            A DataFrame with a row per metric. It has `biased`, `fair`, `effect`, `low`, `high` and
+            the effect's `simulation_error`. `resampled` says what the interval comes from, which is
+            "communities", "simulated surveys" or "given sample".
         """
         has_sample = self._sample is not None
         if resamples is None:

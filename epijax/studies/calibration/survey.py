@@ -29,9 +29,10 @@ class TakeUp:
 
     Args:
         adopted: Who had adopted in the end: labels, a boolean mask, or a label -> 0/1 mapping.
-        curves: For each community, the part of its people who had adopted by each step: a row
-            from step 0 on, or a mapping from steps or years to rates. A DataFrame with a column
-            per community will do. NaN is unobserved. `adopted` dates from a curve's last step.
+        curves: For each community, the part of its people who had adopted by each step: a row from
+            step 0 on, or a mapping from steps or years to rates. A DataFrame with a column per
+            community will do. NaN means not observed. `adopted` is taken to describe the last step
+            of a community's curve. By default there are no curves.
 
     >>> TakeUp(["ann", "bo"], curves={"north": [0.1, 0.3, 0.4]}).adopted
     ['ann', 'bo']

@@ -16,10 +16,20 @@ FORMAT_VERSION = 1
 
 
 def people_table(scenario: Scenario, run: Run | None = None) -> pd.DataFrame:
-    """A row per person, by label: `seed`, `group:NAME`, `unknown_group`, and their three numbers.
+    """A table of the people, and of what happened to each in a run.
 
-    With a run, also `adopted` (at the end), `adoption_step` (the first at which adoption is 1, or
-    missing), `spend`, and under `Rival` who ends with the `rival`.
+    Args:
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        run: What `simulate` returned for these people. By default the table describes only the
+            scenario.
+
+    Returns:
+        A DataFrame with a row per person, by label. Its columns are `seed`, `group:NAME` for each
+        group, `unknown_group`, `resistivity`, `reliability` and `responsiveness`.
+
+        A run adds `adopted` (at the end), `spend` (in units of input) and `adoption_step`, the
+        first step at which adoption is 1, which is missing if there is none. Under `Rival` it also
+        adds `rival`, for those who end with the other product.
 
     >>> import epijax as ej
     >>> path = ej.Scenario.from_edges([0], [1], people=3, seeds=[0], resistivity=0.5)

@@ -52,8 +52,9 @@ def persuaders(scenario: Scenario | Fitted, run: Run) -> Persuasion:
 
         part(y -> x) = attention(y -> x) * a(y, t - 1) / share(x, t - 1),  if x adopts at step t
 
-    It is an account of attention, and no counterfactual: `attribute` has those. Someone who gives
-    up and comes back has adopted twice. Under `Cascade`, only those who adopted at t - 1 count.
+    It says whom an adopter listened to, and not what would have happened without them. For that,
+    use `attribute`. Someone who gives up and comes back has adopted twice. Under `Cascade`, only
+    those who adopted at t - 1 count.
 
     Args:
         scenario: The people, or a fit. Its credibility is taken to hold throughout the run.

@@ -43,30 +43,34 @@ def effect_of_bias(
     random_seed: Any = 0,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Biased beside fair, with a yardstick for chance.
+    """Each metric with the bias and without it, and a yardstick for their difference.
 
-    The yardstick is the middle 95% of the effects when group labels are shuffled within each
-    connected component and seed status. Shuffling also removes segregation, so an effect outside
-    that range says that it matters who is doubted in this model. It is no test for prejudice.
+    The yardstick is the middle 95% of the effects when group labels are shuffled. They are shuffled
+    within each connected component, among seeds and among the others apart. Shuffling also removes
+    segregation. So an effect outside that range says that, in this model, it matters who is
+    doubted. It is not a test of whether prejudice exists.
 
     Args:
-        scenario: The people, or a fit.
-        metrics: One or several, by name or as functions of (scenario, run).
-        policy: The policy that pays; by default none.
-        rule: The model; by default that of a fit, or else `Exact`.
-        steps: The number of steps.
-        shuffles: The number of shuffles behind the yardstick.
-        runs: The common draws of a random rule.
-        random_seed: Seeds the draws and the shuffles.
-        progress: Whether long work shows a bar.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`.
+        metrics: One metric or several, each a name such as "cost" or a function of (scenario, run).
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
+            remembers, or else `Exact()`.
+        steps: The number of steps in each run, after step 0.
+        shuffles: The number of shuffles behind the yardstick. With 0 there is none.
+        runs: The number of draws of a random rule. The biased and the fair network share them.
+        random_seed: Seeds the draws and the shuffles: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
-        A row per metric, with the columns `biased`, `fair`, `effect` (their difference),
-        `shuffled_low` and `shuffled_high`. The last two are NaN without shuffles, without groups,
-        or if credibility is given per tie. Under a random rule all are means over `runs` common
-        draws, and the effect has a `standard_error`. For a fit with `draws`, `low` and `high` bound
-        the middle 95% of the effects under those, and cover every bias that its data allow. If they
-        bound no effect, all but `biased` is NaN.
+        A DataFrame with a row per metric. Its columns are `biased`, `fair`, `effect` (their
+        difference), `shuffled_low` and `shuffled_high`. The last two are NaN without shuffles,
+        without groups, or if credibility is given per tie. Under a random rule all are means over
+        the draws, and the effect has a `standard_error`.
+
+        For a fit with `draws`, `low` and `high` bound the middle 95% of the effects under those
+        draws. They also cover every bias that the fit's data allow. If the data put no bound on the
+        effect, all columns but `biased` are NaN.
 
     >>> import epijax as ej
     >>> table = ej.effect_of_bias(ej.datasets.electric_cars(), "cost", policy=ej.LQR(), shuffles=0)

@@ -42,13 +42,16 @@ class Attribution(Result):
     """The result of `attribute`.
 
     Attributes:
-        metric: The metric's name; `by` and `method` are as chosen.
-        table: A row per group, intersection or speaker: its `part` of the effect, and the
-            `standard_error` of one from sampled orders or draws (otherwise 0).
-        effect: Biased minus fair, to which the parts add up. If it is a mean over draws, it has a
-            `standard_error`.
-        temperature: That of the `Sigmoid` whose gradients were asked for, or None.
+        metric: The metric's name.
+        by: What the parts are: "group", "intersection" or "speaker".
+        method: How they were found: "shapley" or "gradients".
+        table: A row per group, intersection or speaker, with its `part` of the effect. The part's
+            `standard_error` comes from sampling orders or draws, and is 0 if nothing was sampled.
+        effect: The metric with the bias less that without. The parts add up to it.
+        temperature: The temperature of the `Sigmoid` whose gradients were asked for, or None.
         remedy: What to do if the parts cannot be trusted; otherwise empty.
+        standard_error: The standard error of `effect` if that is a mean over draws, and otherwise
+            0.
         exact_effect: Under an exact rule, the effect without any noise; otherwise NaN.
         noise: The scale of the threshold noise that an exact rule was given, or None.
     """
@@ -70,7 +73,11 @@ class Attribution(Result):
         return (self.remedy,) if self.remedy else ()
 
     def largest(self, count: int) -> pd.DataFrame:
-        """The `count` largest parts by size, and then one row for the sum of any others."""
+        """The `count` largest parts by size, and then one row for the sum of any others.
+
+        Args:
+            count: The number of parts to list. If only one more would be left, it is listed too.
+        """
         ranked = self.table.sort_values("part", key=abs, ascending=False)
         if len(ranked) <= count + 1:
             return ranked
@@ -110,27 +117,39 @@ def attribute(
     random_seed: Any = 0,
     progress: bool = True,
 ) -> Attribution:
-    """Split the biased-minus-fair effect on a metric over those who are doubted.
+    """Split the effect of bias on a metric into parts, one for each group or speaker.
+
+    The effect is the metric with the bias, less the metric in the fair network.
 
     Args:
-        scenario: The people, or a fit, which is taken at its estimate.
-        metric: A name such as "cost", or a function of (scenario, run).
-        by: "group" switches each group's factor on. "intersection" does so for the speakers who
-            are in exactly one combination of groups, and "speaker" for each person.
-        method: "shapley" takes Shapley values; over ten parts, it samples `permutations` orders
-            at a run per part. "gradients" integrates the unbiased gradient of the mean along
-            factor ** t, from t = 0 to 1. It is the default for speakers, if the model has one.
-        policy: The policy that pays; by default none.
-        rule: The model. A random one is averaged over `runs` common draws. A smooth one is taken
-            as it is, and its effect is checked against exact runs.
-        steps: The number of steps.
-        noise: Split an exact rule's mean under threshold noise of this scale. Gradients need some,
-            and by default take 0.02.
-        temperature: Integrate the gradients of a `Sigmoid` this warm, in place of the mean's.
-        permutations: The orders from which Shapley values are sampled.
-        runs: The draws of a random rule.
-        random_seed: Seeds the draws and the orders.
-        progress: Whether long work shows a bar.
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`, which is taken at its
+            estimate.
+        metric: The name of a metric, such as "cost" or "voice[women]", or a function of (scenario,
+            run).
+        by: What the parts are. "group" switches each group's bias factor on in turn. "intersection"
+            does so for the speakers who are in exactly one combination of groups, and "speaker" for
+            each person.
+        method: "shapley" takes Shapley values. With more than ten parts it samples orders of them,
+            and each order takes a run per part. "gradients" integrates the unbiased gradient of the
+            mean along factor ** t, from t = 0 to 1. The default is "gradients" for speakers if the
+            model has a gradient, and otherwise "shapley".
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
+            remembers, or else `Exact()`. A random one is averaged over `runs` draws. A smooth one
+            is taken as it is, and its effect is checked against exact runs.
+        steps: The number of steps in each run, after step 0.
+        noise: For an exact rule, the scale of threshold noise under which to take the mean that is
+            split. By default Shapley values take no noise, and gradients, which need some, take
+            0.02.
+        temperature: For the gradients of an exact rule, the temperature of a `Sigmoid` whose
+            gradients are integrated in place of the mean's. By default no `Sigmoid` is used.
+        permutations: The number of orders from which Shapley values are sampled.
+        runs: The number of draws of a random rule, or of the noise.
+        random_seed: Seeds the draws and the orders: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        An `Attribution`, whose `table` has a row per part.
 
     >>> import epijax as ej
     >>> found = ej.attribute(ej.datasets.electric_cars(), "cost", policy=ej.LQR())

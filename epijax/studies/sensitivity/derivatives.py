@@ -48,12 +48,13 @@ class Sensitivity(Result):
 
     Attributes:
         metric: The metric's name.
-        value: Its mean under the rule or the noise. `exact_value` is that of the same model
-            without noise, or NaN if it has no such form.
+        value: The metric's mean under the rule or the noise.
+        exact_value: Its value in the same model without noise, or NaN if the model has no such
+            form.
         gradient: For each path, the derivative in the shape of the parameter.
         table: A row per number: `parameter`, `element` (a person, tie or group), `value`,
-            `derivative`, `elasticity` (derivative * value / the metric's mean), and the
-            `sampled` derivative with its `standard_error`.
+            `derivative`, `elasticity` (derivative * value / the metric's mean), and the `sampled`
+            derivative with its `standard_error`.
         checks: A row per path: `method`, `agreement`, `trusted`, `remedy`, and `tipping`, the
             warning about a tipping point nearby.
         runs: The number of exact runs that were used.
@@ -97,7 +98,11 @@ class Sensitivity(Result):
         return " ".join(self.cautions)
 
     def largest(self, count: int) -> pd.DataFrame:
-        """The rows of `table` with each path's `count` largest derivatives, by size."""
+        """The rows of `table` with each path's `count` largest derivatives, by size.
+
+        Args:
+            count: The most rows to keep for each parameter path.
+        """
         by_path = self.table.groupby("parameter", sort=False)
         ranked = (rows.sort_values("derivative", key=abs, ascending=False) for _, rows in by_path)
         return pd.concat([rows.head(count) for rows in ranked])
@@ -154,27 +159,36 @@ def sensitivity(
     random_seed: Any = 0,
     progress: bool = True,
 ) -> Any:
-    """Derivatives of a metric's mean under a rule, as a `Sensitivity`.
+    """How fast a metric's mean changes with each of some parameters.
 
     It warns if a derivative cannot be trusted, or a tipping point is near.
 
     Args:
-        scenario: The people, or a fit, which is differentiated at its estimate.
-        metric: A name, or a function of (scenario, run). Several give `Sensitivities`.
-        wrt: Parameter paths (see `set_parameters`), those of the rule and its dynamics included.
-        policy: The policy that pays; by default none.
-        rule: The model. A random rule has its mean differentiated, and a smooth one is
+        scenario: The people, as a `Scenario`, or a fit from `calibrate`, which is differentiated at
+            its estimate.
+        metric: The name of a metric, such as "cost" or "voice[women]", or a function of (scenario,
+            run). Or several of those.
+        wrt: The parameter path, or a list of them, with respect to which to differentiate.
+            `set_parameters` describes the paths, which include those of the rule and its dynamics.
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
+            remembers, or else `Exact()`. A random rule has its mean differentiated. A smooth one is
             differentiated as it is, and checked against exact runs. Any other moves in jumps, and
             so is given `noise`.
-        steps: The number of steps.
-        noise: The scale of logistic noise on each threshold, which the policy does not see. By
-            default 0.05. A rule of your own sees it in `view.resistivity`.
-        method: "expected", "sampled", "message_passing" or "sigmoid". "auto" is the first
-            wherever that applies, and otherwise the second. Both are unbiased.
-        runs: The most exact runs for each estimate, which stops early once it is precise. By
-            default, from 2,048 to 131,072 by the size of the problem.
+        steps: The number of steps in each run, after step 0.
+        noise: For an exact rule, the scale of the logistic noise that is added to each threshold.
+            By default it is 0.05. The policy does not see it. A rule of your own sees it in
+            `view.resistivity`.
+        method: "expected", "sampled", "message_passing" or "sigmoid". "auto" takes "expected"
+            wherever that applies, and otherwise "sampled". Those two are unbiased.
+        runs: The most exact runs for each estimate, at least 256. Sampling stops early once the
+            estimate is precise. The default lies between 2,048 and 131,072, and is higher for
+            smaller problems.
         random_seed: Seeds the draws, together with any seed that the rule holds.
-        progress: Whether long work shows a bar.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `Sensitivity` for one metric, or `Sensitivities` for several.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()

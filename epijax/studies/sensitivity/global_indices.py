@@ -35,11 +35,12 @@ class GlobalSensitivity(Result):
     """The result of `global_sensitivity`.
 
     Attributes:
-        metric: The metric's name; `method` is "sobol" or "morris".
+        metric: The metric's name.
+        method: "sobol" or "morris".
         table: A row per path. Sobol gives the `first_order` and `total` shares of the variance.
-            Morris gives the `mean_absolute`, `mean` and `sd` of the slope, per whole range.
-            Columns that end in `_low` and `_high` hold 95% bootstrap intervals. Under a random
-            rule, those that end in `_error` hold the standard error that its draws add.
+            Morris gives the `mean_absolute`, `mean` and `sd` of the slope, per whole range. Columns
+            that end in `_low` and `_high` hold 95% bootstrap intervals. Under a random rule, those
+            that end in `_error` hold the standard error that its draws add.
         constant: Whether the metric never changed beyond rounding. The table is then all NaN.
         runs: The number of runs.
     """
@@ -89,20 +90,30 @@ def global_sensitivity(
     random_seed: Any = 0,
     progress: bool = True,
 ) -> GlobalSensitivity:
-    """Vary all parameters at once, each uniformly over its range. Needs the `global` extra.
+    """Which parameters matter when all vary at once, each uniformly over its range.
+
+    It needs SALib, which the `global` extra installs.
 
     Args:
         scenario: The people, or a fit, whose other numbers stay at their estimates.
-        metric: A name such as "cost", or a function of (scenario, run).
-        ranges: (low, high) for each parameter path. A per-person path gives everyone one value.
-        method: "sobol" takes samples * (paths + 2) runs, and "morris" samples * (paths + 1).
-        samples: By default 1,024 for Sobol, which needs a power of two, and 64 for Morris.
-        rule: The model. A random one is averaged over `runs` common draws at each sample.
-        policy: The policy that pays; by default none.
-        steps: The number of steps.
-        runs: The draws of a random rule.
-        random_seed: Seeds the design and the draws.
-        progress: Whether long work shows a bar.
+        metric: The name of a metric, such as "cost" or "voice[women]", or a function of (scenario,
+            run).
+        ranges: A mapping from each parameter path to its (low, high). A path with a value per
+            person gives everyone the same value.
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
+            remembers, or else `Exact()`. A random one is averaged over `runs` draws at each sample.
+        steps: The number of steps in each run, after step 0.
+        method: "sobol" gives each path's share of the variance, from samples * (paths + 2) runs.
+            "morris" gives the mean and the spread of its slope, from samples * (paths + 1).
+        samples: The size of the design. By default it is 1,024 for Sobol, which needs a power of
+            two, and 64 for Morris.
+        runs: The number of draws of a random rule. Every sample meets the same ones.
+        random_seed: Seeds the design and the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `GlobalSensitivity`, whose `table` has a row per path.
 
     >>> import epijax as ej
     >>> ranges = {"resistivity": (0.2, 0.8), "bias.factor": (0.4, 0.6)}

@@ -46,9 +46,10 @@ class Tipping(Result):
     """The result of `tipping_points`.
 
     Attributes:
-        metric: The metric's name; `path` is the parameter's.
-        table: A row per jump, in rising order: `at`, the metric `before` and `after`, the number
-            of `people` who tip, and the labels of those `gained` and `lost` as the value rises.
+        metric: The metric's name.
+        path: The parameter path that was varied.
+        table: A row per jump, in rising order: `at`, the metric `before` and `after`, the number of
+            `people` who tip, and the labels of those `gained` and `lost` as the value rises.
         curve: The metric at every value that was run.
     """
 
@@ -60,7 +61,11 @@ class Tipping(Result):
     cautions = ()
 
     def largest(self, count: int) -> pd.DataFrame:
-        """The `count` jumps that move the most people, in rising order."""
+        """The `count` jumps that move the most people, in rising order.
+
+        Args:
+            count: The most jumps to keep.
+        """
         return self.table.sort_values("people", ascending=False).head(count).sort_index()
 
     def _sections(self) -> list[Section]:
@@ -87,22 +92,32 @@ def tipping_points(
     resolution: int = 256,
     progress: bool = True,
 ) -> Tipping:
-    """Find where it changes who adopts, or when, by a grid and then bisection.
+    """The values of a parameter at which it changes who adopts, or when.
+
+    It runs a grid of values, and then narrows each jump down by bisection.
 
     Args:
-        scenario: The people. A fit is random, and so has no tipping points.
-        path: A parameter path. A per-person one gives everyone the same value; to scale people's
-            own values, use a group's multiplier.
-        between: The range (low, high). Jumps are located to a millionth of it.
-        metric: What to report on both sides of each jump.
-        policy: The policy that pays; by default none.
-        rule: `Exact` with any dynamics, or your own rule that neither draws nor is smooth.
-        steps: The number of steps.
-        timing: Also count adopting earlier (`gained`) or later (`lost`). By default it does,
-            unless the metric is one of adoption.
-        least_people: Leave out smaller jumps, which is also faster.
-        resolution: The grid's intervals. A change that is undone within one goes unseen.
-        progress: Whether long work shows a bar.
+        scenario: The people, as a `Scenario`. A fit is random, and so has no tipping points.
+        path: The parameter path to vary. A path with a value per person gives everyone the same
+            value. To scale people's own values, use a group's multiplier, such as
+            "resistivity[women]".
+        between: The range (low, high) to search. Jumps are located to a millionth of it.
+        metric: What to report on both sides of each jump: the name of a metric, or a function of
+            (scenario, run).
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: `Exact` with any dynamics, or your own rule that neither draws nor is smooth. By
+            default it is the rule that the scenario remembers, or else `Exact()`.
+        steps: The number of steps in each run, after step 0.
+        timing: Whether adopting earlier (`gained`) or later (`lost`) also counts as a jump. By
+            default it does, unless the metric measures final adoption.
+        least_people: The fewest people whom a jump must move to be reported. A higher number is
+            also faster.
+        resolution: The number of intervals in the grid. A change that is undone within one interval
+            goes unseen.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `Tipping`, whose `table` has a row per jump.
 
     >>> import epijax as ej, networkx as nx
     >>> path = ej.Scenario.from_networkx(nx.path_graph(3), seeds=[0], resistivity=0.3)

@@ -68,7 +68,7 @@ class Paired:
         method: str = "sobol",
         random_seed: RandomSeed = 0,
     ) -> "Paired":
-        """Values that fill a (low, high) for each path evenly.
+        """A design whose values are spread evenly over a range for each path.
 
         Args:
             ranges: A mapping from parameter paths to (low, high).

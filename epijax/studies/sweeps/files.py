@@ -171,7 +171,8 @@ def load_sweep(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dat
 
     Args:
         path: The folder.
-        partial: Whether missing parts are NaN and give a warning. Otherwise an error names them.
+        partial: Whether to read a sweep that is not finished. Its missing parts are then NaN, with
+            a warning. Otherwise an error names them.
     """
     return Store(Path(path)).load(partial)
 

@@ -48,36 +48,44 @@ def sweep(
     """Run every combination of the values in `grid`.
 
     Args:
-        scenario: One, or several by name, along the dimension `graph`. Or a `Calibration`, whose
-            rule then applies, with 64 `runs` by default. If it has `draws`, the sweep is repeated
-            over them as `draws_<name>`, whose middle 95% lies between `low_<name>` and
-            `high_<name>`. A fit among several graphs gives only its scenario and its rule.
+        scenario: A `Scenario`. Or several, as a list or a mapping by name, which the result holds
+            along the dimension `graph`. Or a fit from `calibrate`, whose rule then applies, with 64
+            `runs` by default. If the fit has `draws`, the sweep is repeated for each as
+            `draws_<name>`, whose middle 95% lies between `low_<name>` and `high_<name>`. A fit
+            among several graphs gives only its scenario and its rule.
         grid: Parameter paths (see `set_parameters`), each with a row of numbers. A per-person path
             also takes a (scenarios, people) array. Or a `Paired` design, whose paths vary together.
-        policy: The incentives, such as `LQR()`. By default nobody is paid.
-        rule: The model of adoption. By default it is that of the fit from which the scenario came,
-            or else `Exact()`.
-        steps: The length of each run.
-        metrics: Names, functions of (scenario, run), or a mapping from names to either.
-        gradients: True for derivatives in the swept paths, or the paths to take them in.
-        replicates: `Replicates`, to repeat each scenario with drawn thresholds or seeds.
-        runs: The draws behind each mean, which are the same at every point. Under a random rule,
-            it gives means in place of one draw. `Expected` brings its own number. For gradients it
-            is 256 by default, or 32 for each of the `replicates`.
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: The rule by which people adopt. By default it is the rule that the scenario remembers,
+            or else `Exact()`. Leave it out with a fit.
+        steps: The number of steps in each run, after step 0.
+        metrics: What to measure: names such as "cost", functions of (scenario, run), or a mapping
+            from your own names to either.
+        gradients: True adds each metric's derivative with respect to the swept paths. You may also
+            name the paths to differentiate by. By default there are no derivatives.
+        replicates: A `Replicates`, which repeats each scenario with drawn thresholds or seeds. By
+            default nothing is repeated.
+        runs: The number of draws behind each mean. The draws are the same at every point of the
+            grid. If you leave it out, a random rule gives one draw and no mean, and `Expected`
+            brings its own number. For gradients it is 256 by default, or 32 for each of the
+            `replicates`.
         noise: For the gradients of an exact rule, the scale of the threshold noise under which its
             mean is taken. By default 0.02.
         random_seed: An integer or a JAX key, for the draws of `runs` or `replicates`. A seed that
             the rule holds enters them too. `Replicates` with a seed of their own use only that.
-        executor: A Dask `Client`, or any `concurrent.futures.Executor` that does not fork.
-        chunk_size: Scenarios, or runs of one, per compiled call. Lower it if memory runs short.
-        progress: Whether a long sweep shows a bar.
+        executor: A Dask `Client`, or any `concurrent.futures.Executor` that does not fork, on which
+            to run the parts. By default they run in this process.
+        chunk_size: The number of scenarios, or of runs of one scenario, in each compiled call. By
+            default it is chosen for you. Lower it if memory runs short.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
-        One dimension per path and one variable per metric. Derivatives are named
-        `d_<metric>_d_<path>`. They are unbiased for the metric's mean, and every figure from draws
-        has its `standard_error_<name>`. Under an exact rule that mean is `smooth_<metric>`, and
-        the attribute `noise` records its noise. A smooth rule gives its own derivatives, with a
-        warning where the exact model disagrees.
+        An xarray `Dataset` with one dimension per path and one variable per metric. Derivatives are
+        named `d_<metric>_d_<path>`, and are unbiased for the metric's mean. Every figure from draws
+        has its `standard_error_<name>`. Under an exact rule that mean is `smooth_<metric>`, and the
+        attribute `noise` records its noise. A smooth rule gives its own derivatives, with a warning
+        where the exact model disagrees.
+
         Results that are not finite give a warning, and are counted in the attribute `non_finite`.
 
     >>> import epijax as ej

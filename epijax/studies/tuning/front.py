@@ -56,24 +56,34 @@ def pareto_front(
     Args:
         scenario: The people, or a fit. Or a list of those with the same groups, over which every
             metric is averaged.
-        paths: The parameter paths that may move, with at most 32 numbers in all. They have the
-            ranges of `tune`, unless you map each path to its (low, high).
+        paths: The parameter paths that may move, with at most 32 numbers in all. Weights, factors
+            and multipliers stay within [0.01, 100], and other numbers within their valid range. For
+            other ranges, map each path to its (low, high).
         objectives: Two or three metrics, by name or as functions, or a mapping that names them.
-            Adoption and voice are raised, and all others are lowered. To choose for yourself,
-            write "min adoption" or "max cost".
-        constraints: Metrics, by name or as functions, each with (low, high); None is open.
-        fair: Also find the front of the network without bias, and what bias costs at each point.
-        held_out: Scenarios on which the points are measured, in place of those of the search.
-        policy: The policy that pays; by default none.
-        rule: The model. Under a random one the figures come from fresh draws, with intervals. For a
-            fit with `draws`, those also cover the uncertainty of its numbers.
-        steps: The number of steps.
-        points: The most to keep. By default 200, or 32 where each needs an interval.
-        iterations: The generations of the search.
-        runs: The common draws on which a random rule is searched. The front is then reported on
-            four times as many fresh ones.
-        random_seed: Seeds the search and the draws.
-        progress: Whether long work shows a bar.
+            Adoption and voice are raised, and all others are lowered. To choose for yourself, write
+            "min adoption" or "max cost".
+        constraints: A mapping from metrics, by name or as functions, to the (low, high) within
+            which each must stay. None leaves an end open. By default there are none.
+        fair: Whether to also find the front of the network without bias, and what bias costs at
+            each point.
+        held_out: Scenarios on which the points are measured, in place of those of the search. By
+            default there are none.
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
+            remembers, or else `Exact()`. Under a random one the figures come from fresh draws, with
+            intervals. For a fit with `draws`, the intervals also cover the uncertainty of its
+            estimates.
+        steps: The number of steps in each run, after step 0.
+        points: The most points of the front to keep. By default it is 200, or 32 where each needs
+            an interval.
+        iterations: The number of generations of the search.
+        runs: The number of draws on which every value is judged under a random rule. The front is
+            then reported on four times as many fresh ones.
+        random_seed: Seeds the search and the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `ParetoFront`, whose `table` has a row for each point.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()

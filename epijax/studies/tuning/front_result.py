@@ -26,17 +26,20 @@ class ParetoFront(Result):
             draws, `<metric>_low` and `<metric>_high` bound a 95% interval. Beside a `fair` front,
             `fair_<objective>` is the best first objective that the fair network reaches with the
             others no worse, and `effect_of_bias` is the point's own less that.
-        objectives: Their names. Those in `maximised` were raised, and the others lowered.
+        objectives: The names of the objectives.
+        maximised: The names of those that were raised. The others were lowered.
         parameters: For each path, its value at each point, with the points on the first axis.
         untuned: Each metric at the present values.
         feasible: Whether the constraints hold. If no values met them, the nearest is the one point.
         compared: The number of sets of values that the search ran on the exact model.
-        unconfirmed: The constraints that some point surely breaks on fresh draws.
+        unconfirmed: The constraints that some point clearly breaks on fresh draws.
         is_held_out: Whether the figures come from draws or scenarios that the search has not seen.
         refits: The number of a fit's draws whose spread the intervals cover.
-        scenario: The scenario as it was given, or the first of a batch; `policy` likewise.
+        scenario: The scenario as it was given, or the first one if there were several.
+        policy: The policy as it was given, or None.
         fair: The front of the network without bias, if that was asked for.
-        is_bias_vague: Whether that stands beside a fit which does not identify its bias.
+        is_bias_vague: Whether a fair front was found for a fit that does not identify its bias. It
+            then holds only for the fit's estimate.
     """
 
     table: pd.DataFrame
@@ -75,7 +78,7 @@ class ParetoFront(Result):
         """The value of each path, as `set_parameters` takes them.
 
         Args:
-            point: A row of `table`.
+            point: The number of a row of `table`, from 0.
         """
         return {path: values[point] for path, values in self.parameters.items()}
 

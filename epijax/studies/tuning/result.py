@@ -17,19 +17,23 @@ class Tuned(Result):
 
     Attributes:
         parameters: The best value for each path.
-        scenario: The scenario with those values, or the first of a batch; `policy` likewise.
-        before: The objective's metrics without tuning, as means over a batch; `after` with it.
+        scenario: The scenario with those values, or the first one if several were given.
+        policy: The policy with those values, or None.
+        before: The objective, the constrained metrics and a few others without tuning, by name.
+            With several scenarios they are means.
+        after: The same metrics with the tuned values.
         improved: Whether any values beat the present ones. If none did, those are returned.
         feasible: Whether the constraints hold. If no values met them, the nearest is returned.
         history: (iterations + 1, starts) the objective, infinite where it broke a limit. The first
             row is that without tuning. A search in several stages has the rows of each in turn.
         held_out: A row per metric over the held-out scenarios or fresh draws, or None: the means
-            `before` and `after`, their `change`, and its paired `standard_error`. A 95% interval
-            of `after` runs from `after_low` to `after_high`.
+            `before` and `after`, their `change`, and its paired `standard_error`. A 95% interval of
+            `after` runs from `after_low` to `after_high`.
         unconfirmed: The constraints that the held-out means break by over two standard errors.
         approximated: The name of a rule without a smooth form, for which descent followed the
             gradient of an approximation; or None.
-        aim: The name of the objective's metric. It was raised if `maximises`, and else lowered.
+        aim: The name of the objective's metric.
+        maximises: Whether that metric was raised, and not lowered.
         compared: The number of sets of values that ran on the exact model.
         stages: The searches that proposed them, in words.
         ranges: For each path, the least and the greatest value that was allowed.

@@ -57,9 +57,10 @@ def tune(
 ) -> Tuned:
     """Find the values of some parameters that minimise an objective, within constraints.
 
-    Up to 32 numbers are searched over their whole ranges, by evolution on the exact model. More
-    descend along a gradient, and every step is judged on the exact model. A number for each person
-    starts from the optimum per group, and ends with a local search.
+    Up to 32 numbers are searched over their whole ranges, by an evolutionary search on the exact
+    model. With more numbers it descends along a gradient, and judges every step on the exact model.
+    If there is a number for each person, it starts from the best value for each group, and ends
+    with a local search.
 
     Args:
         scenario: The people, or a fit, which is taken at its estimate. Or a list of those with the
@@ -67,23 +68,31 @@ def tune(
         paths: The parameter paths that may move (see `set_parameters`). Weights, factors and
             multipliers stay within [0.01, 100], and other numbers within their valid range. For
             other ranges, map each path to its (low, high).
-        objective: A metric's name, or a function of (scenario, run). Write "max adoption" to raise
-            a metric. Or "fair": the smallest gap in waiting time, ex ante, at which no group waits
-            longer than before and the cost is at most 1% higher.
-        constraints: Metrics, by name or as functions, each with (low, high); None is open.
-        held_out: Scenarios on which the result is only measured.
-        policy: The policy that pays; by default none.
-        rule: The model, on which every value is judged. Given `Sigmoid` or `MessagePassing`, it
-            also descends on that, and judges on the model that it stands for.
-        steps: The number of steps.
-        starts: The searches that run side by side. By default up to 16, and fewer for slow models.
-        iterations: The generations of the evolution, and the steps of a descent.
-        optimizer: Any optax optimiser, `optax.lbfgs()` included. With one it always descends. By
-            default a descent takes Adam.
-        runs: The common draws on which a random rule is judged. The result is then reported on four
-            times as many fresh ones.
-        random_seed: Seeds the search and the draws.
-        progress: Whether long work shows a bar.
+        objective: What to lower: a metric's name, or a function of (scenario, run). Write
+            "max adoption" to raise a metric. "fair" seeks the smallest gap between the groups'
+            expected waiting times, such that no group waits longer than before and the cost is at
+            most 1% higher.
+        constraints: A mapping from metrics, by name or as functions, to the (low, high) within
+            which each must stay. None leaves an end open. By default there are none.
+        held_out: Further scenarios on which the result is measured, but not tuned. By default there
+            are none.
+        policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
+        rule: The rule under which every value is judged. By default it is the rule that the
+            scenario or the fit remembers, or else `Exact()`. Given `Sigmoid` or `MessagePassing`,
+            it descends on that rule, and judges on the exact model that the rule stands for.
+        steps: The number of steps in each run, after step 0.
+        starts: The number of searches that run side by side. By default it is up to 16, and fewer
+            for slow models.
+        iterations: The number of generations of the evolutionary search, and of steps of a descent.
+        optimizer: Any Optax optimiser, `optax.lbfgs()` included. If you give one, it always
+            descends along a gradient. By default a descent uses Adam.
+        runs: The number of draws on which every value is judged under a random rule. The result is
+            then reported on four times as many fresh ones.
+        random_seed: Seeds the search and the draws: an integer or a JAX key.
+        progress: Whether to show a progress bar during long work.
+
+    Returns:
+        A `Tuned`, with the best `parameters`, and the `scenario` and `policy` that have them.
 
     >>> import epijax as ej
     >>> cars = ej.datasets.electric_cars()
