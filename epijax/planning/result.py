@@ -24,37 +24,45 @@ _MONEY_COLUMNS = ("budget", "spend", "deadweight")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Result):
-    """The result of `plan`, `choose_seeds`, `choose_repairs` or `load_plan`. Money is the user's.
+    """The result of `plan`, `choose_seeds`, `choose_repairs` or `load_plan`.
 
-    For a random rule, the figures "as given" are means over its draws, and `spend` is all that
-    is offered.
+    Amounts of money are in the units of your budget and prices. Under a random rule, the figures
+    that are said to be for the thresholds as given are means over its draws, and `spend` is all
+    that is offered.
 
     Attributes:
         table: A row per payment: `person`, `step` and `amount`.
-        policy: Those payments, for `simulate` with `scenario` and `steps`.
+        policy: Those payments as a `Schedule`, to give to `simulate` with `scenario` and `steps`.
         scenario: The people, after any seeding or repair.
-        seeds: The labels of the people chosen as seeds; `repaired` likewise.
-        spend: What is paid with the thresholds as given. The table's total is the most it can be.
-        adoption: The final rate among all people; `group_adoption` has that of each group.
-        welfare: The objective's value; for a target, the lowest adoption of a group that has one.
-        noisy_welfare: Its mean, or its tail's mean, over fresh draws of `uncertainty`.
-        method: The method that found it.
-        proven: Whether the integer solver proved that no plan has more welfare, or meets the
-            target for less.
-        saving: For `choose_repairs`, how much more the same adoption costs without the repairs.
-            It is infinite if no payments alone were found that reach it.
-        comparison: A row for this plan and for each baseline, with the thresholds as given but
-            for `noisy_welfare`. `lead` is this plan's `noisy_welfare` less the row's, and
-            `lead_error` its paired standard error.
+        steps: The number of steps that the plan was made for.
+        seeds: The labels of the people who were chosen as seeds.
+        repaired: The labels of the speakers who were chosen for repair.
+        spend: What is paid with the thresholds as given. It is at most the total of `table`.
+        adoption: The final rate of adoption among all people.
+        group_adoption: The final rate of each group, by name.
+        welfare: The objective's value. For a target, it is the lowest adoption among the groups
+            that have one.
+        noisy_welfare: The mean welfare over fresh draws of `uncertainty`, or over the worst `tail`
+            of them.
+        method: The method that found the plan.
+        proven: Whether the integer solver proved that no plan has more welfare, or meets the target
+            for less.
+        saving: For `choose_repairs`, how much more the same adoption costs without the repairs. It
+            is infinite if no payments alone were found that reach it.
+        comparison: A row for this plan and for each baseline. All columns but `noisy_welfare` are
+            for the thresholds as given. `lead` is this plan's `noisy_welfare` less the row's, and
+            `lead_error` is its paired standard error.
         under_error: This plan on fresh draws at several scales of threshold noise: the mean
             `welfare` with its standard error, that of the `worst_tenth`, and mean adoption.
-        uncertainty: What a robust plan was made for; otherwise the default `Uncertainty()`.
+        uncertainty: The `Uncertainty` that a robust plan was made for, or else the default one.
         price: (people,) the money per unit of input.
-        model_name: What the text calls the model from which every figure comes.
-        approximate: Whether the search was partly under the threshold model, in place of that one.
-        by_response: Under a fit, whose response to payments is in doubt: the plan's mean `gain`
-            in welfare over no payments, with its standard error, if people respond a quarter, half,
-            once or twice as strongly. Otherwise it is None.
+        model_name: The name of the model from which every figure comes, as the printed result gives
+            it.
+        approximate: Whether part of the search ran under the threshold model, in place of the model
+            that was given.
+        by_response: For a fit that leaves the response to payments in doubt, the plan's mean `gain`
+            in welfare over no payments, with its standard error. It has rows for people who respond
+            a quarter, half, once and twice as strongly as assumed. Otherwise it is None.
     """
 
     table: pd.DataFrame

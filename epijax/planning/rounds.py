@@ -36,7 +36,9 @@ _UNHEARD_OF = 1e-6  # the chance of one person's history, below which it counts 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Round(Result):
-    """The result of `next_round`. Money is the user's.
+    """The result of `next_round`.
+
+    Amounts of money are in the units of your budget and prices.
 
     Attributes:
         table: A row per payment to make now: `person`, `step` and `amount`.
@@ -45,10 +47,10 @@ class Round(Result):
         spent: What was paid before this round.
         spend: This round's total.
         left: What is then left of the budget.
-        outlook: A row per group, and one for everyone: the adoption `now`, the mean at the end
-            under the present plan (`expected`, with its `standard_error`, and `low` and `high`
-            around 90% of the draws), and that with no more payments (`unaided`). Planning again in
-            later rounds tends to do better.
+        outlook: A row per group, and one for everyone. `now` is the adoption so far. `expected` is
+            the mean adoption at the end under the present plan, with its `standard_error`, and 90%
+            of the draws lie between `low` and `high`. `unaided` is the mean with no more payments.
+            Planning again in later rounds tends to do better than `expected`.
         cautions: What the model calls impossible, or had to be assumed.
         by_response: Under a fit, the present plan's `gain` in welfare if people respond less, so
             that the money runs out sooner. Otherwise it is None.
@@ -93,20 +95,23 @@ def next_round(
 ) -> Round:
     """The payments of one round, from who has adopted and what has been paid.
 
-    A payment at step t shows in adoption at step t + 2. Adoption is taken as known up to `step`;
-    or up to `step + 1` if someone adopted then, which is what `MPC` sees inside `simulate`.
+    A payment at step t shows in adoption at step t + 2. Adoption is taken as known up to `step`. If
+    `observed` has an adoption at `step + 1`, it is taken as known up to then, which is what `MPC`
+    sees inside `simulate`.
 
     Args:
         scenario: The people as they were at step 0, or a fit.
         policy: The `MPC`, whose budget is that of the whole programme. The payments and the outlook
-            rest on the rule that it assumes, which by default is the fit's. It seeds the search.
+            rest on the rule that it assumes, which by default is the fit's. Its `random_seed` seeds
+            the search.
         step: The step of the payments to make now, from 0.
         steps: The step at which the programme ends.
         observed: The adopters so far: a table or a file with the columns `person` and `step`, or a
-            mapping from labels to steps. Seeds may be left out, and a blank step means not yet.
-        paid: The earlier payments: a table or a file with `person`, `step` and `amount`, or a list
-            of those, such as each earlier round's `table`.
-        progress: Whether a long search shows a bar.
+            mapping from labels to steps. Seeds may be left out, and a blank step means not yet. By
+            default only the seeds have adopted.
+        paid: The earlier payments, in money: a table or a file with `person`, `step` and `amount`,
+            or a list of those, such as each earlier round's `table`. By default nothing was paid.
+        progress: Whether to show a progress bar during long work.
 
     Returns:
         A `Round`, with the payments, the money left and the outlook.
