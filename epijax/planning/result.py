@@ -112,8 +112,7 @@ class Plan(Result):
 
     def _sections(self) -> list[Section]:
         proof = ", proven optimal" if self.proven else ""
-        paid = headcount(self.table["person"].nunique())
-        heading = f"Spend {figure(self.spend)} on {paid} ({self.method}{proof})"
+        heading = f"{self._headline()} ({self.method}{proof})"
         largest = self.table.sort_values("amount", ascending=False)[:_MOST_PAYMENTS]
         basis = "Thresholds as given, but for noisy welfare"
         if self.uncertainty.rule is not None:
@@ -127,6 +126,15 @@ class Plan(Result):
         if self.varies_noise:
             sections.append(Section("If the thresholds are off", shown(self.under_error)))
         return sections
+
+    def _headline(self) -> str:
+        actions = [f"seed {headcount(len(self.seeds))}"] if self.seeds else []
+        if self.repaired:
+            actions.append(f"repair the credibility of {headcount(len(self.repaired))}")
+        if len(self.table):
+            paid = headcount(self.table["person"].nunique())
+            actions.append(f"spend {figure(self.spend)} on {paid}")
+        return (", and ".join(actions) or "pay nobody").capitalize()
 
     @property
     def varies_noise(self) -> bool:

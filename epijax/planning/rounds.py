@@ -72,7 +72,8 @@ class Round(Result):
             notes.append(f"The largest {_MOST_PAYMENTS} of {len(self.table):,} payments are shown.")
         if not self.spend and (self.outlook["expected"] > self.outlook["unaided"]).any():
             notes.append("Waiting is better for now: the plan pays in later rounds.")
-        heading = f"Step {self.step}: pay {figure(self.spend)} to {headcount(len(self.table))}"
+        paid = f"{figure(self.spend)} to {headcount(len(self.table))}"
+        heading = f"Step {self.step}: pay {paid if len(self.table) else 'nobody'}"
         key = "Low and high hold 90% of the draws. Unaided: with no more payments."
         return [
             Section(heading, self.table.nlargest(_MOST_PAYMENTS, "amount"), notes),

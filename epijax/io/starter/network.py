@@ -25,9 +25,7 @@ class Found(NamedTuple):
     """What the files hold, under the keys that were found for them."""
 
     network: Network
-    assumed: dict[
-        str, str
-    ]  # each dotted key that nobody was asked about, and what it takes for true
+    assumed: dict[str, str]  # what each key takes for true, if nobody was asked
     unread: list[str]  # the columns that hold ids too
 
 
@@ -55,9 +53,8 @@ def examine(study: dict[str, Any], ask: Ask) -> Found:
 
 
 def _read_off(study: dict[str, Any], earlier: set[str]) -> dict[str, str]:
-    return {
-        f"network.{key}": "read off the header" for key in study["network"] if key not in earlier
-    }
+    added = [f"network.{key}" for key in study["network"] if key not in earlier]
+    return dict.fromkeys(added, "read off the header")
 
 
 def _apply(study: dict[str, Any], keys: dict[str, Any]) -> None:
