@@ -189,7 +189,7 @@ def reachable(
     Args:
         scenario: The people, with their seeds and ties.
         spontaneous: The chance per step of adopting unprompted, given as for `Sampled`. By default
-            it is that of `rule` if you pass one, and otherwise nobody has such a chance.
+            it is that of the rule.
         rule: Any rule. Its dynamics says from whom adoption can start. By default it is the rule
             that the scenario remembers, or else `Exact()`.
 
@@ -200,9 +200,9 @@ def reachable(
     >>> reachable(chain).tolist()
     [True, True, False]
     """
-    if spontaneous is None:
-        spontaneous = getattr(rule, "spontaneous", None)
     setup = make_setup(scenario, rule=rule)
+    if spontaneous is None:
+        spontaneous = getattr(setup.rule, "spontaneous", None)
     return reachable_under(setup.scenario, dynamics_in(setup.rule), spontaneous)
 
 

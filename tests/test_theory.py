@@ -59,3 +59,9 @@ def test_a_positive_balance_over_the_seeds_never_raises_the_input(society):
         ej.simulate(one, policy=ej.LQR(), steps=8).inputs[0] for one in (scenario, scenario.fair())
     )
     assert np.all(np.sign(ej.theory.bias_balance(scenario)) * (biased - fair) <= 0)
+
+
+def test_the_remembered_rules_spontaneous_chance_reaches_everyone():
+    apart = ej.Scenario.from_edges([0], [1], people=3, seeds=[0], resistivity=0.9)
+    assert ej.theory.reachable(apart).tolist() == [True, True, False]
+    assert ej.theory.reachable(apart.replace(rule=ej.Sampled(spontaneous=0.1))).all()
