@@ -11,19 +11,22 @@ from tests.test_docs import blocks, execute
 @pytest.mark.optimised
 def test_the_planning_page(root):
     names = execute(blocks(root / "docs/planning.md", "python"))
-    assert float(names["run"].final_adoption.mean()) == pytest.approx(names["found"].adoption)
+    assert float(names["run"].final_adoption.mean()) == pytest.approx(names["plan"].adoption)
     table = names["robust"].comparison
     assert table["welfare"]["plain"] >= table["welfare"]["greedy"] > table["welfare"]["plan"]
     assert table["lead"]["plain"] > 3 * table["lead_error"]["plain"] > 0
-    assert names["mended"].saving > 0
+    assert names["repairs"].saving > 0
 
 
 @pytest.mark.slow
 @pytest.mark.optimised
 def test_the_feedback_page(root):
     names = execute(blocks(root / "docs/feedback.md", "python"))
-    assert names["first"].spend + names["second"].spend + names["second"].left == pytest.approx(1e4)
-    assert names["found"].table["gain"]["mpc"] > names["found"].table["gain"]["lqr"]
+    first_round = names["first_round"]
+    second_round = names["second_round"]
+    assert first_round.spend + second_round.spend + second_round.left == pytest.approx(1e4)
+    gains = names["comparison"].table["gain"]
+    assert gains["mpc"] > gains["lqr"]
 
 
 def test_the_study_file_example(root, tmp_path):
