@@ -38,14 +38,14 @@ def is_subsequence(part, whole):
 
 
 def statements_of(program):
-    """What each statement calls, whatever its layout and the names of its variables."""
+    """What each statement calls, whatever its layout, its numbers and its variables' names."""
     for example in program:
         if example["kind"] != "python":
             yield example["source"]
             continue
         for statement in ast.parse(example["source"]).body:
             if not isinstance(statement, ast.Import | ast.ImportFrom):
-                yield re.sub(r"Name\(id='\w+'", "Name(", ast.dump(statement))
+                yield re.sub(r"(?<=Name\()id='\w+'|(?<=value=)[\d.]+", "", ast.dump(statement))
 
 
 def is_kept(page, root):

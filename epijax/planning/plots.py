@@ -50,7 +50,9 @@ def _plan(ax: "Axes", plan: Plan) -> tuple[str, str]:
     uncertainty = plan.uncertainty
     if uncertainty.rule is None:
         bars = {"thresholds as given": "welfare"}
-        bars[f"under noise {uncertainty.noise:.3g}"] = "noisy_welfare"
+        drawn = "" if uncertainty.factor is None else " and drawn bias"
+        tail = "" if uncertainty.tail == 1 else f", worst {uncertainty.tail:.0%}"
+        bars[f"under noise {uncertainty.noise:.3g}{drawn}{tail}"] = "noisy_welfare"
     else:  # a random rule has no thresholds as given
         bars = {"mean under the rule": "welfare"}
         if uncertainty.tail < 1:
@@ -116,7 +118,7 @@ def _gains(ax: "Axes", comparison: Comparison) -> tuple[str, str]:
     errors = _ERRORS_IN_INTERVAL * table["gain_error"]
     ax.barh(range(len(table)), table["gain"], xerr=errors, color=colours)
     name_rows(ax, [f"{short(name)} ({figure(spend)})" for name, spend in table["spend"].items()])
-    return "Gain over no policy (mean spend in brackets)", "welfare"
+    return "Gain over no policy (mean spend in brackets)", "gain in welfare"
 
 
 def _by_group(column: str, title: str, ax: "Axes", comparison: Comparison) -> tuple[str, str]:
