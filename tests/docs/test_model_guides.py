@@ -1,4 +1,4 @@
-"""Python, the tutorial and the guides to the model: their examples run, and do what the text says."""
+"""The tutorial and the guides to the model: their examples run, and do what the text says."""
 
 import re
 import shlex
@@ -18,6 +18,10 @@ def test_the_python_and_sweep_pages(root):
     names = execute(block for page in pages for block in blocks(root / f"docs/{page}.md", "python"))
     swept = names["grid"]["d_cost_d_bias.factor"][4, 1].item()
     assert names["slope"] == pytest.approx(swept, rel=0.2)
+    assert names["run"].spend.sum() > names["fair_run"].spend.sum()
+    assert (names["grid"]["cost"].diff("bias.factor") < 0).all()
+    effect = names["effect"]
+    assert effect["effect"].between(effect["shuffled_low"], effect["shuffled_high"]).all()
 
 
 @pytest.mark.slow
@@ -46,7 +50,7 @@ def test_the_pages_on_mechanisms_and_networks(root):
 def test_the_page_on_describing(root):
     names = execute(blocks(root / "docs/describing.md", "python"))
     lagged, same_step = (
-        names[name].groups["mean_threshold"] for name in ("by_village", "described")
+        names[name].groups["mean_threshold"] for name in ("by_village", "description")
     )
     assert len(lagged) > 10
     assert lagged["everyone"] < same_step["everyone"]
@@ -55,25 +59,29 @@ def test_the_page_on_describing(root):
 @pytest.mark.slow
 def test_the_tutorial_and_the_page_on_reports(root):
     text = (root / "docs/tutorial.md").read_text(encoding="utf-8")
+    names = {"__name__": "example"}
     for language, source in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
         if language == "sh":
             invoke(*shlex.split(source)[1:])
         else:
-            execute(["import epijax as ej", source])
+            exec(source, names)
+    assert names["biased"].final_adoption.mean() > names["fair"].final_adoption.mean()
     assert "The group “landless”" in Path("report.html").read_text(encoding="utf-8")
     assert Path("adoption.pdf").stat().st_size > 5000
     assert execute(blocks(root / "docs/reports.md", "python"))["right"].patches
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Do not trust the derivative")  # only its sign is asked for
 def test_the_recipes(root):
     names = execute(blocks(root / "docs/recipes.md", "python"))
     cars, fading = names["scenario"], names["fading"]
     plain = ej.sweep(cars, {}, rule=ej.Sampled(0.1), runs=64, steps=10)["adoption"].item()
-    healing = names["healing"]["adoption"].values
-    assert healing[0] == pytest.approx(plain)
-    assert names["slope"].gradient["rule.rate"] > 0 < np.diff(healing).min()
+    adoption_by_rate = names["by_rate"]["adoption"].values
+    assert adoption_by_rate[0] == pytest.approx(plain)
+    assert (np.diff(adoption_by_rate) > 0).all()
+
+    everyone_has_adopted = names["adopters"] == 168
+    assert everyone_has_adopted.idxmax().tolist() == [5, 6]
 
     class Watching:
         def init(self, scenario):
