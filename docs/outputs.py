@@ -10,6 +10,7 @@ import contextlib
 import io
 import itertools
 import re
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -21,7 +22,8 @@ from matplotlib import pyplot
 
 FIGURES = Path(__file__).resolve().parent / "figures"
 EXAMPLE = re.compile(
-    r"(?P<block>```python\n(?P<source>.*?)```\n)(?P<shown>\n```text\n.*?```\n)?",
+    r"(?P<block>```(?P<language>python|sh)\n(?P<source>.*?)```\n)"
+    r"(\n```text\n.*?```\n)?",
     re.DOTALL,
 )
 
@@ -31,6 +33,11 @@ def refresh(page: Path) -> None:
     numbers = itertools.count(1)
 
     def with_output(example: re.Match[str]) -> str:
+        if example["language"] == "sh":
+            # Only the tutorial writes the files that its commands read.
+            if page.stem == "tutorial":
+                subprocess.run(example["source"], shell=True, check=True)
+            return example[0]
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(example["source"], names)
         for figure in map(pyplot.figure, pyplot.get_fignums()):

@@ -43,7 +43,7 @@ def render(
     repeat: Mapping[str, str],
 ) -> str:
     """`repeat` holds texts, by their headings, with which to run the study again."""
-    arms = {overview.ARMS[arm]: overview.rows(found, [arm]) for arm in found.effects}
+    arms = {overview.ARMS[arm]: overview.rows(found, arm) for arm in found.effects}
     return template("page.html").render(
         title=title,
         population=" ".join(overview.population(found)),
