@@ -58,4 +58,4 @@ def test_union_membership_is_no_trusted_cure_for_a_gap_in_wages(data):
     assert fit.groups["decision_after"].iloc[1] > 0.7
     assert any("outside the range of the data" in caution for caution in fit.cautions)
     assert 1 < fit.e_value_low < fit.e_value < 3
-    assert f"by {fit.e_value:.2f} (the E-value)" in fit.description
+    assert f"The E-value is {fit.e_value:.2f}" in fit.description

@@ -65,8 +65,8 @@ def in_words(value: float, lowest: float) -> str:
     """The E-value and that of the nearer 95% limit, for a reader who knows neither term."""
     if np.isinf(value):
         return "No confounder could undo the whole change in the gap."
-    limit = "" if np.isnan(lowest) else f", or by {lowest:.2f} to make it statistically doubtful"
+    limit = "" if np.isnan(lowest) else f" At {lowest:.2f}, the change would be within its error."
     return (
-        "An unrecorded trait could undo the whole change in the gap if it multiplied the chances "
-        f"of both the decision and the outcome by {value:.2f} (the E-value){limit}."
+        f"The E-value is {value:.2f}: to undo the whole change, an unrecorded trait must be that "
+        f"many times as common under one decision, and make the outcome that much likelier.{limit}"
     )

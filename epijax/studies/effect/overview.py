@@ -133,7 +133,7 @@ def population(found: Overview) -> Iterator[str]:
         f"The network has {scenario.ties:,} directed ties, and the first adopters (seeds) are "
         f"{headcount(int(np.count_nonzero(scenario.seeds)))}. {_prejudice(found)}"
     )
-    if unknown := np.count_nonzero(scenario.unknown):
+    if unknown := int(np.count_nonzero(scenario.unknown)):
         yield f"The group of {headcount(unknown)} is unknown."
     if scenario.relations:
         weights = zip(scenario.relations, np.asarray(scenario.relation_weights), strict=True)

@@ -54,5 +54,5 @@ derivative inwards.
     forward       forward mode: how all chances of adoption move with one change in the inputs
     seed_gains    for choosing seeds: what each of some people would add
 
-`backends.counterfactual` makes JAX operations of them, and docs/gradients.md has the equations.
+`backends.counterfactual` makes JAX operations of them, and docs/estimators.md has the equations.
 """
