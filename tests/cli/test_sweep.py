@@ -40,7 +40,7 @@ def assert_whole(store, undisturbed):
 def test_shards_fill_one_store_and_reading_names_what_is_missing(study, tmp_path, undisturbed):
     store = tmp_path / "store"
     screen = invoke("sweep", study, *FIVE_PARTS, "--out", store, "--shard=2/2").stdout
-    assert "Still missing: 0, 2, 4" in screen
+    assert "numbered from 0: 0, 2, 4" in screen
     with pytest.raises(ValueError, match="lacks 3 of its 5 parts: 0, 2, 4"):
         ej.load_sweep(store)
     with pytest.warns(InputWarning, match="Their results are NaN"):
