@@ -17,7 +17,7 @@ from epijax.io.toml_text import as_document, as_pair
 ASSUMED = "ASSUMED"
 
 _SEEDS = re.compile(r"(is)?(seed(s|ed)?|leaders?|(first|early|initial)adopters?)")
-_UNIT = "(time|year|month|step|wave|period)"
+_UNIT = "(time|year|month|week|term|step|wave|period)"
 _TIMES = re.compile(f"toa|{_UNIT}(of)?(first)?adopt(ion|ed)|adopt(ion|ed)?(in|at)?{_UNIT}?")
 _THRESHOLDS = ("resistivity", "threshold")
 _NOT_GROUPS = re.compile("|".join([*_THRESHOLDS, "reliability"]))
