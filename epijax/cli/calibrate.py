@@ -109,7 +109,7 @@ def calibrate(
         bool, typer.Option("--with-policy", help="Give that effect under the study's policy.")
     ] = False,
     resamples: Annotated[
-        int, option("--resamples", "N", "Refits, which carry its uncertainty on.")
+        int, option("--resamples", "N", "The number of refits behind the effect's interval.")
     ] = 200,
     data: common.Data = None,
     assignments: common.Set = None,

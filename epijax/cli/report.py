@@ -85,8 +85,9 @@ def report(
             notes = _public(reading_notes + notes, study)
             page = render(overview, by_factor, best_plan, title=title, notes=notes, repeat=repeat)
         else:
-            with _noted(folder) as notes:
+            with _noted(folder) as doubts:
                 effects = _effects(study, fit)
+            with _noted(folder) as notes:
                 best_plan = _plan(study, budget, fit)
             page, files = render_results(
                 fit,
@@ -95,6 +96,7 @@ def report(
                 title=title,
                 stem=out.stem,
                 left_out=study.left_out,
+                doubts=doubts,
                 warnings=_public(reading_notes + notes, study),
                 repeat=repeat,
             )

@@ -72,17 +72,20 @@ def render_results(
     title: str,
     stem: str,
     left_out: int,
+    doubts: Sequence[str],
     warnings: Sequence[str],
     repeat: Mapping[str, str],
 ) -> tuple[str, dict[str, bytes]]:
     """The page, and the files. `effects` may hold an "effect" and a "policy_effect".
 
-    `left_out` counts the people whom the study excludes. CSV files keep the full numbers and the
-    names that Python shows.
+    `left_out` counts the people whom the study excludes. `doubts` about the effects stand among the
+    cautions, and other `warnings` in an appendix. CSV files keep the full numbers and the names
+    that Python shows.
     """
     # The page says itself what the effect rests on.
-    warnings = [note for note in warnings if not note.startswith(("The effect rests", NO_EFFECT))]
-    parts = list(_parts(fit, effects, plan, left_out, has_warnings=bool(warnings)))
+    doubts = [doubt for doubt in doubts if not doubt.startswith(("The effect rests", NO_EFFECT))]
+    warnings = [note for note in warnings if note != NO_EFFECT]
+    parts = list(_parts(fit, effects, plan, left_out, doubts, has_warnings=bool(warnings)))
     numbers = {name: section.table for name, section in sections_by_name(fit).items()}
     numbers |= {name: with_index(effect) for name, effect in effects.items()}
     if plan is not None:
@@ -118,6 +121,7 @@ def _parts(
     effects: Mapping[str, pd.DataFrame],
     plan: Plan | None,
     left_out: int,
+    doubts: Sequence[str],
     *,
     has_warnings: bool,
 ) -> Iterator[_Part]:
@@ -157,8 +161,8 @@ def _parts(
         "influence, and for bias. So can ties that were named after people adopted, and dates that "
         "were recalled. No check here rules those out."
     )
-    doubts = [*_cautions(fit), *(plan.cautions if plan else ()), always]
-    yield _Part("Cautions", points=list(dict.fromkeys(doubts)))
+    cautions = [*_cautions(fit), *doubts, *(plan.cautions if plan else ()), always]
+    yield _Part("Cautions", points=list(dict.fromkeys(cautions)))
     paragraph = methods(fit, effects.get("effect"))
     yield _Part("Methods", [paragraph])
     yield _Part("References", points=references(paragraph))

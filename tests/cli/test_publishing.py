@@ -87,6 +87,11 @@ class TestAFitAndItsPage:
         assert "had adopted by 1969" in body
         assert "change in the threshold per unit of age" in body
 
+    def test_an_interval_from_too_few_refits_is_among_the_cautions(self, folder):
+        page = text_of(folder / "out/report.html")
+        cautions = page.partition(">Cautions<")[2].partition(">Methods<")[0]
+        assert "rests on only 4 refits" in cautions
+
     def test_later_commands_have_the_fits_seeds_and_steps(self, folder):
         flags = "--data", folder / "tables", "--fitted", folder / "out/calibration.json", "--json"
         planned = invoke("plan", folder / "study.toml", *flags, "--budget=1", "--method=equal")

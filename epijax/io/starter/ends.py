@@ -198,7 +198,8 @@ class Ends:
             answers.append(Answer("the header is itself a tie", by_number))
         return Question(
             f"If {self.table.name} is the file of ties, which column holds the person who names "
-            "others, or the source of each tie? An id here is any value that another column has.",
+            "others, or the source of each tie? A value counts as an id if it also "
+            "occurs in another column.",
             answers,
             facts=shown(facts, {name: [name] for name in facts}),
         )

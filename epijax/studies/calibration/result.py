@@ -341,7 +341,10 @@ class Calibration(Result):
         resamples = whole_number("resamples", resamples, 0)
         if 0 < resamples < _FEWEST_RESAMPLES:
             draws = "draws" if has_sample else "refits"
-            warn(f"{resamples} {draws} are too few for a 95% interval, which is far too narrow.")
+            warn(
+                f"The effect's interval is too narrow, because it rests on only {resamples} "
+                f"{draws}. Use at least {_FEWEST_RESAMPLES}."
+            )
         if assumed := list(self._unknowns.assumed):
             warn(f"The effect includes the bias against {listing(assumed)}, which is only assumed.")
         biases = self.allowed_biases()

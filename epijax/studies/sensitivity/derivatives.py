@@ -58,6 +58,7 @@ class Sensitivity(Result):
         checks: A row per path: `method`, `agreement`, `trusted`, `remedy`, and `tipping`, the
             warning about a tipping point nearby.
         runs: The number of exact runs that were used.
+        steps: The number of steps in each run.
         value_error: The standard error of `value`.
         noise: The scale of the threshold noise under which the mean is taken, or NaN if the model
             has none.
@@ -70,6 +71,7 @@ class Sensitivity(Result):
     table: pd.DataFrame
     checks: pd.DataFrame
     runs: int
+    steps: int
     value_error: float = np.nan
     noise: float = np.nan
 
@@ -122,7 +124,8 @@ class Sensitivity(Result):
             notes.append("Of each array, the largest five are shown.")
         rows = rows.drop(columns="sampled") if rows["sampled"].equals(rows["derivative"]) else rows
         noise = "" if np.isnan(self.noise) else f", under threshold noise of scale {self.noise:.3g}"
-        return [Section(heading, rows, [*notes, f"From {self.runs:,} exact runs{noise}."])]
+        source = f"From {self.runs:,} exact runs of {self.steps:,} steps{noise}."
+        return [Section(heading, rows, [*notes, source])]
 
 
 class Sensitivities(dict[str, Sensitivity], Result):
@@ -266,6 +269,7 @@ def _sensitivity(
         table=pd.concat(rows, ignore_index=True),
         checks=pd.DataFrame(checks, pd.Index(map(str, findings), name="parameter")),
         runs=inquiry.sampling.used,
+        steps=inquiry.steps,
         value_error=float(value.standard_error),
         noise=inquiry.noise if _has_threshold_noise(inquiry.setup) else np.nan,
     )

@@ -267,7 +267,9 @@ def sweep_sections(summary: dict[str, Any], result: xr.Dataset | None) -> list[S
     """The range of each variable and a small sweep in full, or else the parts still missing."""
     heading = f"{summary['scenarios']:,} scenarios in {summary['parts']:,} part(s)"
     missing = summary["missing_parts"]
-    note = f"Parts still missing, numbered from 0: {listing(missing)}. The last shard joins them all."
+    note = (
+        f"Parts still missing, numbered from 0: {listing(missing)}. The last shard joins them all."
+    )
     sections = [Section(heading, summary["variables"].reset_index(), [note] if missing else [])]
     if result is not None:
         has_replicates = REPLICATE in result.dims

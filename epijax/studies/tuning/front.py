@@ -215,6 +215,7 @@ def _front(
         untuned=dict(zip(goal.metrics, figures.untuned.tolist(), strict=True)),
         feasible=bool((found.scores.breach == 0).all()),
         compared=compared,
+        steps=task.steps,
         unconfirmed=figures.unconfirmed,
         is_held_out=bool(task.unseen),
         refits=len(refits),

@@ -32,6 +32,7 @@ class ParetoFront(Result):
         untuned: Each metric at the present values.
         feasible: Whether the constraints hold. If no values met them, the nearest is the one point.
         compared: The number of sets of values that the search ran on the exact model.
+        steps: The number of steps in each run.
         unconfirmed: The constraints that some point clearly breaks on fresh draws.
         is_held_out: Whether the figures come from draws or scenarios that the search has not seen.
         refits: The number of a fit's draws whose spread the intervals cover.
@@ -49,6 +50,7 @@ class ParetoFront(Result):
     untuned: dict[str, float]
     feasible: bool
     compared: int
+    steps: int
     unconfirmed: tuple[str, ...]
     is_held_out: bool
     refits: int
@@ -111,8 +113,8 @@ class ParetoFront(Result):
             f"{'higher' if name in self.maximised else 'lower'} {name}" for name in self.objectives
         )
         notes = [
-            f"Of {self.compared:,} sets of values, all run on the exact model, none beat a point "
-            f"of the front in the search, in all of: {', '.join(aims)}."
+            f"Of {self.compared:,} sets of values, each run for {self.steps:,} steps on the exact "
+            f"model, none beat a point of the front in the search, in all of: {', '.join(aims)}."
             if self.feasible
             else "This is the nearest miss.",
             f"The table shows {len(rows)} of its {len(self.table):,} points."

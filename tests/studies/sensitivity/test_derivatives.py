@@ -125,6 +125,7 @@ def test_at_a_payment_of_0_the_derivative_points_inwards(method):
     pair = ej.Scenario.from_edges([0], [1], people=2, seeds=[0], resistivity=1.0)
     options = {"policy": ej.Schedule(np.zeros((1, 2))), "steps": 3, "noise": 0.1, "method": method}
     found = ej.sensitivity(pair, "adoption", "policy.inputs", **options)
+    assert "exact runs of 3 steps" in str(found)
     np.testing.assert_allclose(found.gradient["policy.inputs"], [[0, 2.5 / 2]], rtol=0.08)
     assert found.trusted
 
