@@ -58,10 +58,10 @@ class Sensitivity(Result):
         checks: A row per path: `method`, `agreement`, `trusted`, `remedy`, and `tipping`, the
             warning about a tipping point nearby.
         runs: The number of exact runs that were used.
-        steps: The number of steps in each run.
         value_error: The standard error of `value`.
         noise: The scale of the threshold noise under which the mean is taken, or NaN if the model
             has none.
+        steps: The number of steps in each run, or None if a stored result does not record it.
     """
 
     metric: str
@@ -71,9 +71,9 @@ class Sensitivity(Result):
     table: pd.DataFrame
     checks: pd.DataFrame
     runs: int
-    steps: int
     value_error: float = np.nan
     noise: float = np.nan
+    steps: int | None = None
 
     @property
     def method(self) -> str:
@@ -124,7 +124,8 @@ class Sensitivity(Result):
             notes.append("Of each array, the largest five are shown.")
         rows = rows.drop(columns="sampled") if rows["sampled"].equals(rows["derivative"]) else rows
         noise = "" if np.isnan(self.noise) else f", under threshold noise of scale {self.noise:.3g}"
-        source = f"From {self.runs:,} exact runs of {self.steps:,} steps{noise}."
+        length = "" if self.steps is None else f" of {self.steps:,} steps"
+        source = f"From {self.runs:,} exact runs{length}{noise}."
         return [Section(heading, rows, [*notes, source])]
 
 
