@@ -26,6 +26,7 @@ import numpy as np
 import pandas as pd
 
 import epijax as ej
+from epijax.dynamics import Awareness, Cascade, GivingUp, Hazard, Rival, Threshold
 
 SAMPLES = Path(__file__).parent / "samples"
 SURVEY = SAMPLES / "v1/calibration"
@@ -39,6 +40,10 @@ SWEEPS = {
     "v2": [
         *("sweep", SURVEY / "study.toml", "--vary", "bias.factor=0.2:1:33"),
         *("--fitted", SAMPLES / "v2/calibration.json", "--replicates", "256"),
+    ],
+    "v3": [
+        *("sweep", SURVEY / "study.toml", "--vary", "bias.factor=0.2:1:33"),
+        *("--fitted", SAMPLES / "v3/hazard.json", "--replicates", "256"),
     ],
 }
 WEIGHTS = ["policy.input_weight[a]", "policy.input_weight[rest]"]
@@ -110,6 +115,25 @@ def rules():
         "beta law": ej.Sampled(0.1, law="beta", random_seed=5),
         "chance per step": ej.Sampled(0.05, spontaneous=[[0.0], [0.2], [0.05]], random_seed=6),
     }
+
+
+def runs_of_mechanisms():
+    mechanisms = {
+        "count": Threshold(exposure="count"),
+        "hazard": Hazard(level=-3.0, slope=4.0),
+        "cascade": Cascade(0.4),
+        "awareness": Awareness(by_adopters=0.35, by_others=0.05, join=0.3),
+        "giving up": GivingUp(Threshold(), chance=0.1),
+        "rival": Rival(Cascade(0.4), seeds=[5, 24]),
+    }
+    return {
+        name: ej.simulate(club(), rule=ej.Sampled(dynamics=dynamics, random_seed=7), steps=6)
+        for name, dynamics in mechanisms.items()
+    }
+
+
+def description():
+    return ej.describe(study().scenario, pd.read_csv(SURVEY / "nodes.csv")["year"].to_numpy())
 
 
 def comparison(runs=256):
@@ -186,6 +210,10 @@ PROGRAMS = FIRST_PROGRAMS | {
         fitted_with_levels().scenario, budget=2, robust=fitted_with_levels(), **QUICK
     ),
     "power": lambda: ej.power(fitted(), 0.3, sizes=[4], trials=4, progress=False),
+    "runs of mechanisms": runs_of_mechanisms,
+    "description": description,
+    "fit of a hazard": lambda: ej.load_calibration(SAMPLES / "v3/hazard.json", study().scenario),
+    "front": lambda: ej.pareto_front(club(), WEIGHTS, policy=ej.LQR(), iterations=4, **SHORT),
 }
 
 # Reachable, as JAX or the package needs them, but promised to nobody. A fit's `draws` would refit.
@@ -245,5 +273,8 @@ def write_half_of_a_sweep(release):
 
 
 if __name__ == "__main__":
+    SURVEY = SURVEY.relative_to(
+        Path.cwd()
+    )  # or the pickled study would name this machine's folders
     write_results(sys.argv[1])
     write_half_of_a_sweep(sys.argv[1])

@@ -18,10 +18,11 @@ from tests.studies_on_disk import invoke
 
 pytestmark = pytest.mark.filterwarnings("ignore::epijax.InputWarning")
 RELEASES = list(SWEEPS)
+FIRST_BY_DEFAULT = ["v1", *(pytest.param(name, marks=pytest.mark.slow) for name in RELEASES[1:])]
 PICKLES = {release: released.read(release, "objects") for release in RELEASES}
 NUMBERS = {release: released.read(release, "numbers") for release in RELEASES}
 # That fit does not identify its factor, so the effect now has a range even without refits.
-for stored in NUMBERS.values():
+for stored in (NUMBERS["v1"], NUMBERS["v2"]):
     stored["fitted effect"] = stored["fitted effect"].drop(columns=["low", "high"])
 # The factor's interval now allows for the choice among mechanisms.
 del NUMBERS["v2"]["power"].attributes["table"]["factor_high"]
@@ -127,7 +128,7 @@ def test_a_pickled_plan_still_reaches_its_adoption(release):
     assert float(run.final_adoption.mean()) == pytest.approx(plan.adoption)
 
 
-@pytest.mark.parametrize("release", ["v1", pytest.param("v2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("release", FIRST_BY_DEFAULT)
 def test_a_pickled_fit_still_simulates(release):
     effect = opened(release, "calibration").effect_of_bias(resamples=0)
     assert_alike(effect, NUMBERS[release]["fitted effect"])
@@ -231,6 +232,11 @@ def judge_tuned(tuned):
     return -exact_welfare(tuned.scenario, tuned.policy, ej.metrics.waiting_gap), 0
 
 
+def judge_front(front):
+    fairest = front.policies[front.table["waiting_gap"].idxmin()]
+    return -exact_welfare(club(), fairest, ej.metrics.waiting_gap), 0
+
+
 def judge_comparison(comparison):
     assert comparison.table["spend"].max() <= 0.5 + 1e-6
     gains = comparison.table.loc[["lqr", "plan", "mpc", "perfect knowledge"]]
@@ -258,6 +264,7 @@ JUDGES = {
     "offers": judge_offers,
     "trade-off": judge_trade_off,
     "tuned": judge_tuned,
+    "front": judge_front,
     "comparison": judge_comparison,
     "round": judge_round,
     "introductions": judge_introductions,
@@ -335,7 +342,7 @@ def test_a_program_gives_what_it_gave(name):
             assert_alike(result, numbers[name], skipped=["cautions"])  # their wording may change
 
 
-@pytest.mark.parametrize("release", ["v1", pytest.param("v2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("release", FIRST_BY_DEFAULT)
 def test_a_half_finished_sweep_resumes_on_the_same_draws(release, tmp_path, monkeypatch):
     monkeypatch.setattr("epijax.cli.common.shows_progress", lambda: True)
     store = shutil.copytree(SAMPLES / release / "half_done", tmp_path / "store")
