@@ -49,9 +49,10 @@ def test_names_stay_text_and_the_page_needs_no_other_file(tmp_path):
     assert re.search("Appendix: warnings.*self-loop", page, re.DOTALL)
 
     screen = invoke("run", study, "--out", tmp_path / "run").stdout
+    assert not re.search(r"\bnan\b", screen)  # nothing is spent on a group that holds only a seed
     for name in NAMES:
         assert f"The group “{name}”" in html.unescape(page)
-        assert f"{name} 1" in " ".join(screen.split())
+        assert f"\n{name[:20]} " in screen  # a longer name goes on in the next line
         assert f"group:{name}" in (tmp_path / "run/people.csv").read_text()
 
 

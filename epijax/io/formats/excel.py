@@ -29,8 +29,9 @@ def read_sheet(content: bytes, path: Path, title: str | None, ids: Sequence[str]
         from openpyxl import load_workbook as load  # slow to import
         from python_calamine import load_workbook as load_any
 
-        def sheet_of(title: str) -> Any:
-            return load_any(io.BytesIO(content)).get_sheet_by_name(title)
+        def sheet_of(title: str, *, with_merges: bool = False) -> Any:
+            book = load_any(io.BytesIO(content))
+            return book.get_sheet_by_name(title, load_merged_cells=with_merges)
 
         # Only openpyxl shows number formats and formulas; only calamine reads .xls and strict XML.
         is_usual, may_merge = (False, True) if content.startswith(XLS) else _survey(content, path)
@@ -55,7 +56,7 @@ def read_sheet(content: bytes, path: Path, title: str | None, ids: Sequence[str]
         else:
             rows = sheet_of(title).to_python(skip_empty_area=False)
             grid = collect(name, ([as_cell(cell) for cell in row] for row in rows), ids)
-        merged = sheet_of(title).merged_cell_ranges if may_merge else None
+        merged = sheet_of(title, with_merges=True).merged_cell_ranges if may_merge else None
         return _unmerged(grid, merged or [])
 
 

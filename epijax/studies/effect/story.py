@@ -31,7 +31,8 @@ def by_group(overview: Overview) -> pd.DataFrame:
             row["if fair"] = f"{adoption.fair:.1%}"
         if aided is not None:
             row["with policy"] = f"{aided.loc[f'adoption[{group}]', 'biased']:.1%}"
-            row["spend each"] = f"{aided.loc[f'mean_cost[{group}]', 'biased']:,.3f}"
+            spend = aided.loc[f"mean_cost[{group}]", "biased"]  # NaN for a group of seeds alone
+            row["spend each"] = "-" if math.isnan(spend) else f"{spend:,.3f}"
         rows.append(row)
     return pd.DataFrame(rows)
 
