@@ -3,12 +3,15 @@
 It needs no network, to build or to read.
 """
 
+import logging
 import sys
 from pathlib import Path
 
 import epijax
 
 sys.path.insert(0, str(Path(__file__).parent))
+# The theme's code styles turn on every library's INFO messages.
+logging.getLogger("jax").setLevel(logging.WARNING)
 
 project, release = "epijax", epijax.__version__
 extensions = [

@@ -43,9 +43,10 @@ def test_the_readme_example(root, capsys):
 @pytest.mark.slow
 def test_the_site_builds_strictly_and_needs_no_network(root, tmp_path):
     command = sys.executable, "-m", "sphinx", "-q", "-W", root / "docs", tmp_path / "site"
-    subprocess.run(
-        command, check=True, env=os.environ | {"PYTHONPATH": str(root), "MPLBACKEND": ""}
-    )
+    environment = os.environ | {"PYTHONPATH": str(root), "MPLBACKEND": ""}
+    subprocess.run(command, check=True, env=environment)
+    # Sphinx writes pages of these names, over any of ours.
+    assert not {"search", "genindex"} & {page.stem for page in root.glob("docs/*.md")}
     pages = {page.name: page.read_text(encoding="utf-8") for page in tmp_path.rglob("*.html")}
     assert not re.search(
         r'<(script|img|link)[^>]*(src|href)="(https?:)?//', "".join(pages.values())
