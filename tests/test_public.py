@@ -14,7 +14,6 @@ from tests.studies_on_disk import invoke
 RELEASED = json.loads(manual.STORED.read_text(encoding="utf-8"))
 # Only the tutorial writes the files that its commands read. Other pages name the reader's own.
 TUTORIAL = "docs/tutorial.md"
-CONTINUES = {"docs/sweeps.md": "docs/python.md"}
 MERGED = {}
 NEEDS_SPEED = {"docs/calibration.md", "docs/feedback.md", "docs/planning.md"}
 COMMANDS = [
@@ -26,10 +25,9 @@ COMMANDS = [
 
 
 def program_of(page, examples_of):
-    """The examples that can be run, after those of the page that this one continues."""
+    """The examples that can be run."""
     kinds = ["python", "command"] if page == TUTORIAL else ["python"]
-    earlier = program_of(CONTINUES[page], examples_of) if page in CONTINUES else []
-    return earlier + [example for example in examples_of(page) if example["kind"] in kinds]
+    return [example for example in examples_of(page) if example["kind"] in kinds]
 
 
 def is_subsequence(part, whole):
