@@ -195,7 +195,8 @@ def test_at_payments_and_weights_of_0_the_derivative_points_inwards(kind, monkey
     with jax.enable_x64(True):
         true = jax.jit(jax.grad(lambda at: histories.mean(at, lambda one: (MIX * one).sum())))
         just_inside = {path: value + 1e-9 for path, value in zeros.items()}
-        truth = jax.device_get(true(values | just_inside))
+        # Copies, since JAX may remember the float32 form of an array that another test has used.
+        truth = jax.device_get(true(jax.tree.map(np.array, values | just_inside)))
     del truth["seeds"]
     estimate = over_keys(lambda key: jax.grad(mixed)(values, key, policy, 4096))
     for few_people in (5, 0) if kind is ej.Schedule else (5,):
