@@ -19,19 +19,35 @@ from epijax.engine.kernels.compile import kernel
 from epijax.io import output
 from tests.studies_on_disk import STUDY, write_study
 
-# Each of these would take many minutes. The signal comes once its first kernel has been called.
+# At full size each job would take many minutes. The signal comes soon after its first kernel.
 INTERRUPTED = """
 import os, signal, threading, time
 import jax, epijax as ej
+from epijax.base.interrupts import interruptible
 from epijax.engine.kernels import compile
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 cars, check = ej.datasets.electric_cars(), compile.stop_if_interrupted
 
 
-def adoption(resistivity):
-    rule = ej.Expected(runs=2**22)
-    return ej.simulate(cars.replace(resistivity=resistivity), rule=rule, steps=2000).adoption.sum()
+def mean(size):
+    def adoption(resistivity):
+        scenario, rule = cars.replace(resistivity=resistivity), ej.Expected(runs=1024 * size)
+        return ej.simulate(scenario, rule=rule, steps=size).adoption.sum()
+
+    jax.jit(adoption)(0.5).item()
+
+
+def feedback(size):
+    ej.simulate(cars, policy=ej.MPC(2.0, effort=size), steps=3).adoption.sum().item()
+
+
+def search(size):
+    ej.plan(cars, budget=2, steps=3, effort=size, method="search")
+
+
+def on_main_thread(value):  # where XLA runs a program this small, and others at times
+    return jax.pure_callback(interruptible(lambda _: signal.raise_signal(signal.SIGINT)), value, 0)
 
 
 def interrupt_soon():
@@ -40,14 +56,16 @@ def interrupt_soon():
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 
 
-for work in (
-    lambda: jax.jit(adoption)(0.5).item(),
-    lambda: ej.simulate(cars, policy=ej.MPC(2.0, effort=5000), steps=3).adoption.sum().item(),
-    lambda: ej.plan(cars, budget=2, steps=3, effort=5000, method="search"),
-):
+try:
+    jax.jit(on_main_thread)(0.5).item()
+except KeyboardInterrupt:
+    print("stopped")
+
+for work in mean, feedback, search:
+    work(2)  # compiles the kernels, during which Numba's finalisers may swallow an interrupt
     is_first, compile.stop_if_interrupted = threading.Lock(), interrupt_soon
     try:
-        work()
+        work(4096)
     except KeyboardInterrupt:
         print("stopped")
 
@@ -64,7 +82,7 @@ except KeyboardInterrupt:
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
 def test_ctrl_c_stops_callbacks_and_searches():
     done = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, timeout=240)
-    assert (done.returncode, done.stdout.split(), done.stderr) == (0, [b"stopped"] * 3, b"")
+    assert (done.returncode, done.stdout.split(), done.stderr) == (0, [b"stopped"] * 4, b"")
 
 
 def test_an_interrupt_reaches_the_other_threads_and_then_ends():

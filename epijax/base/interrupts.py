@@ -7,6 +7,7 @@ a callback runs, every call of a kernel looks there. A callback that stops ends 
 with it the wait.
 """
 
+import _thread
 import logging
 import os
 import signal
@@ -24,6 +25,16 @@ _LONGEST_GAP = 0.05  # seconds between two callbacks of one program
 
 class Interrupted(Exception):
     """Ends the work of another thread, while the main one raises KeyboardInterrupt."""
+
+
+class _InterruptAgain(Interrupted):
+    """For a callback on the main thread, where XLA would turn KeyboardInterrupt into its own error.
+
+    XLA drops this once the callback has ended, and that repeats the Ctrl-C. A method in Python
+    would not do, since it would receive the interrupt itself.
+    """
+
+    __del__ = staticmethod(_thread.interrupt_main)
 
 
 class _Signals:
@@ -92,9 +103,15 @@ def interruptible(callback: Callable[..., Any]) -> Callable[..., Any]:
         _callbacks.append(None)
         try:
             return callback(*arguments)
+        except (KeyboardInterrupt, Interrupted):
+            if threading.current_thread() is not threading.main_thread():
+                raise
+            signals.is_interrupted()  # so that the next program does not inherit it
         finally:
             _callbacks.pop()
             signals.end_callback()
+        # Only now that the stopped work is freed, as its finalisers would swallow an interrupt.
+        raise _InterruptAgain
 
     return call
 
