@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -128,6 +128,13 @@ def dynamics_view(view: "RuleView", *, is_relaxed: bool) -> DynamicsView:
     return DynamicsView(**view._asdict(), hears_adopter=hears_adopter, is_relaxed=is_relaxed)
 
 
+class FitId(NamedTuple):
+    """What a rule remembers of the fit that it comes from."""
+
+    checksum: str  # of the fitted numbers
+    steps: int  # that the data cover
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class NoisyDecider(Decider):
     """The numbers of a model with noise, which `Sampled`, its mean and its relaxations share."""
@@ -138,7 +145,7 @@ class NoisyDecider(Decider):
     shift: Any = 0.0
     dynamics: Dynamics = THRESHOLD
     # Names the fit that these numbers come from, whose scenario they need.
-    fit_id: str | None = field(default=None, init=False, repr=False, metadata=STATIC)
+    fit_id: FitId | None = field(default=None, init=False, repr=False, metadata=STATIC)
     # In the smooth form of a `Sampled` rule, that rule's law.
     relaxed_law: str | None = field(default=None, init=False, repr=False, metadata=STATIC)
 

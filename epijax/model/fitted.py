@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from epijax.base.pytree import assign, parts_of
-from epijax.errors import InputError
+from epijax.errors import InputError, listing
 from epijax.model.bias import Bias
-from epijax.model.deciders import NoisyDecider
+from epijax.model.deciders import FitId, NoisyDecider
 from epijax.model.noise import Sampled
 from epijax.model.scenario import Scenario
 
@@ -19,6 +19,7 @@ NO_EFFECT = (
     "people, or leave too much of the bias unidentified."
 )
 DRAWS_PER_BIAS = 20
+_DEFAULT_STEPS = 20
 _TRACE = 1e-9
 
 
@@ -65,10 +66,24 @@ def is_fitted(given: Any) -> TypeGuard[Fitted]:
     return hasattr(type(given), "drawn_models")
 
 
-def tied_together(scenario: Scenario, rule: Sampled, fit_id: str) -> tuple[Scenario, Sampled]:
+def tied_together(scenario: Scenario, rule: Sampled, fit_id: FitId) -> tuple[Scenario, Sampled]:
     """Copies that cannot be parted by accident: one remembers its rule, and the other its fit."""
     rule = assign(copy.copy(rule), fit_id=fit_id)
     return assign(copy.copy(scenario), rule=rule), rule
+
+
+def steps_or_default(steps: int | None, *scenarios: Scenario) -> int:
+    """A study's argument `steps`. Left out, it is the period of a fit's data, or else 20.
+
+    Past that period nearly everyone may adopt, so that an effect shrinks or changes its sign.
+    """
+    if steps is not None:
+        return steps
+    rules = parts_of([scenario.rule for scenario in scenarios], NoisyDecider)
+    periods = sorted({rule.fit_id.steps for rule in rules if rule.fit_id})
+    if len(periods) > 1:
+        raise InputError(f"The fits cover {listing(periods)} steps. Choose one length with steps.")
+    return periods[0] if periods else _DEFAULT_STEPS
 
 
 def least_resistivity(scenario: Scenario, rule: Any) -> float:

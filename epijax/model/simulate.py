@@ -18,7 +18,7 @@ from epijax.dynamics.rival import rival_in
 from epijax.errors import GradientWarning, InputError, warn
 from epijax.model.credibility import Attention, attention, lasting_attention
 from epijax.model.deciders import Decider, NoisyDecider, dynamics_in, name_of
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.policies import Policy, PolicyView, paid_down
 from epijax.model.random_rules import is_mean, with_draws_made
 from epijax.model.resume import continuation, joined
@@ -54,7 +54,7 @@ def simulate(
     *,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     resume: Run | None = None,
     until: int | None = None,
 ) -> Run:
@@ -74,7 +74,8 @@ def simulate(
         rule: What decides who adopts: `Exact`, `Sampled`, its mean `Expected`, a smooth rule or
             your own. By default it is the rule that the scenario or the fit remembers, or else
             `Exact()`.
-        steps: The number of steps after step 0, or after the end of `resume`.
+        steps: The number of steps after step 0, or after the end of `resume`. By default it is 20,
+            or for a fit as many as its data cover.
         resume: An earlier run to go on from. Its people must have the same labels, in any order.
             Their adoption, their payments and the money that those cost are kept. Every other value
             is the one given now, and new seeds adopt at once. The result covers all steps from 0.
@@ -92,7 +93,7 @@ def simulate(
     setup = make_setup(scenario, policy, rule)
     if not setup.is_smooth and is_traced(setup):
         setup = jax.tree.map(lambda leaf: _watched(leaf) if _may_vary(leaf) else leaf, setup)
-    steps = check_steps(steps, 0)
+    steps = check_steps(steps_or_default(steps, setup.scenario), 0)
     done = 0 if resume is None else len(check_run(scenario, resume, "resume").inputs)
     if not is_traced(setup):  # inside jit, a history that nothing reads is never made
         _check_history(setup.scenario, done + steps)

@@ -20,7 +20,7 @@ from epijax.engine.draws import run_keys
 from epijax.engine.evaluate import run_cases
 from epijax.errors import InputError, listing
 from epijax.model.deciders import NoisyDecider
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.money import Money
 from epijax.model.noise import Sampled
 from epijax.model.parameters import ParameterPath
@@ -51,7 +51,7 @@ def compare(
     rule: Rule | Fitted | None = None,
     assumed: Scenario | Fitted | None = None,
     objective: str | float = "maximin",
-    steps: int = 20,
+    steps: int | None = None,
     price: Any = None,
     person_cap: Any = None,
     step_cap: Any = None,
@@ -82,7 +82,8 @@ def compare(
         objective: The welfare by which the policies are ranked, and which "plan" and "mpc" raise.
             "maximin" is the final adoption of the group that adopts least, and "utilitarian" is
             that of all people. "isoelastic" or a number lies between the two, as `plan` explains.
-        steps: The number of steps to run. Adoption is counted after the last one.
+        steps: The number of steps to run, after which adoption is counted. By default it is 20, or
+            for a fit as many as its data cover.
         price: The money that one unit of input costs: one number, a (people,) array, or a mapping
             by label. By default it is the price of your own policies that have a budget, or else 1.
             All these prices must agree.
@@ -109,7 +110,7 @@ def compare(
     real = _checked_model(scenario_of(scenario), rule)
     believed = real if assumed is None else _believed_model(real, scenario_of(assumed))
     scenario = real.scenario
-    steps = check_steps(steps, 2)
+    steps = check_steps(steps_or_default(steps, scenario), 2)
     limits.COMPARED_RUNS.check(whole_number("runs", runs, 2), "runs")
     if budget is not None and real.is_random:  # each run then has inputs of its own
         subject = f"{runs:,} runs of {scenario.people:,} people for {steps:,} steps"

@@ -15,7 +15,7 @@ from epijax.base.result import Result, Section
 from epijax.base.text import figure
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.money import Money
 from epijax.model.people import REST
 from epijax.model.policies import Schedule
@@ -124,7 +124,7 @@ def flat_offers(
     budget: float,
     categories: Mapping[str, Any] | None = None,
     objective: str | float = "maximin",
-    steps: int = 20,
+    steps: int | None = None,
     price: Any = 1.0,
     rule: Rule | Fitted | None = None,
     robust: Robust = True,
@@ -148,7 +148,8 @@ def flat_offers(
         objective: The welfare to raise. "maximin" is the final adoption of the group that adopts
             least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
             the two, as `plan` explains.
-        steps: The number of steps to run. Adoption is counted after the last one.
+        steps: The number of steps to run, after which adoption is counted. By default it is 20, or
+            for a fit as many as its data cover.
         price: The money that one unit of input costs: one number, a (people,) array, or a mapping
             by label.
         rule: The exact or random rule under which the offers are judged, as for `plan`. By default
@@ -171,7 +172,7 @@ def flat_offers(
     """
     model = read_model(scenario, rule, robust, random_seed)
     scenario = model.scenario
-    steps = check_steps(steps, 2)
+    steps = check_steps(steps_or_default(steps, scenario), 2)
     risk = one_number("risk", risk, _RISKS)
     budget = one_number("budget", budget, NON_NEGATIVE)
     money = Money.for_planning(scenario, steps, budget=budget, price=price)

@@ -10,7 +10,7 @@ import numpy as np
 from epijax.base.checks import check_steps, whole_number
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.money import Money
 from epijax.model.policies import Schedule
 from epijax.model.rules import Rule
@@ -30,7 +30,7 @@ def plan(
     budget: float | None = None,
     target: float | Mapping[str, float] | None = None,
     objective: str | float = "maximin",
-    steps: int = 20,
+    steps: int | None = None,
     price: Any = 1.0,
     person_cap: Any = None,
     step_cap: Any = None,
@@ -63,7 +63,8 @@ def plan(
             that adopts least. A number e > 0 is an aversion to inequality, which gives the
             isoelastic welfare (sum of size * rate^(1 - e) / sum of size)^(1 / (1 - e)).
             "isoelastic" stands for e = 1. Leave it out with a target.
-        steps: The number of steps to run. Adoption is counted after the last one.
+        steps: The number of steps to run, after which adoption is counted. By default it is 20, or
+            for a fit as many as its data cover.
         price: The money that one unit of input costs: one number, a (people,) array, or a mapping
             by label.
         person_cap: The most money that one person may get over all steps, given like `price`. By
@@ -102,7 +103,7 @@ def plan(
     scenario = model.scenario
     if (budget is None) == (target is None):
         raise InputError("Give either budget, the most to spend, or target, the adoption to reach.")
-    steps = check_steps(steps, 1)
+    steps = check_steps(steps_or_default(steps, scenario), 1)
     money = Money.for_planning(
         scenario, steps, budget=budget, price=price, person_cap=person_cap, step_cap=step_cap
     )
@@ -118,7 +119,7 @@ def choose_seeds(
     *,
     communities: Any = None,
     objective: str | float = "maximin",
-    steps: int = 20,
+    steps: int | None = None,
     rule: Rule | Fitted | None = None,
     robust: Robust = False,
     method: str = "auto",
@@ -137,7 +138,8 @@ def choose_seeds(
         objective: The welfare to raise. "maximin" is the final adoption of the group that adopts
             least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
             the two, as `plan` explains.
-        steps: The number of steps to run. Adoption is counted after the last one.
+        steps: The number of steps to run, after which adoption is counted. By default it is 20, or
+            for a fit as many as its data cover.
         rule: The exact or random rule under which the choice is judged, as for `plan`. By default
             it is the rule that the scenario or the fit remembers, or else `Exact()`.
         robust: True or an `Uncertainty` makes the choice for thresholds, and perhaps bias factors,
@@ -162,7 +164,7 @@ def choose_seeds(
     """
     model = read_model(scenario, rule, robust, random_seed)
     scenario = model.scenario
-    steps = check_steps(steps, 1)
+    steps = check_steps(steps_or_default(steps, scenario), 1)
     people = named_people(scenario)
     quotas = seed_quotas(people, np.asarray(scenario.seeds) == 1, count, communities)
     problem = Problem(
@@ -184,7 +186,7 @@ def choose_repairs(
     *,
     target: float | Mapping[str, float] | None = None,
     objective: str | float = "maximin",
-    steps: int = 20,
+    steps: int | None = None,
     price: Any = 1.0,
     rule: Rule | Fitted | None = None,
     robust: Robust = False,
@@ -210,7 +212,8 @@ def choose_repairs(
         objective: The welfare to raise if there is no target. "maximin" is the final adoption of
             the group that adopts least, and "utilitarian" is that of all people. "isoelastic" or a
             number lies between the two, as `plan` explains.
-        steps: The number of steps to run. Adoption is counted after the last one.
+        steps: The number of steps to run, after which adoption is counted. By default it is 20, or
+            for a fit as many as its data cover.
         price: The money that one unit of input costs: one number, a (people,) array, or a mapping
             by label.
         rule: The exact or random rule under which the choice is judged, as for `plan`. By default
@@ -236,7 +239,7 @@ def choose_repairs(
     """
     model = read_model(scenario, rule, robust, random_seed)
     scenario = model.scenario
-    steps = check_steps(steps, 2)
+    steps = check_steps(steps_or_default(steps, scenario), 2)
     count = whole_number("count", count, 0)
     budget = 0 if target is None else None
     problem = Problem(

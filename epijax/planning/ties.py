@@ -12,7 +12,7 @@ from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.simulate import steps_that_fit
@@ -87,7 +87,7 @@ def choose_ties(
     candidates: Any = None,
     mutual: bool | None = None,
     objective: str | float = "maximin",
-    steps: int = 20,
+    steps: int | None = None,
     rule: Rule | Fitted | None = None,
     robust: Robust = False,
     effort: float = 1.0,
@@ -110,7 +110,8 @@ def choose_ties(
         objective: The welfare to raise. "maximin" is the final adoption of the group that adopts
             least, and "utilitarian" is that of all people. "isoelastic" or a number lies between
             the two, as `plan` explains.
-        steps: The number of steps to run. Adoption is counted after the last one.
+        steps: The number of steps to run, after which adoption is counted. By default it is 20, or
+            for a fit as many as its data cover.
         rule: The exact or random rule under which the choice is judged, as for `plan`. By default
             it is the rule that the scenario or the fit remembers, or else `Exact()`.
         robust: True or an `Uncertainty` makes the choice for thresholds, and perhaps bias factors,
@@ -139,7 +140,7 @@ def choose_ties(
     search = TieSearch(
         model=model,
         goal=find_goal(scenario, objective),
-        steps=steps_that_fit(scenario, steps, 1),
+        steps=steps_that_fit(scenario, steps_or_default(steps, scenario), 1),
         new_ties=NewTies.like_those_of(scenario, mutual),
         effort=check_effort(effort),
     )

@@ -13,7 +13,7 @@ from epijax.base.progress import progress_bar
 from epijax.base.result import Result, Section
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.money import Money
 from epijax.model.policies import Schedule
 from epijax.model.rules import Rule
@@ -68,7 +68,7 @@ def trade_off(
     budgets: ArrayLike,
     *,
     objectives: Sequence[str | float] = ("isoelastic", "maximin"),
-    steps: int = 20,
+    steps: int | None = None,
     price: Any = 1.0,
     person_cap: Any = None,
     step_cap: Any = None,
@@ -89,7 +89,8 @@ def trade_off(
         budgets: A list of the amounts of money to plan for.
         objectives: One or several kinds of welfare, each given like the `objective` of `plan`.
             "utilitarian" is always added.
-        steps: The number of steps to run. Adoption is counted after the last one.
+        steps: The number of steps to run, after which adoption is counted. By default it is 20, or
+            for a fit as many as its data cover.
         price: The money that one unit of input costs: one number, a (people,) array, or a mapping
             by label.
         person_cap: The most money that one person may get over all steps, given like `price`. By
@@ -119,7 +120,7 @@ def trade_off(
     """
     model = read_model(scenario, rule, robust, random_seed)
     scenario = model.scenario
-    steps = check_steps(steps, 1)
+    steps = check_steps(steps_or_default(steps, scenario), 1)
     amounts = checked("budgets", budgets, NON_NEGATIVE)
     if amounts.ndim != 1 or amounts.size == 0:
         raise InputError(f"budgets has shape {amounts.shape}. Give a row of amounts.")

@@ -12,6 +12,7 @@ import pytest
 import epijax as ej
 from epijax.base.randomness import numpy_generator
 from epijax.engine.draws import run_keys
+from epijax.model.deciders import FitId
 from epijax.model.fitted import tied_together
 from epijax.model.noise import FAR
 from epijax.model.random_rules import drawn_rule
@@ -358,7 +359,9 @@ class Fit:
     resamples = 0
 
     def __init__(self, scenario):
-        self.scenario, self.rule = tied_together(scenario, ej.Sampled(0.02, shift=0.3), "a fit")
+        self.scenario, self.rule = tied_together(
+            scenario, ej.Sampled(0.02, shift=0.3), FitId("a fit", steps=3)
+        )
 
     def drawn_models(self):
         return iter(())

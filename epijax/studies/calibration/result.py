@@ -18,6 +18,7 @@ from epijax.base.result import Result, Section
 from epijax.engine.named_metrics import Metrics, find_metrics
 from epijax.errors import InputError, listing, suggest, warn
 from epijax.model.bias import Bias
+from epijax.model.deciders import FitId
 from epijax.model.fitted import NO_EFFECT, tied_together
 from epijax.model.noise import Sampled
 from epijax.model.policies import Policy
@@ -116,7 +117,7 @@ class Calibration(Result):
 
     @property
     def steps(self) -> int:
-        """The number of steps that the data cover."""
+        """The number of steps that the data cover, for which studies of the fit run by default."""
         return self._unknowns.survey.steps
 
     @property
@@ -293,7 +294,8 @@ class Calibration(Result):
 
     def _model_at(self, vector: np.ndarray) -> tuple[Scenario, Sampled]:
         scenario, _, rule = self._unknowns.setup(vector)
-        fit_id = f"{zlib.crc32(self._vector.astype(np.float32).tobytes()):08x}"
+        checksum = f"{zlib.crc32(self._vector.astype(np.float32).tobytes()):08x}"
+        fit_id = FitId(checksum=checksum, steps=self.steps)
         return tied_together(scenario, cast(Sampled, rule), fit_id)
 
     def effect_of_bias(

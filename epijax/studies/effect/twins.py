@@ -18,7 +18,14 @@ from epijax.engine.named_metrics import Metric, Metrics, find_metric, find_metri
 from epijax.engine.relaxation_check import warn_of_disagreement
 from epijax.errors import warn
 from epijax.model.bias import Bias, moving_factors
-from epijax.model.fitted import DRAWS_PER_BIAS, NO_EFFECT, Fitted, effect_range, is_fitted
+from epijax.model.fitted import (
+    DRAWS_PER_BIAS,
+    NO_EFFECT,
+    Fitted,
+    effect_range,
+    is_fitted,
+    steps_or_default,
+)
 from epijax.model.network import components
 from epijax.model.noise import SLIGHT_NOISE
 from epijax.model.parameters import FACTOR, read, write
@@ -37,7 +44,7 @@ def effect_of_bias(
     *,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     shuffles: int = 200,
     runs: int = 256,
     random_seed: Any = 0,
@@ -56,7 +63,8 @@ def effect_of_bias(
         policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
         rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
             remembers, or else `Exact()`.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         shuffles: The number of shuffles behind the yardstick. With 0 there is none.
         runs: The number of draws of a random rule. The biased and the fair network share them.
         random_seed: Seeds the draws and the shuffles: an integer or a JAX key.
@@ -78,6 +86,7 @@ def effect_of_bias(
     True
     """
     setup = make_setup(scenario, policy, rule).drawing()
+    steps = steps_or_default(steps, setup.scenario)
     keys = run_keys(setup, runs, random_seed)
     (table,) = compare_twins([setup], metrics, steps, keys, shuffles, random_seed, progress)
     warn_of_disagreement(setup, find_metrics(setup.scenario, metrics), steps)

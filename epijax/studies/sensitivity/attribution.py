@@ -21,7 +21,7 @@ from epijax.engine.relaxation_check import (
 )
 from epijax.errors import InputError, suggest, warn
 from epijax.model.deciders import NoisyDecider
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.noise import SLIGHT_NOISE
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -109,7 +109,7 @@ def attribute(
     method: str | None = None,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     noise: float | None = None,
     temperature: float | None = None,
     permutations: int = 32,
@@ -137,7 +137,8 @@ def attribute(
         rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
             remembers, or else `Exact()`. A random one is averaged over `runs` draws. A smooth one
             is taken as it is, and its effect is checked against exact runs.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         noise: For an exact rule, the scale of threshold noise under which to take the mean that is
             split. By default Shapley values take no noise, and gradients, which need some, take
             0.02.
@@ -157,6 +158,7 @@ def attribute(
     (['women', 'low_income', 'older'], True)
     """
     given = make_setup(scenario, policy, rule).drawing()
+    steps = steps_or_default(steps, given.scenario)
     name, function = find_one_metric(given.scenario, metric)
     if noise is not None:
         noise = one_number("noise", noise)

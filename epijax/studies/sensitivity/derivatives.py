@@ -20,7 +20,7 @@ from epijax.engine.named_metrics import Metric, Metrics, find_metrics
 from epijax.engine.point import Point
 from epijax.engine.sampling import Sampling, check_finite
 from epijax.errors import InputError, warn
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.noise import DEFAULT_NOISE
 from epijax.model.parameters import ParameterPath, element_names, parse_all, read
 from epijax.model.policies import Policy
@@ -57,7 +57,7 @@ class Sensitivity(Result):
             derivative with its `standard_error`.
         checks: A row per path: `method`, `agreement`, `trusted`, `remedy`, and `tipping`, the
             warning about a tipping point nearby.
-        runs: The number of exact runs that were used.
+        runs: The number of exact runs that were used in all, for the estimates and their checks.
         value_error: The standard error of `value`.
         noise: The scale of the threshold noise under which the mean is taken, or NaN if the model
             has none.
@@ -156,7 +156,7 @@ def sensitivity(
     *,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     noise: float | None = None,
     method: str = "auto",
     runs: int | None = None,
@@ -179,7 +179,8 @@ def sensitivity(
             remembers, or else `Exact()`. A random rule has its mean differentiated. A smooth one is
             differentiated as it is, and checked against exact runs. Any other moves in jumps, and
             so is given `noise`.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         noise: For an exact rule, the scale of the logistic noise that is added to each threshold.
             By default it is 0.05. The policy does not see it. A rule of your own sees it in
             `view.resistivity`.
@@ -201,7 +202,7 @@ def sensitivity(
     (True, True)
     """
     given = make_setup(scenario, policy, rule).drawing()
-    steps = steps_that_fit(given.scenario, steps, 1)
+    steps = steps_that_fit(given.scenario, steps_or_default(steps, given.scenario), 1)
     metrics = find_metrics(given.scenario, metric)
     paths = list(parse_all(given, wrt))
     if not paths:

@@ -16,7 +16,7 @@ from epijax.engine.evaluate import evaluate
 from epijax.engine.named_metrics import Metric, find_one_metric
 from epijax.engine.relaxation_check import warn_of_disagreement
 from epijax.errors import InputError, suggest, warn
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.parameters import checked_ranges
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -83,7 +83,7 @@ def global_sensitivity(
     *,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     method: str = "sobol",
     samples: int | None = None,
     runs: int = 32,
@@ -103,7 +103,8 @@ def global_sensitivity(
         policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
         rule: The rule by which people adopt. By default it is the rule that the scenario or the fit
             remembers, or else `Exact()`. A random one is averaged over `runs` draws at each sample.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         method: "sobol" gives each path's share of the variance, from samples * (paths + 2) runs.
             "morris" gives the mean and the spread of its slope, from samples * (paths + 1).
         samples: The size of the design. By default it is 1,024 for Sobol, which needs a power of
@@ -121,7 +122,8 @@ def global_sensitivity(
     >>> found.table["total"].idxmax()
     'resistivity'
     """
-    setup, steps = make_setup(scenario, policy, rule).drawing(), check_steps(steps, 1)
+    setup = make_setup(scenario, policy, rule).drawing()
+    steps = check_steps(steps_or_default(steps, setup.scenario), 1)
     name, function = find_one_metric(setup.scenario, metric)
     if method not in _FIGURES:
         raise InputError(f"There is no method {method!r}. {suggest(method, _FIGURES)}")

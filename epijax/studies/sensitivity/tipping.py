@@ -19,7 +19,7 @@ from epijax.engine.named_metrics import Metric, Summary, find_one_metric
 from epijax.engine.runner import Runner
 from epijax.errors import InputError
 from epijax.metrics import adoption
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.parameters import ParameterPath, checked_ranges, split_group
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -86,7 +86,7 @@ def tipping_points(
     metric: str | Metric = "adoption",
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     timing: bool | None = None,
     least_people: int = 1,
     resolution: int = 256,
@@ -107,7 +107,8 @@ def tipping_points(
         policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
         rule: `Exact` with any dynamics, or your own rule that neither draws nor is smooth. By
             default it is the rule that the scenario remembers, or else `Exact()`.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         timing: Whether adopting earlier (`gained`) or later (`lost`) also counts as a jump. By
             default it does, unless the metric measures final adoption.
         least_people: The fewest people whom a jump must move to be reported. A higher number is
@@ -126,7 +127,7 @@ def tipping_points(
     ([0.5], [[1, 2]])
     """
     setup = make_setup(scenario, policy, rule)
-    steps = steps_that_fit(setup.scenario, steps, 1)
+    steps = steps_that_fit(setup.scenario, steps_or_default(steps, setup.scenario), 1)
     if not setup.is_exact:
         raise InputError(
             f"{setup.name} under {kind_of(setup.rule).__name__} is random or smooth, and so has no "

@@ -16,7 +16,7 @@ from epijax.engine.named_metrics import Metric, Metrics, find_metrics
 from epijax.engine.replicates import RESISTIVITY, Replicates
 from epijax.engine.workload import Device, Workload
 from epijax.errors import InputError, listing, warn
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario
@@ -116,7 +116,7 @@ def make_job(
     scenario: Scenarios,
     grid: Design,
     *,
-    steps: int,
+    steps: int | None,
     metrics: Metrics,
     policy: Policy | None = None,
     rule: Rule | None = None,
@@ -138,9 +138,9 @@ def make_job(
         raise InputError(f"replicates is {replicates!r}. Give, say, Replicates(100, noise=0.05).")
     if chunk_size is not None:
         chunk_size = whole_number("chunk_size", chunk_size, 1)
-    steps = check_steps(steps, 0)
     graph_names, scenarios = _named_scenarios(scenario)
     setups = [make_setup(graph, policy, rule) for graph in scenarios]
+    steps = check_steps(steps_or_default(steps, *(setup.scenario for setup in setups)), 0)
     if runs is not None:
         setups = [setup.drawing() for setup in setups]
         runs = whole_number("runs", runs, 2)

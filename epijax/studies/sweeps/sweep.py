@@ -34,7 +34,7 @@ def sweep(
     *,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     metrics: Metrics = ("adoption", "cost"),
     gradients: bool | str | Sequence[str] = False,
     replicates: Replicates | None = None,
@@ -58,7 +58,8 @@ def sweep(
         policy: The policy that pays people to adopt, such as `LQR()`. By default nobody is paid.
         rule: The rule by which people adopt. By default it is the rule that the scenario remembers,
             or else `Exact()`. Leave it out with a fit.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         metrics: What to measure: names such as "cost", functions of (scenario, run), or a mapping
             from your own names to either.
         gradients: True adds each metric's derivative with respect to the swept paths. You may also

@@ -9,7 +9,7 @@ from epijax.base.checks import span, whole_number
 from epijax.engine.cases import Keys
 from epijax.engine.draws import run_keys
 from epijax.errors import InputError
-from epijax.model.fitted import Fitted
+from epijax.model.fitted import Fitted, steps_or_default
 from epijax.model.parameters import ParameterPath, domain_of, parse_all, read
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -51,7 +51,7 @@ def make_task(
     held_out: Scenarios | None,
     policy: Policy | None,
     rule: Rule | None,
-    steps: int,
+    steps: int | None,
     runs: int,
     random_seed: Any,
 ) -> Task:
@@ -62,6 +62,7 @@ def make_task(
     judged = [setup.unrelaxed() for setup in given]
     unseen = [setup.unrelaxed() for setup in unseen]
 
+    steps = steps_or_default(steps, *(setup.scenario for setup in (*given, *unseen)))
     runs = whole_number("runs", runs, 2)
     random = next((setup for setup in (*judged, *unseen) if setup.is_random), judged[0])
     keys = run_keys(random, (1 + _FRESH_PER_TUNED) * runs, random_seed)

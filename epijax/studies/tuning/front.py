@@ -41,7 +41,7 @@ def pareto_front(
     held_out: Scenarios | None = None,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     points: int | None = None,
     iterations: int = 18,
     runs: int = 64,
@@ -73,7 +73,8 @@ def pareto_front(
             remembers, or else `Exact()`. Under a random one the figures come from fresh draws, with
             intervals. For a fit with `draws`, the intervals also cover the uncertainty of its
             estimates.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         points: The most points of the front to keep. By default it is 200, or 32 where each needs
             an interval.
         iterations: The number of generations of the search.

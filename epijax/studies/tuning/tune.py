@@ -47,7 +47,7 @@ def tune(
     held_out: Scenarios | None = None,
     policy: Policy | None = None,
     rule: Rule | None = None,
-    steps: int = 20,
+    steps: int | None = None,
     starts: int | None = None,
     iterations: int = 150,
     optimizer: "optax.GradientTransformation | None" = None,
@@ -80,7 +80,8 @@ def tune(
         rule: The rule under which every value is judged. By default it is the rule that the
             scenario or the fit remembers, or else `Exact()`. Given `Sigmoid` or `MessagePassing`,
             it descends on that rule, and judges on the exact model that the rule stands for.
-        steps: The number of steps in each run, after step 0.
+        steps: The number of steps in each run, after step 0. By default it is 20, or for a fit as
+            many as its data cover.
         starts: The number of searches that run side by side. By default it is up to 16, and fewer
             for slow models.
         iterations: The number of generations of the evolutionary search, and of steps of a descent.

@@ -6,6 +6,7 @@ import xarray as xr
 
 import epijax as ej
 from epijax.engine.draws import Draws
+from epijax.model.deciders import FitId
 from epijax.model.fitted import tied_together
 
 RULE = ej.Sampled(0.1, spontaneous=0.05)
@@ -17,7 +18,7 @@ class FitWithoutDraws:
     resamples = 0
 
     def __init__(self, scenario):
-        self.scenario, self.rule = tied_together(scenario, RULE, "a fit")
+        self.scenario, self.rule = tied_together(scenario, RULE, FitId("a fit", steps=3))
 
     def drawn_models(self):
         raise ej.InputError("This fit has no draws.")
