@@ -13,6 +13,7 @@ from epijax.base.checks import NON_NEGATIVE, UNIT, one_number
 from epijax.errors import InputError, suggest
 from epijax.model.scenario import Scenario, occupied_groups
 
+ADOPTION_WEIGHT = 0.01  # in a search's gain, so that overall adoption breaks ties in a goal's value
 _AVERSIONS = {"utilitarian": 0.0, "isoelastic": 1.0, "maximin": math.inf}
 # Maximin is the limit of isoelastic welfare, which at this aversion is within a few percent of it.
 _MOST_AVERSION = 50.0

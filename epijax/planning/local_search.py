@@ -22,7 +22,7 @@ from epijax.model.parameters import ParameterPath
 from epijax.model.policies import Schedule
 from epijax.planning.choices import SearchPlan, at_once, on_time
 from epijax.planning.evaluation import Judge, Rank
-from epijax.planning.goal import ROUNDING
+from epijax.planning.goal import ADOPTION_WEIGHT, ROUNDING
 from epijax.planning.models import Model
 from epijax.planning.problem import Problem
 from epijax.planning.samples import search_sample
@@ -51,7 +51,6 @@ _SAVINGS = np.array([0.0, 0.5, 0.8, 0.95, 0.99])  # parts of a payment that are 
 _SCALES = np.array([0.5, 0.75, 0.9, 1.1, 1.25, 1.5, 2.0, 3.0])
 _CHANCE_OF_SCALING = 0.2
 _CHANCE_OF_PAIR = 0.3  # that an exchange brings in two people, who may only work together
-_ADOPTION_WEIGHT = 0.01  # in a gain, so that overall adoption breaks ties in the goal's value
 
 
 class _Tried(NamedTuple):
@@ -313,7 +312,7 @@ class LocalSearch:
                 _Tried(
                     plan=plans[index],
                     rank=rank,
-                    merit=rank[0] + _ADOPTION_WEIGHT * rates[:, -1].mean(),
+                    merit=rank[0] + ADOPTION_WEIGHT * rates[:, -1].mean(),
                     spend=spend,
                     meets_target=problem.has_target and rank[0] == 0,
                 )

@@ -23,6 +23,7 @@ from epijax.dynamics import Cascade
 from epijax.engine.monotone import has_form
 from epijax.model import laws
 from epijax.model.noise import Sampled
+from epijax.planning.goal import ADOPTION_WEIGHT
 from epijax.planning.models import Model
 from epijax.planning.problem import Problem
 from epijax.planning.samples import Sample, search_sample
@@ -57,7 +58,6 @@ _LOOK_AT_HOLDERS = _Level(candidates=math.inf, most_draws=512, work=3e8)
 # overall.
 _MOST_AVERSION = 50.0
 _PSEUDO_ADOPTERS = 0.5
-_ADOPTION_WEIGHT = 0.01
 _MOST_CELLS = 2**18  # draws times candidates times groups, in judging gains
 
 
@@ -242,7 +242,7 @@ class SeedSearch:
         """(candidates,) what their (candidates, rows) gains add to the objective."""
         goal = self._soft_goal
         sizes = goal.sizes
-        for_adoption = _ADOPTION_WEIGHT * gains[:, -1] / sizes[-1]
+        for_adoption = ADOPTION_WEIGHT * gains[:, -1] / sizes[-1]
         if np.count_nonzero(goal.weights) == 1:
             return gains @ (goal.weights / sizes) + for_adoption
         adopters = self._adopters[: max(_MOST_CELLS // max(gains.size, 1), 1), None]

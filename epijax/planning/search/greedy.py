@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
+from epijax.planning.goal import ADOPTION_WEIGHT
 from epijax.planning.search.score import PlanScore
 from epijax.planning.search.state import SearchState
 
 # A round tries every candidate. On a large network it then takes several, to save rounds.
 _PEOPLE_PER_PICK = 500
 _LEAST_MARKING_ROUNDS = 20
-_ADOPTION_WEIGHT = 0.01  # in a gain, so that overall adoption breaks ties in the goal's value
 _LEAST_COST = 1e-9  # which stands in for a cost of 0 or less
 
 
@@ -107,7 +107,7 @@ def _useful_offers(state: SearchState) -> np.ndarray:
 
 
 def _gains(old: PlanScore, new: PlanScore) -> np.ndarray:
-    return np.asarray(new.value - old.value + _ADOPTION_WEIGHT * (new.adoption - old.adoption))
+    return np.asarray(new.value - old.value + ADOPTION_WEIGHT * (new.adoption - old.adoption))
 
 
 def _gains_per_cost(state: SearchState, old: PlanScore, offers: np.ndarray) -> np.ndarray:
