@@ -239,3 +239,12 @@ def test_a_negative_sign_is_no_tie_in_python_either():
             seeds=[],
             resistivity=1,
         )
+
+
+def test_a_mapping_of_groups_follows_the_index_of_the_decisions():
+    generator = np.random.default_rng(0)
+    index, features = generator.permutation(40), generator.normal(size=(40, 1))
+    decision = pd.Series(np.arange(40) % 2, index)
+    group = decision.map({0: "u", 1: "v"})
+    by_label = gap_of(features, group.to_dict(), decision)
+    np.testing.assert_allclose(by_label, gap_of(features, group, decision))

@@ -109,7 +109,8 @@ def disparities(
     people = inputs.alignment_of(features, group=group, decision=decision, outcome=outcome)
     groups = inputs.find_groups(group, people, group_one)
     reader = models.Reader(learn_encoding(table, missing), groups)
-    rows, decision_name = reader(features, group), inputs.name_of(decision, "the decision")
+    rows = reader(features, group, people)
+    decision_name = inputs.name_of(decision, "the decision")
     decision = binary(people, "decision", decision)
     if outcome is not None:
         outcome = inputs.shares(people, "outcome", outcome)

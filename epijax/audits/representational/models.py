@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from epijax.audits.representational.encoding import Encoding
 from epijax.audits.representational.inputs import Groups, alignment_of, shares
 from epijax.audits.representational.networks import Network, fit_network
-from epijax.base.alignment import is_pandas
+from epijax.base.alignment import Alignment, is_pandas
 from epijax.errors import InputError
 
 # The columns of a design matrix: the constant 1, the group, and then the features' terms.
@@ -62,9 +62,10 @@ class Reader:
     encoding: Encoding
     groups: Groups
 
-    def __call__(self, features: Any, group: Any) -> Rows:
+    def __call__(self, features: Any, group: Any, people: Alignment | None = None) -> Rows:
+        """`people` is the order of the rows, where other arguments have a say in it."""
         terms = self.encoding(features)
-        in_one = self.groups.code(group, alignment_of(features, group=group))
+        in_one = self.groups.code(group, people or alignment_of(features, group=group))
         return Rows(features, self.groups, np.column_stack([np.ones(len(terms)), in_one, terms]))
 
 

@@ -249,11 +249,11 @@ class Disparities(Result):
                 "rules must map names other than 'observed' and 'desired' to functions. Give it "
                 "as in {'lfr': fit.lfr()}."
             )
-        rows = parts.reader(features, group)
+        people = inputs.alignment_of(features, group=group, decision=decision, outcome=outcome)
+        rows = parts.reader(features, group, people)
         in_one = rows.in_one
         if in_one.all() or not in_one.any():
             raise InputError("group is the same in every row. Give rows of both groups.")
-        people = inputs.alignment_of(features, group=group, decision=decision, outcome=outcome)
         decision = binary(people, "decision", decision)
         if outcome is not None:
             outcome = inputs.shares(people, "outcome", outcome)
