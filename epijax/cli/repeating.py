@@ -33,7 +33,7 @@ def how_to_repeat(
     digest = {"data_sha256": output.data_digest(study)}
     record = json.loads(output.as_json(digest, anonymous(study)))
     texts = {"In a folder that holds the study file and its tables, run": "\n".join(lines)}
-    text = decode(read_bytes(study_file, "Keep it in place.")).strip()
+    text = decode(read_bytes(study_file, "Keep it in place."), study_file).strip()
     if not _lists_people(tomllib.loads(text), study):
         texts["The study file"] = text
     texts["Every setting, defaults included"] = json.dumps(

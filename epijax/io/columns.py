@@ -39,13 +39,9 @@ class Population:
 
     def select(self, key: str, given: Any) -> Selected:
         """A 0/1 column, a list of ids, or selectors that must all hold."""
-        if isinstance(given, str):
-            given = Selector(column=given)
-        if isinstance(given, Selector):
-            given = [given]
-        if not any(isinstance(item, Selector) for item in given):
+        if not (selectors := selectors_in(given)):
             return Selected(self._listed(key, given), np.zeros(len(self.ids), bool))
-        parts = [self._apply(key, selector) for selector in given]
+        parts = [self._apply(key, selector) for selector in selectors]
         members = np.all([part.members for part in parts], axis=0)
         possible = np.all([part.members | part.unknown for part in parts], axis=0)
         return Selected(members, possible & ~members)
@@ -155,10 +151,17 @@ class Population:
             warn(f"{key} leaves out {cell!r} in column {column!r}. List it too, if it belongs.")
 
 
+def selectors_in(given: Any) -> list[Selector]:
+    """Those of a selection. A list of ids has none."""
+    if isinstance(given, str):
+        return [Selector(column=given)]
+    parts = given if isinstance(given, list) else [given]
+    return [part for part in parts if isinstance(part, Selector)]
+
+
 def rows_selected(table: Table, where: Any) -> Table:
     """The rows of a table of people that `people.where` keeps, unless it lists their ids."""
-    is_by_id = isinstance(where, list) and not any(isinstance(part, Selector) for part in where)
-    if where is None or is_by_id:
+    if not selectors_in(where):
         return table
     kept = Population(table.rows, table, table).select("people.where", where).members
     if not kept.any():

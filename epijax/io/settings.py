@@ -381,7 +381,7 @@ class Settings(RunSettings):
 def read_settings(path: Path, overrides: Mapping[str, Any]) -> Settings:
     """Read a study file, and override some of its dotted keys or parameter paths."""
     content = read_bytes(path, "Give the path of a study file.", limits.STUDY_BYTES)
-    given = _parse(unix_lines(decode(content)), path)
+    given = _parse(unix_lines(decode(content, path)), path)
     version = given.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has version {version}, which is newer than epijax. Upgrade it.")

@@ -13,7 +13,7 @@ import pandas as pd
 from epijax.errors import InputError, suggest
 from epijax.io.formats import delimited, excel, r_data, typed
 from epijax.io.formats.cells import Readings, as_numbers, clean, folded, for_each, is_missing, whole
-from epijax.io.formats.files import decode, read_bytes, split_part, suffix, unix_lines
+from epijax.io.formats.files import decode, read_bytes, split_part, start_of, suffix
 from epijax.io.formats.grid import Grid
 from epijax.io.formats.layout import split_header
 
@@ -194,11 +194,6 @@ def read_content(path: Path, remedy: str) -> bytes:
     return read_bytes(split_part(path)[0], remedy)
 
 
-def start_of(content: bytes) -> str:
-    """The first lines of a file, by which its format is known. Any bytes are Latin-1."""
-    return unix_lines(decode(content[:4096], "latin-1"))
-
-
 def grid_of(content: bytes, path: Path, ids: Sequence[str], encoding: str | None) -> Grid:
     """The cells of a table in any format, which its content tells."""
     file, sheet = split_part(path)
@@ -223,7 +218,7 @@ def grid_of(content: bytes, path: Path, ids: Sequence[str], encoding: str | None
             f"{file} is not text, nor in a format that epijax reads. Save it as CSV in UTF-8."
         )
     else:
-        grid = delimited.split(decode(content, encoding), str(file), ids)
+        grid = delimited.split(decode(content, file, encoding), str(file), ids)
     if not len(grid.rows):
         raise InputError(f"{grid.name} is empty. Give it a header row that names the columns.")
     # Qualtrics puts the questions' wording, and then their own ids, below the header.

@@ -588,3 +588,8 @@ def test_ids_of_two_types_warn():
     edges = pd.DataFrame({"source": [1, 2], "target": ["2", "1"]})
     with pytest.warns(UserWarning, match="1 and '1' are two people"):
         ej.Scenario.from_pandas(edges, direction="undirected", seeds=[], resistivity=0.5)
+
+
+def test_a_name_in_two_encodings_is_not_two_people(load):
+    with pytest.raises(ej.InputError, match="'JosÃ©' is not 'José'"):
+        load("source,target\nJosé,Ann\nAnn,JosÃ©\n")

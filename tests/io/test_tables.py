@@ -317,3 +317,18 @@ def test_utf_16_without_its_mark_is_not_misread(read, codec):
 
 def test_eight_bytes_of_windows_text_are_not_utf_16(read):
     assert read("id\nJosé\n".encode("cp1252")).cells.tolist() == [["José"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        ("id\nJosé\n".encode("utf-8-sig") + b"don\x92t\n", None),
+        ("id\nJosé\n".encode() + b"don\x92t\n", "utf-8"),
+        ("id\n田中\n①\n".encode("cp932"), "shift_jis"),
+        ("id\nAnn\n".encode("utf-16")[:-1], None),
+    ],
+    ids=["a mark", "UTF-8 by name", "another code page", "cut short"],
+)
+def test_no_encoding_is_guessed_where_the_known_one_fails(read, content, encoding):
+    with pytest.raises(InputError, match=r"Save it .*in UTF-8"):
+        read(content, encoding=encoding)

@@ -27,6 +27,7 @@ class Evidence:
         is_studied: (ids,) false for those whom `people.where` leaves out.
         is_declared: (ids,) whether a table of people, or the file itself, says that this is one.
         is_unknown: (ids,) whether there is such a list, and it lacks this id.
+        are_ids_distinct: Whether there is such a list, and it has each id once as it stands.
     """
 
     network: NetworkSection
@@ -36,12 +37,22 @@ class Evidence:
     is_studied: np.ndarray
     is_declared: np.ndarray
     is_unknown: np.ndarray
+    are_ids_distinct: bool
 
     @classmethod
     def of(
-        cls, network: NetworkSection, listed: Listed, ids: np.ndarray, kept: np.ndarray
+        cls,
+        network: NetworkSection,
+        listed: Listed,
+        ids: np.ndarray,
+        kept: np.ndarray,
+        *,
+        do_ids_repeat: bool,
     ) -> "Evidence":
-        """From everyone's `ids`, of whom `kept` marks those who are studied."""
+        """From everyone's `ids`, of whom `kept` marks those who are studied.
+
+        `do_ids_repeat` says whether `people.where` has picked them from rows with the same ids.
+        """
         ends = find_ends(listed, ids)
         is_among = np.append(kept, True)[ends].all(axis=1)
         listed, ends = listed.subset(is_among), ends[is_among]
@@ -57,6 +68,7 @@ class Evidence:
             is_studied=np.concatenate([kept, np.ones(len(unknown), bool)]),
             is_declared=~is_unknown & has_list,
             is_unknown=is_unknown,
+            are_ids_distinct=has_list and not do_ids_repeat,
         )
 
     @property

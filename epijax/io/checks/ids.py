@@ -51,10 +51,11 @@ def check_lists(evidence: Evidence) -> None:
     can_split = len(separators) == 1 and not evidence.network.split
     if can_split:
         answers.insert(0, Answer("that lists people", {"network.split": separators.pop()}))
-    tie = int((evidence.written[evidence.ends[:, 1]] == lists[0]).argmax())
+    ties = np.flatnonzero(evidence.written[evidence.ends[:, 1]] == lists[0])
+    place = evidence.listed.place(ties[0], 1) if ties.size else evidence.file
     remedy = "If it lists people, write their ids alone, with a semicolon between them."
     raise Question(
-        f"{evidence.listed.place(tie, 1)} holds {lists[0]!r}.",
+        f"{place} holds {lists[0]!r}.",
         answers,
         otherwise="" if can_split else remedy,
     )
@@ -161,7 +162,8 @@ def check_spellings(evidence: Evidence) -> None:
         everyone = [label for labels in twins for label in labels]
         raise Question(
             f"Ids are text, so {twins[0][1]!r} is not {twins[0][0]!r}, though they differ only in "
-            f"case, spacing or leading zeros ({len(twins):,} such id(s) for {evidence.file}).",
+            f"case, spacing, encoding or leading zeros ({len(twins):,} such id(s) for "
+            f"{evidence.file}).",
             [Answer("they are different people", confirming(evidence.network, "people", everyone))],
             otherwise="If they are one, write them alike.",
         )

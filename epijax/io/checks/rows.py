@@ -34,7 +34,9 @@ def check_merging(evidence: Evidence) -> None:
     """Waves, relations or communities that one list holds would become one network."""
     network = evidence.network
     settled = _used_columns(evidence) | set(map(folded, network.confirmations.merged))
-    settled |= {folded(selector.column) for selector in network.selectors}
+    # To list waves or relations is to merge them, but each community may still have its own ids.
+    listed = [selector.column for selector in network.selectors if selector.values is not None]
+    settled |= {folded(name) for name in listed if not conventions.is_community(name)}
     columns = sorted(
         evidence.other_columns(), key=lambda pair: not conventions.is_community(pair[0])
     )
@@ -70,7 +72,7 @@ def _used_columns(evidence: Evidence) -> set[str]:
 def _do_people_recur(evidence: Evidence, parts: np.ndarray) -> bool:
     """Whether sources and targets alike occur in several parts, so that it describes neither."""
     shares = [(pd.Series(parts).groupby(side).nunique() > 1).mean() for side in evidence.ends.T]
-    return min(shares) > (0.25 if evidence.is_declared.any() else 0)
+    return min(shares) > (0.25 if evidence.are_ids_distinct else 0)
 
 
 def _parts_repeats(evidence: Evidence, parts: np.ndarray) -> bool:

@@ -1,11 +1,13 @@
 """Signs that a table does not have a header and then one row for each person."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from epijax.errors import listing
+from epijax.io.columns import selectors_in
 from epijax.io.formats.cells import folded, is_number
 from epijax.io.networks import conventions
 from epijax.io.networks.listed import Listed
@@ -16,7 +18,10 @@ from epijax.io.tables import Table, columns_named
 
 def check_header_of_people(network: NetworkSection, nodes: Table, named: Collection[str]) -> None:
     """A first person who was taken for the header would be lost. `named` are the ids in ties."""
-    if isinstance(network.id, int) or not (places := columns_named(network.id, nodes.header)):
+    if isinstance(network.id, int):
+        _check_first_person(network, nodes, named)
+        return
+    if not (places := columns_named(network.id, nodes.header)):
         return
     heading = nodes.header[places[0]]
     if not heading or conventions.is_respondent(heading) or _is_confirmed(network, [heading]):
@@ -29,6 +34,22 @@ def check_header_of_people(network: NetworkSection, nodes: Table, named: Collect
             [
                 Answer("it is a person, and there is no header", {"network.id": places[0] + 1}),
                 Answer("it is the header", confirming(network, "headings", [heading])),
+            ],
+        )
+
+
+def _check_first_person(network: NetworkSection, nodes: Table, named: Collection[str]) -> None:
+    """Where the study says that there is no header, a header would be one more person."""
+    ids = nodes.column(str(network.id), "network.id")
+    if len(ids) < 2 or ids[0] in named or ids[0] in map(str, network.confirmations.people):
+        return
+    is_word_among_numbers = not is_number(ids[0]) and all(map(is_number, ids[1:]))
+    if ids[0] and (conventions.is_respondent(ids[0]) or is_word_among_numbers):
+        raise Question(
+            f"The first row of {nodes.name} looks like a header: {listing(nodes.cells[0], 4)}.",
+            [
+                Answer("it is the header", {"network.id": ids[0]}),
+                Answer("it is a person", confirming(network, "people", [ids[0]])),
             ],
         )
 
@@ -56,7 +77,9 @@ def _is_confirmed(network: NetworkSection, headings: list[str]) -> bool:
     return set(headings) <= set(network.confirmations.headings)
 
 
-def check_repeats(network: NetworkSection, table: Table, column: str, ties: Table | None) -> None:
+def check_repeats(
+    network: NetworkSection, table: Table, column: str, ties: Table | None, where: Any
+) -> None:
     """Ids recur in waves and in communities, and only the user knows which these are.
 
     Args:
@@ -64,6 +87,7 @@ def check_repeats(network: NetworkSection, table: Table, column: str, ties: Tabl
         table: Of people, or a survey.
         column: That of its ids.
         ties: The list of ties that goes with a table of people, or None for a survey.
+        where: The `people.where` that has been applied to a table of people, or None.
     """
     ids = table.ids(column, "network.id")
     is_repeat = pd.Index(ids, dtype=object).duplicated()
@@ -79,7 +103,10 @@ def check_repeats(network: NetworkSection, table: Table, column: str, ties: Tabl
     if not is_usual and 4 * is_repeat.sum() < len(ids):
         return  # a few slips, which any column may happen to tell apart
     first = [{"column": name, "values": [typed(table.column(name, name)[0])]} for name in names]
-    keys = selecting(network, first[0]) if ties is None else {"people.where": first}
+    earlier = [selector.model_dump(exclude_none=True) for selector in selectors_in(where)]
+    if where and not earlier:  # a list of ids, which cannot stand beside a selector
+        earlier = [{"column": column, "values": where}]
+    keys = selecting(network, first[0]) if ties is None else {"people.where": [*earlier, *first]}
     answers = [Answer(f"only the rows of {table.column(names[0], '')[0]!r} count", keys)]
     can_nest = ties is None or all(map(ties.has, names))
     are_communities = can_nest and all(map(conventions.is_community, names))

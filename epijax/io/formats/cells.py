@@ -4,6 +4,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -46,6 +47,8 @@ def respelled(text: str) -> str:
 
 def spelling(cell: str) -> str:
     """An id without what may differ when it is typed twice: that, and spaces and leading zeros."""
+    with suppress(UnicodeError):  # UTF-8 that was once read as Windows-1252, as in "JosÃ©"
+        cell = cell.encode("cp1252").decode()
     text = respelled(whole(cell)).replace(" ", "")
     return text.lstrip("0") or "0" if text.isdecimal() else text
 

@@ -1,6 +1,7 @@
 """The bytes and the text of a user's file, within the limit on size."""
 
 import bz2
+import codecs
 import gzip
 import importlib
 import io
@@ -76,13 +77,31 @@ def _blocks(stream: Any, path: Path, limit: limits.Limit) -> Iterator[bytes]:
         yield block
 
 
-def decode(content: bytes, encoding: str | None = None) -> str:
-    """Unicode, or else text in `encoding`, which is Windows-1252 by default."""
+def decode(content: bytes, name: object, encoding: str | None = None) -> str:
+    """The text of the file `name`: Unicode, or else in `encoding`, by default Windows-1252."""
+    named = encoding or "cp1252"
+    read = _decoded(content, named)
+    marked = read.detector.sniffed_encoding
+    # Where those fail, the library tries others, and one bad byte would change every name.
+    meant = [codecs.lookup(one) for one in ([marked] if marked else ["utf-8", named])]
+    is_guess = read.original_encoding and codecs.lookup(read.original_encoding) not in meant
+    if is_guess or read.contains_replacement_characters:
+        raise InputError(
+            f"{name} is not all valid {marked or named} text. Save it again in UTF-8"
+            f"{'' if marked else ', or name its encoding in network.encoding'}."
+        )
+    return read.unicode_markup or ""
+
+
+def start_of(content: bytes) -> str:
+    """The first lines of a file, by which its format is known. Any bytes are Latin-1."""
+    return unix_lines(_decoded(content[:4096], "latin-1").unicode_markup or "")
+
+
+def _decoded(content: bytes, encoding: str) -> Any:
     from bs4 import UnicodeDammit  # which the model and its studies can run without
 
-    return (
-        UnicodeDammit(content, user_encodings=["utf-8", encoding or "cp1252"]).unicode_markup or ""
-    )
+    return UnicodeDammit(content, user_encodings=["utf-8", encoding])
 
 
 def unix_lines(text: str) -> str:

@@ -54,9 +54,9 @@ class Network(NamedTuple):
 
 def read_network(network: NetworkSection, where: Any, folder: Path) -> Network:
     """Read the files, and check the result. `where` is the study's `people.where`."""
-    everyone, layers = _read_layers(network, where, folder)
+    everyone, layers, do_ids_repeat = _read_layers(network, where, folder)
     kept = np.ones(len(everyone.ids), bool)
-    if where is not None:
+    if where is not None and kept.size:
         kept = everyone.select("people.where", where).members
     if not kept.any():
         raise InputError("There is nobody to study. Check the files, and people.where.")
@@ -64,7 +64,9 @@ def read_network(network: NetworkSection, where: Any, folder: Path) -> Network:
     for number, layer in enumerate(layers):
         with about_layer(network, number):
             check_header_of_ties(layer.network, layer.listed, everyone.ids)
-            evidence = Evidence.of(layer.network, layer.listed, everyone.ids, kept)
+            evidence = Evidence.of(
+                layer.network, layer.listed, everyone.ids, kept, do_ids_repeat=do_ids_repeat
+            )
             for check in _CHECKS:
                 check(evidence)
             parts.append(
@@ -76,21 +78,24 @@ def read_network(network: NetworkSection, where: Any, folder: Path) -> Network:
 
 def _read_layers(
     network: NetworkSection, where: Any, folder: Path
-) -> tuple[Population, list[Layer]]:
-    """Everyone, and the ties by their ids."""
+) -> tuple[Population, list[Layer], bool]:
+    """Everyone, the ties by their ids, and whether `where` had to pick among a table's rows."""
     sections, listings = network.each_layer(), []
     for number, section in enumerate(sections):
         with about_layer(network, number):
             listings.append(read_listed(section, folder, where))
     nodes = read_nodes(network, folder)
+    do_ids_repeat = False
     if nodes is not None:
+        rows = len(nodes)
         nodes = people_studied(network, nodes, where, listings[0])
+        do_ids_repeat = len(nodes) < rows
     populations, layers = [], []
     for section, listed in zip(sections, listings, strict=True):
         population, matched = find_people(section, listed, nodes)
         populations.append(population)
         layers.append(Layer(section, matched))
-    return _everyone(populations), layers
+    return _everyone(populations), layers, do_ids_repeat
 
 
 def _everyone(populations: Sequence[Population]) -> Population:

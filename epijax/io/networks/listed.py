@@ -187,6 +187,11 @@ def positions_in(ids: np.ndarray, named: np.ndarray) -> np.ndarray:
     return found.reshape(named.shape)
 
 
+def every_wave(table: Table, column: str | None) -> tuple[str, ...]:
+    """The distinct waves in a column, if the study names one."""
+    return () if column is None else tuple(filter(None, pd.unique(waves_in(table, column))))
+
+
 def waves_in(ties: Table, column: str) -> np.ndarray:
     """Each row's wave as text, which is empty if the cell is missing."""
     cells = ties.column(column, "network.wave")

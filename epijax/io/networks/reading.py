@@ -15,13 +15,20 @@ from epijax.errors import InputError, listing, suggest, warn
 from epijax.io.checks.tables import check_header_of_people, check_repeats
 from epijax.io.columns import Population, rows_selected, with_distinct_ids
 from epijax.io.formats.cells import clean, for_each, whole
-from epijax.io.formats.files import decode, suffix, unix_lines
+from epijax.io.formats.files import decode, start_of, suffix, unix_lines
 from epijax.io.formats.layout import split_header
 from epijax.io.networks import tabular
 from epijax.io.networks.adjacency_list import read_adjacency_list
 from epijax.io.networks.declared import as_commented, check_one_mode
 from epijax.io.networks.gml import read_gml
-from epijax.io.networks.listed import ENDS, Listed, known_by, positions_in, waves_in, without_floats
+from epijax.io.networks.listed import (
+    ENDS,
+    Listed,
+    every_wave,
+    known_by,
+    positions_in,
+    without_floats,
+)
 from epijax.io.networks.matlab import read_matlab
 from epijax.io.networks.matrix_market import read_matrix_market
 from epijax.io.networks.pajek import read_pajek
@@ -29,7 +36,7 @@ from epijax.io.networks.questions import Answer, Question
 from epijax.io.networks.ucinet import read_dl
 from epijax.io.networks.xml_graphs import read_xml
 from epijax.io.settings import NetworkSection
-from epijax.io.tables import Table, grid_of, read_content, start_of, table_of
+from epijax.io.tables import Table, grid_of, read_content, table_of
 
 _REMEDY = "Correct network.{}, or name the data's folder with --data."
 _MOST_RELATIONS = 20  # that a question offers one by one
@@ -60,9 +67,7 @@ def read_listed(network: NetworkSection, folder: Path, where: Any = None) -> Lis
     else:
         listed = _by_ids(read_graph(content), network)
         has_relations = listed.ties.has("relation")
-    if network.wave is not None:
-        waves = pd.unique(waves_in(listed.ties, network.wave))
-        listed = replace(listed, waves=tuple(waves[waves != ""]))
+    listed = replace(listed, waves=listed.waves or every_wave(listed.ties, network.wave))
     if network.where and not isinstance(network.target, list):
         kept = tabular.rows_where(listed.ties, network)
         listed = listed.subset(kept).among(listed.ends.ravel())
@@ -110,7 +115,7 @@ def _graph_reader(start: str, path: Path, encoding: str | None) -> Callable[[byt
 def _read_text(
     read: Callable[[str, str], Listed], name: str, encoding: str | None, content: bytes
 ) -> Listed:
-    return read(unix_lines(decode(content, encoding)), name)
+    return read(unix_lines(decode(content, name, encoding)), name)
 
 
 def _related(listed: Listed, chosen: str | list[str] | None) -> Listed:
@@ -165,7 +170,7 @@ def people_studied(network: NetworkSection, nodes: Table, where: Any, listed: Li
         nodes = selected if len(selected) == len(listed.people) else nodes
     nodes = nodes.within(network.within, [column], "network.id")
     if nodes.has(column):
-        check_repeats(network, nodes, column, listed.ties)
+        check_repeats(network, nodes, column, listed.ties, where)
     return nodes
 
 

@@ -24,9 +24,10 @@ from epijax.io.formats.cells import (
 )
 from epijax.io.formats.grid import Grid
 from epijax.io.formats.layout import check_widths, first_wide_row, named_row, split_header
+from epijax.io.networks import conventions
 from epijax.io.networks.adjacency import find_matrix
 from epijax.io.networks.declared import declared_mutual
-from epijax.io.networks.listed import ENDS, Listed
+from epijax.io.networks.listed import ENDS, Listed, every_wave
 from epijax.io.networks.questions import Answer, Question, as_nobody
 from epijax.io.settings import NetworkSection
 from epijax.io.tables import Table, labels_of, table_of
@@ -76,8 +77,21 @@ def read_ties(grid: Grid, network: NetworkSection, where: Any = None) -> Listed:
         if network.nodes is None:
             table = with_distinct_ids(table, [*network.communities, names[0]], where)
         return _nominations(table, names, network)
-    listed = _pairs(table, names, network)
-    return replace(listed, mutual=declared_mutual(listed.ties))
+    listed = _pairs(_in_chosen_communities(table, network), names, network)
+    return replace(
+        listed, mutual=declared_mutual(listed.ties), waves=every_wave(table, network.wave)
+    )
+
+
+def _in_chosen_communities(table: Table, network: NetworkSection) -> Table:
+    """Any other row that `network.where` leaves out still names people of the study."""
+    within = set(map(folded, network.communities))
+    chosen = [
+        selector
+        for selector in network.selectors
+        if conventions.is_community(selector.column) or folded(selector.column) in within
+    ]
+    return table.subset(rows_where(table, network.model_copy(update={"where": chosen})))
 
 
 def rows_where(table: Table, network: NetworkSection) -> np.ndarray:
@@ -273,7 +287,7 @@ def _nominations(table: Table, names: list[str], network: NetworkSection) -> Lis
     rows, slots, named = _mentions(table, columns, network)
     table, given = table.within(network.within, [respondent], "network.source"), ~is_missing(named)
     ids = table.ids(respondent, "network.source")
-    check_repeats(network, table, respondent, None)
+    check_repeats(network, table, respondent, None, None)
     for sign in sorted((set(named[~given]) - {""}) & set(ids)):
         warn(f"{sign!r} is an id in {table.name}, so a nomination of {sign!r} names that person.")
         given |= named == sign

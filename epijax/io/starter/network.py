@@ -63,7 +63,8 @@ def _apply(study: dict[str, Any], keys: dict[str, Any]) -> None:
 
 
 def _section(keys: dict[str, Any]) -> NetworkSection:
-    return validate(NetworkSection, {"direction": "undirected"} | keys, "[network]")
+    """Until the direction is known, ties keep theirs, so that a pair may have two weights."""
+    return validate(NetworkSection, {"direction": "speaker-listener"} | keys, "[network]")
 
 
 def _where(study: dict[str, Any]) -> Any:

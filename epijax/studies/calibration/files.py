@@ -204,7 +204,7 @@ def command_of(path: Path) -> str:
 @contextmanager
 def _saved(path: Path) -> Iterator[dict[str, Any]]:
     """All that a fit's files hold. Whatever goes wrong in using that is put down to them."""
-    text = decode(read_bytes(path, "Give the path of a saved calibration."))
+    text = decode(read_bytes(path, "Give the path of a saved calibration."), path)
     try:
         saved = json.loads(text)
         if saved["format_version"] not in (1, 2, FORMAT_VERSION):
@@ -216,7 +216,7 @@ def _saved(path: Path) -> Iterator[dict[str, Any]]:
                 "It holds the fit's rows about people. Keep it beside the fit, and named alike."
             )
             other = private_path(path)
-            saved |= json.loads(decode(read_bytes(other, remedy)))
+            saved |= json.loads(decode(read_bytes(other, remedy), other))
         yield saved
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
