@@ -90,7 +90,7 @@ def init(
 def _check_out(out: Path, overwrite: bool) -> None:
     if out.suffix.lower() != ".toml":  # or --overwrite could replace the data
         raise InputError(f"--out {out} is not a .toml file. Give one, or a folder.")
-    if out.exists() and not overwrite:
+    if os.path.lexists(out) and not overwrite:
         raise InputError(f"{out} exists. Give --out another file, or add --overwrite.")
     output.check_folder(out.parent, [out.name], overwrite)
 

@@ -1,8 +1,9 @@
 """`epijax run` and `epijax demo`."""
 
 import itertools
+import os
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -42,7 +43,7 @@ from epijax.studies.tuning.result import Tuned
 from epijax.studies.tuning.tune import tune
 
 _TITLE = "Who buys an electric car? (synthetic people)"
-_NOTE = "Here the seeds are all in two or more groups, which makes prejudice costly."
+_NOTE = "Here the seeds are all in two or more groups."
 FILES = ("people.csv", "summary.json", "adoption.png")
 _DEMO_FIGURE = Path("demo-adoption.png")
 _WIDTH = 80
@@ -67,9 +68,7 @@ def run(
         common.check_out(out, FILES, overwrite)
         overrides = common.parse_overrides(assignments)
         study, fit = common.load_fitted(study_file, data, overrides, fitted)
-        notes = [study.settings.get("title", study_file.name)]
-        if study.left_out:
-            notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
+        notes = [study.settings.get("title", study_file.name), *notes_on(study)]
         found = overview_of(study)
         if fit is not None and fit.allowed_biases() != []:
             effects = {arm: table.assign(effect=np.nan) for arm, table in found.effects.items()}
@@ -110,6 +109,14 @@ def demo(
         found, tuned = in_threads(lambda job: job(), jobs, threads=2)
         output = Output(folder=out, as_json=as_json, has_table=table, figure=_DEMO_FIGURE)
         show_overview(study, found, [str(settings.title), _NOTE], output, tuned)
+
+
+def notes_on(study: Study) -> Iterator[str]:
+    """What a reader needs to know before its overview."""
+    if study.left_out:
+        yield f"people.where leaves out {study.left_out:,} people and their ties."
+    if study.policy is not None and "price" in study.money:
+        yield "What the policy spends is in units of input, and not in the money of plan.price."
 
 
 def overview_of(study: Study) -> Overview:
@@ -164,7 +171,7 @@ def _save_figure(picture: bytes, wanted: Path) -> str:
     others = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
     try:
         for path in itertools.chain([wanted], others):
-            if not path.exists():
+            if not os.path.lexists(path):
                 save(path.parent, {path.name: picture})
             if path.is_file() and path.read_bytes() == picture:
                 break

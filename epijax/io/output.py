@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import platform
 import shutil
 import uuid
@@ -80,7 +81,7 @@ def check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
     for name in names:
         if (folder / name).is_dir():
             raise InputError(f"{folder / name} is a folder. Give --out another place.")
-        if (folder / name).exists() and not overwrite:
+        if os.path.lexists(folder / name) and not overwrite:
             raise InputError(
                 f"{folder / name} exists. Give --out another folder, or add --overwrite."
             )
@@ -89,7 +90,7 @@ def check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
 def save_files(texts: Mapping[Path, str], overwrite: bool) -> None:
     """Write some files of one folder: all of them whole, or none."""
     for path in texts:
-        if path.is_dir() or (path.exists() and not overwrite):
+        if path.is_dir() or (os.path.lexists(path) and not overwrite):
             raise InputError(f"{path} exists. Give another path, or overwrite=True for a file.")
     save(next(iter(texts)).parent, {path.name: text.encode() for path, text in texts.items()})
 

@@ -19,7 +19,6 @@ NO_EFFECT = (
     "people, or leave too much of the bias unidentified."
 )
 DRAWS_PER_BIAS = 20
-_DEFAULT_STEPS = 20
 _TRACE = 1e-9
 
 
@@ -72,8 +71,8 @@ def tied_together(scenario: Scenario, rule: Sampled, fit_id: FitId) -> tuple[Sce
     return assign(copy.copy(scenario), rule=rule), rule
 
 
-def steps_or_default(steps: int | None, *scenarios: Scenario) -> int:
-    """A study's argument `steps`. Left out, it is the period of a fit's data, or else 20.
+def steps_or_default(steps: int | None, *scenarios: Scenario, usual: int = 20) -> int:
+    """A study's argument `steps`. Left out, it is the period of a fit's data, or else `usual`.
 
     Past that period nearly everyone may adopt, so that an effect shrinks or changes its sign.
     """
@@ -83,7 +82,7 @@ def steps_or_default(steps: int | None, *scenarios: Scenario) -> int:
     periods = sorted({rule.fit_id.steps for rule in rules if rule.fit_id})
     if len(periods) > 1:
         raise InputError(f"The fits cover {listing(periods)} steps. Choose one length with steps.")
-    return periods[0] if periods else _DEFAULT_STEPS
+    return periods[0] if periods else usual
 
 
 def least_resistivity(scenario: Scenario, rule: Any) -> float:

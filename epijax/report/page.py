@@ -23,9 +23,8 @@ from epijax.report.network_plots import plot_network
 from epijax.report.plot import plot
 from epijax.report.scenario_plots import plot_adoption, plot_deficits
 from epijax.studies.effect import overview
-from epijax.studies.effect.overview import NO_POLICY, WITH_POLICY, Overview
+from epijax.studies.effect.overview import FEWEST_SHUFFLES, NO_POLICY, WITH_POLICY, Overview
 
-_FEWEST_SHUFFLES = 40  # for the ends of a 95% range to mean anything
 _OF_DYNAMICS = {
     "informed": "have heard of it",
     "ever_adopted": "have adopted at some time",
@@ -178,7 +177,7 @@ def _beside(row: pd.Series, show: Callable[[float], str], shuffles: int) -> str:
     if show(row["biased"]) == show(row["fair"]):
         return ". Without bias, that figure is the same."
     low, high = row["shuffled_low"], row["shuffled_high"]
-    if math.isnan(low) or shuffles < _FEWEST_SHUFFLES:
+    if math.isnan(low) or shuffles < FEWEST_SHUFFLES:
         return f", against {show(row['fair'])} without bias."
     side = "within" if low <= row["effect"] <= high else "outside"
     verdict = f"That difference is {side} the range that shuffled group labels give."

@@ -31,7 +31,7 @@ def test_the_ties_of_a_small_village_do_not_land_on_a_large_one(load):
 @pytest.mark.parametrize(
     ("text", "where"),
     [
-        (VILLAGES, {"column": "village", "values": ["A", "B"]}),
+        (VILLAGES, {"column": "village", "values": ["A", "C"]}),
         (WAVES, {"column": "wave", "min": 2}),
     ],
     ids=["two villages", "a range of waves"],
@@ -45,15 +45,22 @@ def test_waves_that_are_listed_make_one_network(load):
     assert load(WAVES, where={"column": "wave", "values": [2, 3]}).ties == 40
 
 
-@pytest.mark.parametrize("keys", [{}, {"within": "village"}, {"missing": [99]}], ids=str)
+def test_ids_that_only_other_villages_have_are_a_question(load):
+    with pytest.raises(ej.InputError, match=r"10 id\(s\) occur only in rows of 'village'"):
+        load(VILLAGES, where=ONLY_A)
+    assert load(VILLAGES, where=ONLY_A, confirmed={"merged": ["village"]}).people == 30
+
+
+@pytest.mark.parametrize("keys", [{}, {"missing": [99]}], ids=str)
 def test_other_villages_add_no_people(load, keys):
     text = VILLAGES + "A,21,99\nC,31,99\n" * ("missing" in keys)
-    scenario = load(text, where=ONLY_A, **keys)
+    scenario = load(text, where=ONLY_A, within="village", **keys)
     assert (scenario.people, scenario.ties) == (20 + ("missing" in keys), 20)
 
 
 def test_a_village_that_missed_a_wave_keeps_its_steps(load):
-    scenario = load("village,wave,source,target\nB,1,1,2\nA,2,1,2\n", where=ONLY_A, wave="wave")
+    text = "village,wave,source,target\nB,1,1,2\nA,2,1,2\n"
+    scenario = load(text, where=ONLY_A, within="village", wave="wave")
     assert [scenario.at_step(step).tie_attention().item() for step in (0, 1)] == [0, 1]
 
 

@@ -58,6 +58,15 @@ def test_each_study_takes_the_steps_of_the_fit(monkeypatch, fit, cars, study):
     assert steps_taken(cars) == 20
 
 
+def test_power_takes_the_steps_of_a_fits_scenario(monkeypatch, fit):
+    def stop(steps, _least):
+        raise Reached(steps)
+
+    monkeypatch.setattr(inspect.getmodule(ej.power), "check_steps", stop)
+    with pytest.raises(Reached, match=f"^{fit.steps}$"):
+        ej.power(fit.scenario)
+
+
 def test_no_study_has_a_length_of_its_own():
     functions = filter(inspect.isfunction, (getattr(ej, name) for name in ej.__all__))
     lengths = [inspect.signature(function).parameters.get("steps") for function in functions]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import listing
-from epijax.io.columns import selectors_in
+from epijax.io.columns import Population, selectors_in
 from epijax.io.formats.cells import folded, is_number
 from epijax.io.networks import conventions
 from epijax.io.networks.listed import Listed
@@ -122,6 +122,30 @@ def check_repeats(
         answers,
         is_plain=are_communities,
     )
+
+
+def check_other_communities(network: NetworkSection, listed: Listed) -> None:
+    """Without a table of people, the ids of a village that is left out would stay as people."""
+    if network.nodes is not None:
+        return
+    settled = set(map(folded, [*network.communities, *network.confirmations.merged]))
+    rows = Population(listed.ties.rows, listed.ties, listed.ties)
+    for selector in network.selectors:
+        name = selector.column
+        if folded(name) in settled or not conventions.is_community(name):
+            continue
+        is_kept = rows.select("network.where", selector).members
+        if others := set(listed.ends[~is_kept].ravel()) - set(listed.ends[is_kept].ravel()):
+            raise Question(
+                f"In {listed.ties.name}, {len(others):,} id(s) occur only in rows of {name!r} that "
+                "network.where leaves out.",
+                [
+                    Answer("they belong to other communities", within_too(network, [name])),
+                    Answer(
+                        "all rows are of one set of people", confirming(network, "merged", [name])
+                    ),
+                ],
+            )
 
 
 def _parting_columns(table: Table, ids: np.ndarray) -> list[list[str]]:

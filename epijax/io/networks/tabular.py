@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import InputError, listing, warn
-from epijax.io.checks.tables import check_repeats
+from epijax.io.checks.tables import check_other_communities, check_repeats
 from epijax.io.columns import Population, with_distinct_ids
 from epijax.io.formats.cells import (
     as_cell,
@@ -24,7 +24,6 @@ from epijax.io.formats.cells import (
 )
 from epijax.io.formats.grid import Grid
 from epijax.io.formats.layout import check_widths, first_wide_row, named_row, split_header
-from epijax.io.networks import conventions
 from epijax.io.networks.adjacency import find_matrix
 from epijax.io.networks.declared import declared_mutual
 from epijax.io.networks.listed import ENDS, Listed, every_wave
@@ -78,6 +77,7 @@ def read_ties(grid: Grid, network: NetworkSection, where: Any = None) -> Listed:
             table = with_distinct_ids(table, [*network.communities, names[0]], where)
         return _nominations(table, names, network)
     listed = _pairs(_in_chosen_communities(table, network), names, network)
+    check_other_communities(network, listed)
     return replace(
         listed, mutual=declared_mutual(listed.ties), waves=every_wave(table, network.wave)
     )
@@ -86,11 +86,7 @@ def read_ties(grid: Grid, network: NetworkSection, where: Any = None) -> Listed:
 def _in_chosen_communities(table: Table, network: NetworkSection) -> Table:
     """Any other row that `network.where` leaves out still names people of the study."""
     within = set(map(folded, network.communities))
-    chosen = [
-        selector
-        for selector in network.selectors
-        if conventions.is_community(selector.column) or folded(selector.column) in within
-    ]
+    chosen = [selector for selector in network.selectors if folded(selector.column) in within]
     return table.subset(rows_where(table, network.model_copy(update={"where": chosen})))
 
 

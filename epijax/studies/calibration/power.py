@@ -19,6 +19,7 @@ from epijax.engine.draws import Draws, holds_seed
 from epijax.errors import InputError, warn
 from epijax.model.bias import moving_factors
 from epijax.model.deciders import name_of
+from epijax.model.fitted import steps_or_default
 from epijax.model.noise import Sampled
 from epijax.model.parameters import FACTOR, read, write
 from epijax.model.scenario import Scenario, has_prejudice_model, named_people
@@ -215,15 +216,12 @@ def _template(
     model: Any, communities: Any, rule: Any
 ) -> tuple[Setup, np.ndarray, int, str, tuple[str, ...]]:
     """The model, each person's community, the usual steps, the model in words, and any cautions."""
-    cautions, steps, labels = [], _STEPS, None
+    cautions, labels = [], None
     if isinstance(model, Calibration):
         if rule is not None:
             raise InputError("A fit has a rule of its own. Leave out rule, or give a scenario.")
-        setup, steps, assumed = (
-            make_setup(model.scenario, rule=model.rule),
-            model.steps,
-            "It takes the fitted model as true.",
-        )
+        setup = make_setup(model.scenario, rule=model.rule)
+        assumed = "It takes the fitted model as true."
         labels = model._unknowns.survey.community
         vague = model.table.index[model.table["status"] == NOT_IDENTIFIED]
         if vague.str.startswith(("threshold", "noise", "slope", "dynamics")).any():
@@ -260,6 +258,7 @@ def _template(
             f"The communities have from {sizes.min():,} to {sizes.max():,} people, so their number "
             "says little. Go by the people, or give communities."
         )
+    steps = steps_or_default(None, setup.scenario, usual=_STEPS)
     return setup, labels, steps, assumed, tuple(cautions)
 
 

@@ -23,6 +23,7 @@ from epijax.studies.effect.twins import Slope, compare_twins, factor_slope
 OVERALL = ("adoption", "cost", "wasted_cost", "completion_time", "waiting_time", "waiting_gap")
 PER_GROUP = ("adoption", "waiting_time", "mean_cost", "voice")
 NO_POLICY, WITH_POLICY = "no_policy", "with_policy"
+FEWEST_SHUFFLES = 40  # for the ends of a 95% range to mean anything
 DRAWS = 256  # of a random rule
 _OF_DYNAMICS = {Awareness: "informed", GivingUp: "ever_adopted", Rival: "rival_adoption"}
 
@@ -141,9 +142,10 @@ def population(found: Overview) -> Iterator[str]:
     if found.model_name is not None:
         yield f"It spreads by {found.model_name}."
     if found.blocked is not None and found.blocked_if_fair is not None:
+        among = " whom a seed can reach" if found.unreachable.any() else ""
         yield (
-            f"Without a policy, {headcount(found.blocked.sum())} would never adopt, however long "
-            f"it ran ({found.blocked_if_fair.sum():,} if fair)."
+            f"Without a policy, {headcount(found.blocked.sum())}{among} would never adopt, however "
+            f"long it ran ({found.blocked_if_fair.sum():,} if fair)."
         )
     if unreachable := found.unreachable.sum():
         yield f"No chain of ties leads from a seed to {headcount(unreachable)}."

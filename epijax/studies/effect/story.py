@@ -8,7 +8,7 @@ import pandas as pd
 
 from epijax.base.text import figure, headcount
 from epijax.model.people import REST
-from epijax.studies.effect.overview import NO_POLICY, WITH_POLICY, Overview
+from epijax.studies.effect.overview import FEWEST_SHUFFLES, NO_POLICY, WITH_POLICY, Overview
 
 _VISIBLE = 0.0005  # the least change in a rate that one decimal of a percentage shows
 
@@ -62,12 +62,12 @@ def _without_policy(overview: Overview) -> Iterator[str]:
             f"{verb} adoption by {_points(adoption)}."
         )
     losses = {group: -effects.loc[f"adoption[{group}]", "effect"] for group in overview.groups}
-    most = max(losses, key=losses.__getitem__)
-    if len(losses) > 1 and losses[most] >= _VISIBLE:
+    most, *others = sorted(losses, key=losses.__getitem__, reverse=True)
+    if others and losses[most] >= max(losses[others[0]], 0) + _VISIBLE:
         loss = _points(effects.loc[f"adoption[{most}]"])
         who = "Those in no group" if most == REST else f"The members of “{most}”"
         yield f"{who} lose most, at {loss}."
-    if overview.shuffles and abs(adoption.effect) >= _VISIBLE:
+    if overview.shuffles >= FEWEST_SHUFFLES and abs(adoption.effect) >= _VISIBLE:
         yield _against_shuffles(adoption)
 
 
@@ -92,19 +92,20 @@ def _with_policy(overview: Overview) -> Iterator[str]:
         effects.loc[name] for name in ("adoption", "cost", "completion_time")
     )
     outcome = f"{adoption.biased:.1%} adopt"
-    if math.isfinite(completion.biased) and not overview.draws:
+    # That time leaves out the unreachable, who may adopt later.
+    if math.isfinite(completion.biased) and not (overview.draws or overview.unreachable.any()):
         outcome += f" by step {completion.biased:.0f}"
     yield f"With the policy, {outcome}, at a cost of {figure(cost.biased)}."
     if (wasted := effects.loc["wasted_cost", "biased"]) > 0:
-        yield f"Of that, {figure(wasted)} goes to people whom no seed can reach."
+        yield f"It pays {figure(wasted)} to people whom no seed can reach."
     if not _states_effects(overview):
         return
     if abs(adoption.effect) >= _VISIBLE:
         yield f"Without the prejudice, {adoption.fair:.1%} would, for {figure(cost.fair)}."
     elif figure(cost.fair) == figure(cost.biased):
         yield "Without the prejudice, it would cost the same."
-    elif cost.fair > 0:
+    elif cost.fair > 0 and cost.biased >= 0:
         change = f"{'adds' if cost.effect > 0 else 'saves'} {abs(cost.effect) / cost.fair:.1%}"
         yield f"Without the prejudice it would cost {figure(cost.fair)}, so the prejudice {change}."
     else:
-        yield "Without the prejudice, it would cost nothing."
+        yield f"Without the prejudice, it would cost {figure(cost.fair)}."
