@@ -1,5 +1,7 @@
 """Names and numbers in words, with users' text kept as text."""
 
+from typing import NamedTuple
+
 # Spaces and joiners that ordinary French, Japanese or Persian names hold.
 _HARMLESS = "\xa0\u2009\u202f\u3000\u200c\u200d"
 
@@ -11,8 +13,17 @@ def printable(text: str) -> str:
     )
 
 
+class AtStep(NamedTuple):
+    """Names one number of a (steps, people) array."""
+
+    step: int
+    person: object
+
+
 def element_name(element: object) -> str:
-    """A person or group by name, and a tie as speaker -> listener."""
+    """A person or group by name, a tie as speaker -> listener, or a person at a step."""
+    if isinstance(element, AtStep):
+        return f"{element.person} at step {element.step}"
     return " -> ".join(map(str, element)) if isinstance(element, tuple) else str(element)
 
 

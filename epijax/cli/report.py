@@ -17,7 +17,7 @@ from epijax.cli import common
 from epijax.cli.common import option
 from epijax.cli.plan import fitted_model
 from epijax.cli.repeating import how_to_repeat
-from epijax.cli.run import notes_on, overview_of
+from epijax.cli.run import overview_of
 from epijax.errors import InputWarning, warn
 from epijax.io import output
 from epijax.io.privacy import anonymous, texts_in, without_quotations
@@ -80,7 +80,9 @@ def report(
                 overview = overview_of(study)
                 by_factor = _by_factor(study)
                 best_plan = _plan(study, budget, None)
-            notes = _public([*reading_notes, *notes, *notes_on(study)], study)
+            if study.left_out:
+                notes.append(f"people.where leaves out {study.left_out:,} people and their ties.")
+            notes = _public(reading_notes + notes, study)
             page = render(overview, by_factor, best_plan, title=title, notes=notes, repeat=repeat)
         else:
             with _noted(folder) as doubts:
@@ -93,6 +95,7 @@ def report(
                 best_plan,
                 title=title,
                 stem=out.stem,
+                steps=study.steps,
                 left_out=study.left_out,
                 doubts=doubts,
                 warnings=_public(reading_notes + notes, study),

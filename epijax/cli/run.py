@@ -68,7 +68,7 @@ def run(
         common.check_out(out, FILES, overwrite)
         overrides = common.parse_overrides(assignments)
         study, fit = common.load_fitted(study_file, data, overrides, fitted)
-        notes = [study.settings.get("title", study_file.name), *notes_on(study)]
+        notes = [study.settings.get("title", study_file.name), *_notes_on(study)]
         found = overview_of(study)
         if fit is not None and fit.allowed_biases() != []:
             effects = {arm: table.assign(effect=np.nan) for arm, table in found.effects.items()}
@@ -111,7 +111,7 @@ def demo(
         show_overview(study, found, [str(settings.title), _NOTE], output, tuned)
 
 
-def notes_on(study: Study) -> Iterator[str]:
+def _notes_on(study: Study) -> Iterator[str]:
     """What a reader needs to know before its overview."""
     if study.left_out:
         yield f"people.where leaves out {study.left_out:,} people and their ties."

@@ -57,8 +57,8 @@ def _plain(value: Any) -> Any:
 
 
 def with_index(table: pd.DataFrame) -> pd.DataFrame:
-    """A named index as the first column."""
-    return table.reset_index(drop=table.index.name is None)
+    """The levels of a named index as the first columns."""
+    return table.reset_index(drop=not any(table.index.names))
 
 
 def as_text(cell: Any) -> Any:

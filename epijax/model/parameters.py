@@ -13,6 +13,7 @@ import numpy as np
 
 from epijax.base.checks import DOMAINS, NON_NEGATIVE, Domain, checked, numbers, span, unlabelled
 from epijax.base.pytree import assign, is_traced
+from epijax.base.text import AtStep
 from epijax.dynamics.arguments import declared_range
 from epijax.errors import InputError, suggest
 from epijax.model.bias import Bias, check_bias, in_group_order
@@ -398,6 +399,7 @@ def element_names(scenario: Scenario, path: str, shape: tuple[int, ...]) -> list
         return [(labels[speaker], labels[listener]) for speaker, listener in ties]
     if shape == (scenario.people,):
         return list(labels)
-    if path == "policy.inputs":
-        return [(step, labels[person]) for step, person in np.ndindex(shape)]
+    may_be_by_step = path == "policy.inputs" or path.startswith(("dynamics.", "rule."))
+    if may_be_by_step and shape[1:] == (scenario.people,):
+        return [AtStep(step, labels[person]) for step, person in np.ndindex(shape)]
     return list(np.ndindex(shape))

@@ -25,7 +25,9 @@ from epijax.studies.calibration.sections import fairness_in_words
 from epijax.studies.calibration.take_up import EVERYONE, final_rows
 
 
-def findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) -> Iterator[str]:
+def findings(
+    fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None, steps: int
+) -> Iterator[str]:
     """A verdict first. A model that fails its checks gets no finding that rests on it."""
     passed = pd.Series() if fit.checks is None else check_table(fit.checks["p_value"])["passed"]
     passed = passed.drop(PLACEBO, errors="ignore")
@@ -37,6 +39,11 @@ def findings(fit: Calibration, effect: pd.DataFrame | None, plan: Plan | None) -
     if not (p_value >= 0.05 or misfits):
         yield from _mechanism_findings(fit)
     yield from _bias_findings(fit)
+    if steps != fit.steps:
+        yield (
+            f"Every effect and plan on this page covers {steps} steps, and not the {fit.steps} of "
+            "the survey."
+        )
     if effect is not None and not misfits:
         yield _effect_finding(fit, effect.loc["adoption"])
     if plan is not None:

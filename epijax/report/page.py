@@ -161,7 +161,7 @@ def findings(found: Overview, by_factor: xr.Dataset | None) -> Iterator[str]:
         wasted = found.as_written["biased"]["wasted_cost"]
         yield (
             f"No chain of ties that carry any weight leads from a seed to {headcount(unreachable)}."
-            + (f" The policy spends {figure(wasted)} on them in vain." if wasted else "")
+            + (f" The policy spends {figure(wasted)} on them." if wasted else "")
         )
     if by_factor is not None:
         ((metric, values),) = by_factor.items()
@@ -184,6 +184,18 @@ def _beside(row: pd.Series, show: Callable[[float], str], shuffles: int) -> str:
     if low == high == row["effect"]:
         verdict = "Shuffling the group labels does not move that difference, so it is no yardstick."
     return f", against {show(row['fair'])} without bias. {verdict}"
+
+
+def _policy_caveats(found: Overview) -> Iterator[str]:
+    run = found.runs[WITH_POLICY][0]
+    has_budget = getattr(run.policy, "budget", None) is not None
+    limit = "keeps to its budget" if has_budget else "has no budget"
+    yield f"The policy {limit}. Its cost is in units of input, and not in money."
+    if math.isfinite(found.as_written["biased"]["completion_time"]):
+        if run.is_permanent:
+            yield "Under it everyone reachable adopts, so waiting and voice say more than adoption."
+    elif not has_budget:
+        yield f"Adoption is incomplete after {found.steps} steps, so the cost may still rise."
 
 
 def caveats(found: Overview) -> Iterator[str]:
@@ -213,10 +225,6 @@ def caveats(found: Overview) -> Iterator[str]:
             "yardstick for the model's effect, and no statistical test."
         )
     if WITH_POLICY in found.effects:
-        yield "The policy has no budget, and its cost is in units of input, and not in money."
-        if math.isinf(found.as_written["biased"]["completion_time"]):
-            yield f"Adoption is incomplete after {found.steps} steps, so the cost may still rise."
-        elif found.runs[WITH_POLICY][0].is_permanent:
-            yield "Under it everyone reachable adopts, so waiting and voice say more than adoption."
+        yield from _policy_caveats(found)
     if small := [f"“{name}”" for name, members in found.groups.items() if members.sum() < 20]:
         yield f"With under 20 people, the figures for {', '.join(small)} turn on single persons."

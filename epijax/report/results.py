@@ -71,6 +71,7 @@ def render_results(
     *,
     title: str,
     stem: str,
+    steps: int,
     left_out: int,
     doubts: Sequence[str],
     warnings: Sequence[str],
@@ -78,14 +79,14 @@ def render_results(
 ) -> tuple[str, dict[str, bytes]]:
     """The page, and the files. `effects` may hold an "effect" and a "policy_effect".
 
-    `left_out` counts the people whom the study excludes. `doubts` about the effects stand among the
-    cautions, and other `warnings` in an appendix. CSV files keep the full numbers and the names
-    that Python shows.
+    The effects and the plan cover `steps`. `left_out` counts the people whom the study excludes.
+    `doubts` about the effects stand among the cautions, and other `warnings` in an appendix. CSV
+    files keep the full numbers and the names that Python shows.
     """
     # The page says itself what the effect rests on.
     doubts = [doubt for doubt in doubts if not doubt.startswith(("The effect rests", NO_EFFECT))]
     warnings = [note for note in warnings if note != NO_EFFECT]
-    parts = list(_parts(fit, effects, plan, left_out, doubts, has_warnings=bool(warnings)))
+    parts = list(_parts(fit, effects, plan, steps, left_out, doubts, has_warnings=bool(warnings)))
     numbers = {name: section.table for name, section in sections_by_name(fit).items()}
     numbers |= {name: with_index(effect) for name, effect in effects.items()}
     if plan is not None:
@@ -120,6 +121,7 @@ def _parts(
     fit: Calibration,
     effects: Mapping[str, pd.DataFrame],
     plan: Plan | None,
+    steps: int,
     left_out: int,
     doubts: Sequence[str],
     *,
@@ -137,7 +139,7 @@ def _parts(
             if name in painters
         }
 
-    yield _Part("Findings", points=list(findings(fit, effects.get("effect"), plan)))
+    yield _Part("Findings", points=list(findings(fit, effects.get("effect"), plan, steps)))
     yield _data(fit, left_out, has_warnings=has_warnings)
     yield _Part("Models", tables=tables("mechanisms", "models", "nested"))
     checks = figures("time", "group", "exposure", "community", "placebo")

@@ -97,6 +97,13 @@ def test_version_2_of_a_fit_opens_whole(sample):
 
 
 @pytest.mark.slow
+def test_a_report_says_if_it_covers_other_steps_than_the_survey(sample, tmp_path):
+    saved = sample.parents[1] / "v2/calibration.json"
+    invoke("report", sample / "study.toml", "--fitted", saved, "--set=steps=2", "--out", tmp_path)
+    assert "covers 2 steps, and not the 6" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["v1/calibration", "v2"])
 def test_a_report_of_a_fit_is_a_results_section(sample, tmp_path, version):
     saved = sample.parents[1] / version / "calibration.json"

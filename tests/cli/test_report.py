@@ -67,3 +67,12 @@ def test_the_findings_claim_no_more_than_was_run(tmp_path):
     ).groups()
     assert f"cost lies between {fair} and {spent}." in page
     assert "everyone reachable adopts" not in page
+
+
+@pytest.mark.slow
+def test_a_policy_with_a_budget_is_said_to_have_one(tmp_path):
+    study = write_study(tmp_path, STUDY.replace('"lqr"', '"mpc"\nbudget = 0.01'))
+    invoke("report", study, "--set=shuffles=0", "--out", tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "keeps to its budget" in page
+    assert "may still rise" not in page

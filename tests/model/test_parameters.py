@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import epijax as ej
+from epijax.base.text import element_name
+from epijax.model.parameters import element_names
 from tests.reference import worked_example
 
 
@@ -65,3 +67,9 @@ def test_labelled_values_are_matched_or_refused():
     ):
         with pytest.raises(ValueError, match="has labels"):
             misread()
+
+
+@pytest.mark.parametrize("path", ["policy.inputs", "dynamics.level", "rule.spontaneous"])
+def test_a_number_by_step_and_person_goes_by_the_persons_label(path):
+    names = element_names(worked_example(), path, (2, 4))
+    assert [element_name(names[at]) for at in (0, -1)] == ["1 at step 0", "4 at step 1"]

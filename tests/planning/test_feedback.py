@@ -322,6 +322,7 @@ def test_the_commands_follow_the_studys_controller(tmp_path):
     options = {"budget": 0.9, "spend_gap": 0.1, "objective": 2, "effort": 0.05, "runs": 4}
     own = ej.compare(loaded.scenario, ["mpc"], rule=ej.Sampled(0.2), steps=5, **options)
     assert [row["spend"] for row in found["table"]] == pytest.approx([*own.table["spend"]])
+    assert [(row["policy"], row["group"]) for row in found["groups"]] == own.groups.index.tolist()
     assert "--assume x " in invoke("compare", study, "--assume", "x", exit_code=1).stderr
 
     (tmp_path / "plan.csv").write_text("person,step,amount,price\nb,0,300,1000\n")
