@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 from epijax.base.checks import Domain, checked
 from epijax.errors import InputError, suggest, warn
 from epijax.io.formats.cells import clean, for_each, is_missing, respelled
-from epijax.io.settings import Columns, Draw, Selector
+from epijax.io.settings import Columns, Draw, Selector, selectors_in
 from epijax.io.tables import Table
 
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -151,19 +151,16 @@ class Population:
             warn(f"{key} leaves out {cell!r} in column {column!r}. List it too, if it belongs.")
 
 
-def selectors_in(given: Any) -> list[Selector]:
-    """Those of a selection. A list of ids has none."""
-    if isinstance(given, str):
-        return [Selector(column=given)]
-    parts = given if isinstance(given, list) else [given]
-    return [part for part in parts if isinstance(part, Selector)]
+def rows_matching(table: Table, key: str, selection: Any) -> np.ndarray:
+    """Which rows of any table the selection of the study's `key` holds."""
+    return Population(table.rows, table, table).select(key, selection).members
 
 
 def rows_selected(table: Table, where: Any) -> Table:
     """The rows of a table of people that `people.where` keeps, unless it lists their ids."""
     if not selectors_in(where):
         return table
-    kept = Population(table.rows, table, table).select("people.where", where).members
+    kept = rows_matching(table, "people.where", where)
     if not kept.any():
         raise InputError(f"people.where selects no {table.unit} of {table.name}. Correct it.")
     return table.subset(kept)

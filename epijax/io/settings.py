@@ -84,6 +84,14 @@ class Selector(Section):
         return self
 
 
+def selectors_in(given: Any) -> list[Selector]:
+    """Those of a selection. A list of ids has none."""
+    if isinstance(given, str):
+        return [Selector(column=given)]
+    parts = given if isinstance(given, list) else [given]
+    return [part for part in parts if isinstance(part, Selector)]
+
+
 class Columns(Section):
     """A column, or a weighted sum of columns, rescaled to `range` if that is given."""
 
@@ -226,7 +234,7 @@ class NetworkSection(Section):
     @property
     def selectors(self) -> list[Selector]:
         """Those of `where`."""
-        return [self.where] if isinstance(self.where, Selector) else self.where or []
+        return selectors_in(self.where)
 
     def each_layer(self) -> list["NetworkSection"]:
         """This table with the keys of each of its layers in place of its own; or else itself."""

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from epijax.errors import listing
-from epijax.io.columns import Population, selectors_in
+from epijax.io.columns import rows_matching
 from epijax.io.formats.cells import folded, is_number
 from epijax.io.networks import conventions
 from epijax.io.networks.listed import Listed
 from epijax.io.networks.questions import Answer, Question, confirming, selecting, typed, within_too
-from epijax.io.settings import NetworkSection
+from epijax.io.settings import NetworkSection, selectors_in
 from epijax.io.tables import Table, columns_named
 
 
@@ -129,12 +129,11 @@ def check_other_communities(network: NetworkSection, listed: Listed) -> None:
     if network.nodes is not None:
         return
     settled = set(map(folded, [*network.communities, *network.confirmations.merged]))
-    rows = Population(listed.ties.rows, listed.ties, listed.ties)
     for selector in network.selectors:
         name = selector.column
         if folded(name) in settled or not conventions.is_community(name):
             continue
-        is_kept = rows.select("network.where", selector).members
+        is_kept = rows_matching(listed.ties, "network.where", selector)
         if others := set(listed.ends[~is_kept].ravel()) - set(listed.ends[is_kept].ravel()):
             raise Question(
                 f"In {listed.ties.name}, {len(others):,} id(s) occur only in rows of {name!r} that "

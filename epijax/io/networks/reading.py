@@ -69,7 +69,7 @@ def read_listed(network: NetworkSection, folder: Path, where: Any = None) -> Lis
         has_relations = listed.ties.has("relation")
     listed = replace(listed, waves=listed.waves or every_wave(listed.ties, network.wave))
     if network.where and not isinstance(network.target, list):
-        kept = tabular.rows_where(listed.ties, network)
+        kept = tabular.rows_where(listed.ties, network.selectors)
         listed = listed.subset(kept).among(listed.ends.ravel())
     if network.relations:  # they are then told apart, and `ties_among` makes the choice
         return listed

@@ -11,7 +11,7 @@ import pandas as pd
 
 from epijax.errors import InputError, listing, warn
 from epijax.io.checks.tables import check_other_communities, check_repeats
-from epijax.io.columns import Population, with_distinct_ids
+from epijax.io.columns import rows_matching, with_distinct_ids
 from epijax.io.formats.cells import (
     as_cell,
     clean,
@@ -28,7 +28,7 @@ from epijax.io.networks.adjacency import find_matrix
 from epijax.io.networks.declared import declared_mutual
 from epijax.io.networks.listed import ENDS, Listed, every_wave
 from epijax.io.networks.questions import Answer, Question, as_nobody
-from epijax.io.settings import NetworkSection
+from epijax.io.settings import NetworkSection, Selector
 from epijax.io.tables import Table, labels_of, table_of
 
 _ENDS_KEYS = "network.source or network.target"
@@ -72,7 +72,7 @@ def read_ties(grid: Grid, network: NetworkSection, where: Any = None) -> Listed:
         header, body = split_header(grid, names, lambda name: folded(name) in slots)
         table = table_of(header, body, network.decimal)
     if is_survey:
-        table = table.subset(rows_where(table, network))
+        table = table.subset(rows_where(table, network.selectors))
         if network.nodes is None:
             table = with_distinct_ids(table, [*network.communities, names[0]], where)
         return _nominations(table, names, network)
@@ -87,14 +87,14 @@ def _in_chosen_communities(table: Table, network: NetworkSection) -> Table:
     """Any other row that `network.where` leaves out still names people of the study."""
     within = set(map(folded, network.communities))
     chosen = [selector for selector in network.selectors if folded(selector.column) in within]
-    return table.subset(rows_where(table, network.model_copy(update={"where": chosen})))
+    return table.subset(rows_where(table, chosen)) if chosen else table
 
 
-def rows_where(table: Table, network: NetworkSection) -> np.ndarray:
-    """Which rows `network.where` keeps."""
-    if not network.where:
+def rows_where(table: Table, selectors: list[Selector]) -> np.ndarray:
+    """Which rows some selectors of `network.where` keep."""
+    if not selectors:
         return np.ones(len(table), bool)
-    kept = Population(table.rows, table, table).select("network.where", network.where).members
+    kept = rows_matching(table, "network.where", selectors)
     if not kept.any():
         raise InputError(f"network.where selects no {table.unit} of {table.name}. Correct it.")
     return kept

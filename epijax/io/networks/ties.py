@@ -8,7 +8,7 @@ import pandas as pd
 
 from epijax.base.checks import DOMAINS, checked
 from epijax.errors import InputError, listing, suggest, warn
-from epijax.io.columns import Population
+from epijax.io.columns import rows_matching
 from epijax.io.formats.cells import clean, for_each, is_missing, whole
 from epijax.io.networks.declared import is_friendly
 from epijax.io.networks.listed import Listed, positions_in, waves_in
@@ -116,10 +116,9 @@ def _kinds(network: NetworkSection, ties: Table) -> np.ndarray | None:
         return np.where(is_missing(cells), "", cells)
     if network.relations is None:
         return None if network.name is None else np.full(len(ties), network.name, object)
-    rows = Population(ties.rows, ties, ties)
     kinds = np.full(len(ties), "", object)
     for column in network.relations:
-        kinds[rows.select(key, Selector(column=column, missing="outside")).members] += f"{column};"
+        kinds[rows_matching(ties, key, Selector(column=column, missing="outside"))] += f"{column};"
     return kinds
 
 
