@@ -116,8 +116,8 @@ def simulate(
 
 
 def steps_that_fit(scenario: Scenario, steps: Any, least: int) -> int:
-    """The argument `steps` of a study that holds whole runs."""
-    steps = check_steps(steps, least)
+    """The argument `steps` of a study that holds whole runs, or its default."""
+    steps = check_steps(steps_or_default(steps, scenario), least)
     _check_history(scenario, steps)
     return steps
 

@@ -12,7 +12,7 @@ from epijax.base.randomness import numpy_generator
 from epijax.base.result import Result, Section
 from epijax.engine.draws import RandomSeed
 from epijax.errors import InputError
-from epijax.model.fitted import Fitted, steps_or_default
+from epijax.model.fitted import Fitted
 from epijax.model.rules import Rule
 from epijax.model.scenario import Scenario, names_of
 from epijax.model.simulate import steps_that_fit
@@ -140,7 +140,7 @@ def choose_ties(
     search = TieSearch(
         model=model,
         goal=find_goal(scenario, objective),
-        steps=steps_that_fit(scenario, steps_or_default(steps, scenario), 1),
+        steps=steps_that_fit(scenario, steps, 1),
         new_ties=NewTies.like_those_of(scenario, mutual),
         effort=check_effort(effort),
     )

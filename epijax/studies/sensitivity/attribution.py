@@ -21,7 +21,7 @@ from epijax.engine.relaxation_check import (
 )
 from epijax.errors import InputError, suggest, warn
 from epijax.model.deciders import NoisyDecider
-from epijax.model.fitted import Fitted, steps_or_default
+from epijax.model.fitted import Fitted
 from epijax.model.noise import SLIGHT_NOISE
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -158,7 +158,6 @@ def attribute(
     (['women', 'low_income', 'older'], True)
     """
     given = make_setup(scenario, policy, rule).drawing()
-    steps = steps_or_default(steps, given.scenario)
     name, function = find_one_metric(given.scenario, metric)
     if noise is not None:
         noise = one_number("noise", noise)

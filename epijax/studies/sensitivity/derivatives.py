@@ -20,7 +20,7 @@ from epijax.engine.named_metrics import Metric, Metrics, find_metrics
 from epijax.engine.point import Point
 from epijax.engine.sampling import Sampling, check_finite
 from epijax.errors import InputError, warn
-from epijax.model.fitted import Fitted, steps_or_default
+from epijax.model.fitted import Fitted
 from epijax.model.noise import DEFAULT_NOISE
 from epijax.model.parameters import ParameterPath, element_names, parse_all, read
 from epijax.model.policies import Policy
@@ -202,7 +202,7 @@ def sensitivity(
     (True, True)
     """
     given = make_setup(scenario, policy, rule).drawing()
-    steps = steps_that_fit(given.scenario, steps_or_default(steps, given.scenario), 1)
+    steps = steps_that_fit(given.scenario, steps, 1)
     metrics = find_metrics(given.scenario, metric)
     paths = list(parse_all(given, wrt))
     if not paths:

@@ -19,7 +19,7 @@ from epijax.engine.named_metrics import Metric, Summary, find_one_metric
 from epijax.engine.runner import Runner
 from epijax.errors import InputError
 from epijax.metrics import adoption
-from epijax.model.fitted import Fitted, steps_or_default
+from epijax.model.fitted import Fitted
 from epijax.model.parameters import ParameterPath, checked_ranges, split_group
 from epijax.model.policies import Policy
 from epijax.model.rules import Rule
@@ -127,7 +127,7 @@ def tipping_points(
     ([0.5], [[1, 2]])
     """
     setup = make_setup(scenario, policy, rule)
-    steps = steps_that_fit(setup.scenario, steps_or_default(steps, setup.scenario), 1)
+    steps = steps_that_fit(setup.scenario, steps, 1)
     if not setup.is_exact:
         raise InputError(
             f"{setup.name} under {kind_of(setup.rule).__name__} is random or smooth, and so has no "
